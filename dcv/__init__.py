@@ -1,0 +1,1 @@
+"""Model evaluation on Dask."""

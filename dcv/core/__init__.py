@@ -1,0 +1,1 @@
+"""Records, identity, seeds, errors and options: what every other layer stands on."""

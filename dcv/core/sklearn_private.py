@@ -1,0 +1,113 @@
+"""Every private name of scikit-learn that dcv imports. Tests fail here first when one moves."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import _fit_context as fit_context
+from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
+from sklearn.model_selection._search_successive_halving import (
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
+)
+from sklearn.model_selection._split import _yields_constant_splits as yields_constant_splits
+from sklearn.model_selection._validation import _check_groups_routing_disabled as check_groups
+from sklearn.model_selection._validation import _enforce_prediction_order as align_to_classes
+from sklearn.model_selection._validation import _score as checked_score
+from sklearn.model_selection._validation import _shuffle as shuffle_within_groups
+from sklearn.model_selection._validation import _translate_train_sizes as absolute_train_sizes
+from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures
+from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._param_validation import validate_parameter_constraints, validate_params
+from sklearn.utils.metaestimators import _safe_split as safe_split
+from sklearn.utils.validation import _check_method_params as rows_of_params
+from sklearn.utils.validation import _num_samples as num_samples
+
+__all__ = [
+    "HalvingGridSearchCV",
+    "HalvingRandomSearchCV",
+    "absolute_train_sizes",
+    "align_to_classes",
+    "check_groups",
+    "checked_score",
+    "fit_context",
+    "num_samples",
+    "rows_of_params",
+    "safe_indexing",
+    "safe_split",
+    "shuffle_within_groups",
+    "yields_constant_splits",
+]
+
+
+@dataclass(frozen=True)
+class ScorerParts:
+    """What `make_scorer` was given."""
+
+    function: Callable[..., Any]
+    sign: int
+    keywords: Mapping[str, Any]
+    methods: tuple[str, ...]  # the model's first of these gives the response
+    pos_label: Any
+
+
+def scorer_parts(scorer: Any) -> ScorerParts | None:
+    """Take a `make_scorer` scorer apart; None for any other callable."""
+    if type(scorer) is not _Scorer:
+        return None
+    methods = scorer._response_method
+    return ScorerParts(
+        scorer._score_func,
+        scorer._sign,
+        scorer._kwargs,
+        (methods,) if isinstance(methods, str) else tuple(methods),
+        scorer._get_pos_label(),
+    )
+
+
+def calls_own_score(scorer: Any) -> bool:
+    """Whether this is the scorer of `scoring=None`."""
+    return type(scorer) is _PassthroughScorer
+
+
+def named_scorers(scorer: Any) -> dict[str, Any] | None:
+    """The members of a multi-metric scorer; None for a single one."""
+    return scorer._scorers if isinstance(scorer, _MultimetricScorer) else None
+
+
+def takes_sample_weight(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+def report_fit_failures(tracebacks: list[str | None], error_score: Any) -> None:
+    """Warn once about the fits that failed, or raise if all did."""
+    _warn_or_raise_about_fit_failures([{"fit_error": text} for text in tracebacks], error_score)
+
+
+def validated_like(original: Callable[..., Any]) -> Callable[[Any], Any]:
+    """A decorator that checks arguments as scikit-learn's function `original` does."""
+    constraints = original._skl_parameter_constraints  # type: ignore[attr-defined]
+    return validate_params(constraints, prefer_skip_nested_validation=False)
+
+
+def are_valid_params(estimator_class: type, params: Mapping[str, Any]) -> bool:
+    """Whether `params` meet the constraints that the class declares, if it declares any."""
+    constraints = getattr(estimator_class, "_parameter_constraints", {})
+    try:
+        validate_parameter_constraints(constraints, params, caller_name=estimator_class.__name__)
+    except ValueError:
+        return False
+    return True
+
+
+def callbacks_of(estimator: Any) -> list[Any]:
+    return getattr(estimator, "_skl_callbacks", [])
+
+
+def cloned_settings(estimator: Any) -> dict[str, Any]:
+    """What `clone` carries over besides the parameters."""
+    names = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
