@@ -1,0 +1,177 @@
+"""Resampling with replacement: the splitter, and the recipe that draws any replicate alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from hashlib import blake2b
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_random_state, check_scalar
+
+from dcv.core.sklearn_private import num_samples
+
+_LARGE_STRATUM = 1000  # from this mean size, a call for each stratum beats one call for all
+
+
+class Bootstrap(BaseCrossValidator):
+    """Train on a resample drawn with replacement; test on the rows that it left out.
+
+    Given `groups`, it draws whole groups. With very few rows or groups a draw can leave
+    nothing out, and its test set is then empty.
+
+    Parameters
+    ----------
+    n_replicates : int
+        The number of resamples.
+    stratify : bool
+        Keep the size of each class of `y`. With `groups`, keep the number of groups of each
+        class, which needs every group to hold one class.
+    random_state : int, RandomState or None
+        With an integer, replicate i is the same whatever `n_replicates` is.
+
+    Examples
+    --------
+    >>> train, test = next(Bootstrap(100).split(range(20)))
+    >>> len(train), set(test) == set(range(20)) - set(train)
+    (20, True)
+    """
+
+    __metadata_request__split = {"groups": True}  # noqa: RUF012
+
+    def __init__(self, n_replicates: int = 1000, stratify: bool = False, random_state: Any = 0):
+        self.n_replicates = check_scalar(n_replicates, "n_replicates", Integral, min_val=1)
+        self.stratify = check_scalar(stratify, "stratify", (bool, np.bool_))
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_replicates
+
+    def draws(self, X: Any, y: Any = None, groups: Any = None) -> "Draws":
+        """The recipe for every replicate of these rows."""
+        n_rows, seed = num_samples(X), self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Draws(n_rows, int(seed), class_codes(y, n_rows) if self.stratify else None, groups)
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each replicate's sorted training rows, copies included, and test rows."""
+        draws = self.draws(X, y, groups)
+        rows = np.arange(draws.n_rows)
+        for replicate in range(self.n_replicates):
+            (counts,) = draws.counts([replicate])
+            yield np.repeat(rows, counts), rows[counts == 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Every resample of `n_rows` rows. `strata` and `groups` hold a label for each row.
+
+    A *unit* is what is drawn: a group if there are groups, else a row.
+    """
+
+    n_rows: int
+    seed: int = 0
+    strata: Any = None
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        for name in ("strata", "groups"):
+            if (labels := getattr(self, name)) is not None:
+                object.__setattr__(self, name, label_codes(labels, self.n_rows, name))
+        if self.n_rows < 2:
+            raise ValueError(f"A bootstrap needs at least 2 rows; got {self.n_rows}.")
+        if self._layout[0].max() < 2:
+            unit = "row" if self.groups is None else "group"
+            where = "" if self.strata is None else " in each class"
+            raise ValueError(f"There is only one {unit}{where}, so every resample is the same.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def counts(self, replicates: Sequence[int]) -> np.ndarray:
+        """How often each row is drawn, as (replicates, rows)."""
+        sizes, unit_of_row = self._layout
+        counts = np.empty((len(replicates), self.n_rows), np.int32)
+        for row, stream in zip(counts, streams(self.seed, replicates), strict=True):
+            drawn = _stratified_counts(stream, sizes)
+            row[:] = drawn if unit_of_row is None else drawn.take(unit_of_row)
+        return counts
+
+    @cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The units in each stratum, and each row's unit when they are numbered by stratum."""
+        if self.strata is None:
+            n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
+            return np.array([n_units]), self.groups
+        units = np.arange(self.n_rows) if self.groups is None else self.groups
+        stratum_of_unit = np.empty(int(units.max()) + 1, self.strata.dtype)
+        stratum_of_unit[units] = self.strata
+        if (stratum_of_unit[units] != self.strata).any():
+            raise ValueError(
+                "Some groups hold more than one class, so whole groups cannot be drawn class by "
+                "class. Use stratify=False."
+            )
+        place = np.argsort(np.argsort(stratum_of_unit, kind="stable"))
+        return np.bincount(stratum_of_unit), place[units]
+
+
+def streams(seed: int, replicates: Sequence[int]) -> Iterator[np.random.Generator]:
+    """One generator, set in turn to a state that depends on the seed and replicate alone."""
+    # Hashing into the state is five times cheaper than building a generator.
+    stream = np.random.Generator(np.random.SFC64(0))
+    state: Any = stream.bit_generator.state
+    for replicate in replicates:
+        digest = blake2b(b"%d %d" % (seed, replicate), digest_size=32).digest()
+        state["state"]["state"] = np.frombuffer(digest, "<u8")
+        stream.bit_generator.state = state
+        yield stream
+
+
+def _stratified_counts(stream: np.random.Generator, sizes: np.ndarray) -> np.ndarray:
+    if len(sizes) == 1:
+        return _uniform_counts(stream, int(sizes[0]))
+    ends = sizes.cumsum()
+    if ends[-1] >= _LARGE_STRATUM * len(sizes):
+        return np.concatenate([_uniform_counts(stream, size) for size in sizes.tolist()])
+    offsets = (stream.random(ends[-1]) * sizes.repeat(sizes)).astype(np.intp)
+    return np.bincount(offsets + (ends - sizes).repeat(sizes), minlength=ends[-1])
+
+
+def _uniform_counts(stream: np.random.Generator, n: int) -> np.ndarray:
+    # Equal shares of the 32-bit range, and a redraw of what falls beyond them, are exactly
+    # uniform; this is faster than `integers` because numpy vectorises division by a scalar.
+    picks = stream.bit_generator.random_raw((n + 1) // 2).view(np.uint32)[:n]
+    picks //= (2**32 - 1) // n
+    counts = np.bincount(picks, minlength=n)
+    if len(counts) > n:
+        np.add.at(counts, stream.integers(n, size=counts[n:].sum()), 1)
+    return counts[:n]
+
+
+def label_codes(labels: Any, n_rows: int, name: str) -> np.ndarray:
+    """Number the labels 0, 1, ... in sorted order."""
+    values = np.asarray(labels)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{name} must hold one label for each of {n_rows} rows; its shape is {values.shape}."
+        )
+    codes, distinct = pd.factorize(values.ravel(), sort=True)
+    if missing := np.count_nonzero(codes < 0):
+        raise ValueError(f"{name} is missing for {missing} of {n_rows} rows.")
+    return codes.astype(np.min_scalar_type(len(distinct)))
+
+
+def class_codes(y: Any, n_rows: int) -> np.ndarray:
+    """Number the classes to stratify by."""
+    if y is None:
+        raise ValueError("stratify=True needs the classes: pass y.")
+    codes, values = label_codes(y, n_rows, "y"), np.asarray(y)
+    if values.dtype.kind == "f" and (values != values.round()).any():
+        raise ValueError("stratify=True needs classes, but y is continuous. Use stratify=False.")
+    return codes
