@@ -1,0 +1,115 @@
+"""Percentile, basic and BCa intervals from replicates, with their Monte Carlo errors.
+
+The methods are those of Efron and Tibshirani (1993), "An Introduction to the Bootstrap",
+and the numbers are those of `scipy.stats.bootstrap`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from dcv.stats.intervals import for_levels, tail_share
+from dcv.stats.jackknife import acceleration
+
+
+class BootstrapInterval(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    low_error: np.ndarray  # how far the end point would typically move with another seed
+    high_error: np.ndarray
+    fell_back: np.ndarray  # for each candidate: BCa was undefined, so these are percentiles
+
+
+def percentile_interval(replicates: ArrayLike, levels: ArrayLike = 0.95) -> BootstrapInterval:
+    """The central quantiles of the replicates. Of split scores, they describe spread only."""
+    ordered, tail = _Ordered(replicates), np.atleast_1d(tail_share(levels))
+    low, high = (ordered.end_point(share, share * (1 - share)) for share in (tail, 1 - tail))
+    return _interval(low, high, np.zeros(ordered.n.shape[:-1], bool), levels)
+
+
+def basic_interval(
+    estimate: ArrayLike, replicates: ArrayLike, levels: ArrayLike = 0.95
+) -> BootstrapInterval:
+    """The percentile interval reflected about the estimate."""
+    low, high, low_error, high_error, fell_back = percentile_interval(replicates, levels)
+    twice = 2 * for_levels(estimate, levels)
+    return BootstrapInterval(twice - high, twice - low, high_error, low_error, fell_back)
+
+
+def bca_interval(
+    estimate: ArrayLike, replicates: ArrayLike, jackknife: ArrayLike, levels: ArrayLike = 0.95
+) -> BootstrapInterval:
+    """Percentiles moved for the replicates' bias and the jackknife values' skew (Efron, 1987).
+
+    Where the replicates are constant, or all on one side of the estimate, the bias is undefined:
+    the answer is then the percentile interval, and `fell_back` says so.
+    """
+    ordered, z_tail = _Ordered(replicates), np.atleast_1d(ndtri(tail_share(levels)))
+    below = ordered.share_below(np.asarray(estimate, float)[..., None])
+    defined = (below > 0) & (below < 1) & (ordered.quantile(0.0) < ordered.quantile(1.0))
+    below = np.where(defined, below, 0.5)
+    bias, skew = ndtri(below), np.where(defined, acceleration(jackknife)[..., None], 0)
+
+    def end_point(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Past its pole the correction would wrap round to the other tail.
+        stretch = 1 / np.maximum(1 - skew * (bias + z), 1e-9)
+        moved = bias + (bias + z) * stretch
+        share = ndtr(moved)
+        # The delta method: the bias is read from the same replicates, so its noise counts too.
+        slope = defined * (1 + stretch**2) * np.exp((bias**2 - moved**2) / 2)
+        variance = share * (1 - share) + slope**2 * below * (1 - below)
+        variance -= 2 * slope * (np.minimum(share, below) - share * below)
+        return ordered.end_point(share, np.maximum(variance, 0))
+
+    return _interval(end_point(z_tail), end_point(-z_tail), ~defined[..., 0], levels)
+
+
+class _Ordered:
+    """Replicates sorted once, the missing ones last."""
+
+    def __init__(self, replicates: ArrayLike):
+        self.values = np.sort(np.asarray(replicates, float), axis=-1)
+        if not self.values.shape[-1]:
+            raise ValueError("An interval needs at least one replicate.")
+        self.n = np.maximum((~np.isnan(self.values)).sum(axis=-1, keepdims=True), 1)
+
+    def share_below(self, value: np.ndarray) -> np.ndarray:
+        """A tie counts a half. Sums taken in another order must not break ties."""
+        slack = 1e-14 * np.where(np.isfinite(value), np.abs(value), 0)
+        under = (self.values < value - slack).sum(axis=-1, keepdims=True)
+        at_most = (self.values <= value + slack).sum(axis=-1, keepdims=True)
+        return (under + at_most) / (2 * self.n)
+
+    def quantile(self, share: ArrayLike) -> np.ndarray:
+        place = np.clip(share, 0, 1) * (self.n - 1)
+        under, over = (
+            np.take_along_axis(self.values, rounded(place).astype(np.intp), axis=-1)
+            for rounded in (np.floor, np.ceil)
+        )
+        with np.errstate(invalid="ignore"):
+            between = under + (over - under) * (place % 1)
+        return np.where(np.isinf(under) | (under == over), under, between)
+
+    def end_point(self, share: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A quantile, and half the span of the quantiles one standard error either side of it.
+
+        `variance` is that of the share for a single replicate.
+        """
+        error = np.sqrt(variance / self.n)
+        with np.errstate(invalid="ignore"):
+            span = self.quantile(share + error) - self.quantile(share - error)
+        return self.quantile(share), span / 2
+
+
+def _interval(
+    low: tuple[np.ndarray, np.ndarray],
+    high: tuple[np.ndarray, np.ndarray],
+    fell_back: np.ndarray,
+    levels: ArrayLike,
+) -> BootstrapInterval:
+    wanted = np.s_[...] if np.ndim(levels) else np.s_[..., 0]
+    return BootstrapInterval(
+        low[0][wanted], high[0][wanted], low[1][wanted], high[1][wanted], fell_back
+    )

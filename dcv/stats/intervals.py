@@ -1,0 +1,78 @@
+"""Intervals with a closed form: corrected t for split scores, Wilson for a proportion."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
+
+from dcv.stats.scores import moments
+
+
+class Interval(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+
+    def covering(self, other: "Interval") -> "Interval":
+        """The narrowest interval that contains both."""
+        return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def clipped(self, lowest: float, highest: float) -> "Interval":
+        """The part within a metric's range."""
+        return Interval(np.clip(self.low, lowest, highest), np.clip(self.high, lowest, highest))
+
+
+def tail_share(levels: ArrayLike) -> np.ndarray:
+    """The probability that a two-sided interval leaves on each side."""
+    checked = np.asarray(levels, float)
+    if checked.ndim > 1 or not ((checked > 0) & (checked < 1)).all():
+        raise ValueError(f"A level must lie between 0 and 1, such as 0.95; got {levels!r}.")
+    return (1 - checked) / 2
+
+
+def for_levels(values: ArrayLike, levels: ArrayLike) -> np.ndarray:
+    """A value for each candidate, shaped to broadcast against the levels."""
+    values = np.asarray(values, float)
+    return values[..., None] if np.ndim(levels) else values
+
+
+def corrected_error(deviation: ArrayLike, n_splits: ArrayLike, test_to_train: float) -> np.ndarray:
+    """The standard error `s sqrt(1/J + rho)` of a mean over J splits that share training rows.
+
+    `test_to_train`, rho, is the mean test size over the mean training size.
+    Nadeau and Bengio (2003), "Inference for the generalization error".
+    """
+    return np.asarray(deviation) * np.sqrt(1 / np.maximum(n_splits, 1) + test_to_train)
+
+
+def t_interval(centre: ArrayLike, error: ArrayLike, df: ArrayLike, levels: ArrayLike) -> Interval:
+    """`centre ± t(df) error`."""
+    # The inverse of Student's t is slow, and candidates mostly share their degrees of freedom.
+    distinct, which = np.unique(df, return_inverse=True)
+    critical = -stdtrit(for_levels(distinct, levels), tail_share(levels))
+    margin = critical[which.reshape(np.shape(df))] * for_levels(error, levels)
+    return Interval(for_levels(centre, levels) - margin, for_levels(centre, levels) + margin)
+
+
+def corrected_t_interval(
+    scores: ArrayLike, test_to_train: float, levels: ArrayLike = 0.95
+) -> Interval:
+    """Nadeau and Bengio's interval for the mean of J split scores: t(J - 1) corrected errors.
+
+    It is NaN with fewer than two scores.
+    """
+    n, mean, deviation = moments(scores)
+    return t_interval(mean, corrected_error(deviation, n, test_to_train), n - 1, levels)
+
+
+def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike = 0.95) -> Interval:
+    """The proportions that a score test would not reject; it has width even at 0 and 1.
+
+    Wilson (1927), "Probable inference, the law of succession, and statistical inference".
+    """
+    p, n = for_levels(proportion, levels), for_levels(n_rows, levels)
+    pull = ndtri(tail_share(levels)) ** 2 / n
+    centre = (p + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
+    # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
+    return Interval(centre - margin, centre + margin).covering(Interval(p, p)).clipped(0, 1)

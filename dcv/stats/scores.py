@@ -1,0 +1,46 @@
+"""Summaries of scores that allow for missing ones, and the choice of a leader."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def present_mean(values: ArrayLike) -> np.ndarray:
+    """The mean of the values that are not NaN; NaN, without a warning, if there are none."""
+    values = np.asarray(values, float)
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.sum(values, axis=-1, where=present) / present.sum(axis=-1)
+
+
+def moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The number, mean and sample deviation (dividing by n - 1) of the values present."""
+    values = np.asarray(values, float)
+    present = ~np.isnan(values)
+    n, mean = present.sum(axis=-1), present_mean(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        squares = np.sum((values - mean[..., None]) ** 2, axis=-1, where=present)
+    return n, mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
+
+
+def as_gains(scores: ArrayLike, greater_is_better: bool) -> np.ndarray:
+    """The scores, signed so that greater is better."""
+    return np.asarray(scores, float) * (1 if greater_is_better else -1)
+
+
+def complete(scores: np.ndarray) -> np.ndarray:
+    """Which candidates have a finite score on every split."""
+    return np.asarray(np.isfinite(scores).all(axis=-1))
+
+
+def best_candidate(scores: ArrayLike, greater_is_better: bool = True) -> int:
+    """The first candidate with the best mean among those scored on every split."""
+    gains = as_gains(scores, greater_is_better)
+    eligible = np.flatnonzero(complete(gains))
+    if not len(eligible):
+        raise ValueError("No candidate has a score on every split.")
+    return int(eligible[gains[eligible].mean(axis=-1).argmax()])
+
+
+def rounding_noise(scores: np.ndarray) -> np.ndarray:
+    """For each candidate, the size of a difference that floating point alone could make."""
+    return 1e-13 * np.max(np.abs(scores), axis=-1, where=np.isfinite(scores), initial=0)
