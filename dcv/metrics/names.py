@@ -1,0 +1,163 @@
+"""From a user's `scoring` to named metrics."""
+
+import copy
+import difflib
+import inspect
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from sklearn import metrics
+from sklearn.base import is_classifier, is_regressor
+
+from dcv.core.sklearn_private import scorer_parts
+
+_SHORT_NAMES = {
+    "mae": "neg_mean_absolute_error",
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+    "msle": "neg_mean_squared_log_error",
+    "mape": "neg_mean_absolute_percentage_error",
+    "max_error": "neg_max_error",
+    "log_loss": "neg_log_loss",
+    "brier": "neg_brier_score",
+}
+_UNBOUNDED = (-math.inf, math.inf)
+_FUNCTIONS_BY_RANGE = {
+    (0.0, 1.0): """accuracy_score average_precision_score balanced_accuracy_score f1_score
+        fbeta_score jaccard_score precision_score recall_score roc_auc_score top_k_accuracy_score
+        completeness_score fowlkes_mallows_score homogeneity_score normalized_mutual_info_score
+        rand_score v_measure_score""",
+    (0.0, 2.0): "brier_score_loss",
+    (-1.0, 1.0): "adjusted_rand_score cohen_kappa_score matthews_corrcoef",
+    (0.0, math.inf): """log_loss max_error mean_absolute_error mean_absolute_percentage_error
+        mean_gamma_deviance mean_pinball_loss mean_poisson_deviance mean_squared_error
+        mean_squared_log_error median_absolute_error mutual_info_score root_mean_squared_error
+        root_mean_squared_log_error""",
+    (-math.inf, 1.0): """d2_absolute_error_score d2_brier_score d2_log_loss_score
+        explained_variance_score r2_score""",
+}
+_RANGES = {
+    getattr(metrics, name): bounds
+    for bounds, names in _FUNCTIONS_BY_RANGE.items()
+    for name in names.split()
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A scorer, and how its values are reported."""
+
+    name: str
+    scorer: Any  # scikit-learn's: greater is better
+    lower_is_better: bool = False  # if so, the reported value is minus the scorer's
+    bounds: tuple[float, float] = _UNBOUNDED  # of the reported value
+    is_proportion: bool = False
+
+
+def describe_scorer(name: str, scorer: Any) -> Metric:
+    """A metric reported just as `scorer` gives it."""
+    parts = scorer_parts(scorer)
+    if parts is None or not inspect.isfunction(parts.function):
+        return Metric(name, scorer)
+    if parts.keywords.get("adjusted") or not parts.keywords.get("normalize", True):
+        return Metric(name, scorer)
+    bounds = _RANGES.get(parts.function, _UNBOUNDED)
+    if parts.sign < 0:
+        return Metric(name, scorer, bounds=_negated(bounds))
+    is_accuracy = parts.function is metrics.accuracy_score
+    return Metric(name, scorer, bounds=bounds, is_proportion=is_accuracy)
+
+
+def resolve_metrics(scoring: Any, estimator: Any = None) -> tuple[Metric, ...]:
+    """The metrics of a name, a scorer, or a list or dict of them; for None, the model's default."""
+    if scoring is None:
+        return (_default_metric(estimator),)
+    if isinstance(scoring, Mapping):
+        if not all(isinstance(name, str) for name in scoring):
+            raise TypeError(f"The keys of scoring must be strings; got {list(scoring)}.")
+        found = [replace(_resolve(item), name=name) for name, item in scoring.items()]
+    else:
+        items = scoring if isinstance(scoring, list | tuple) else [scoring]
+        found = [_resolve(item) for item in items]
+    if not found:
+        raise ValueError("scoring is empty. Name a metric, or pass None for the model's default.")
+    for name, count in Counter(metric.name for metric in found).items():
+        if count > 1:
+            raise ValueError(
+                f"scoring has {count} metrics named {name!r}. "
+                "Remove the duplicates, or pass a dict that names each."
+            )
+    return tuple(found)
+
+
+def _default_metric(estimator: Any) -> Metric:
+    if hasattr(estimator, "__sklearn_tags__"):
+        if is_classifier(estimator):
+            return _resolve("accuracy")
+        if is_regressor(estimator):
+            return _resolve("r2")
+    if estimator is None:
+        raise ValueError("Pass scoring: there is no model to take a default metric from.")
+    if not hasattr(estimator, "score"):
+        raise TypeError(f"Pass scoring: {type(estimator).__name__} has no score method.")
+    return Metric("score", metrics.check_scoring(estimator))
+
+
+def _resolve(item: Any) -> Metric:
+    if isinstance(item, str):
+        metric = _named(item)
+        # A scorer's metadata requests can be set, so no two studies share one.
+        return replace(metric, scorer=copy.copy(metric.scorer))
+    if not callable(item):
+        raise TypeError(
+            f"scoring takes a metric's name, a scorer, or a list or dict of them; got {item!r}."
+        )
+    parts = scorer_parts(item)
+    if parts is not None:
+        return describe_scorer(("neg_" if parts.sign < 0 else "") + _name_of(parts.function), item)
+    name = _name_of(item)
+    if _is_metric_function(item):
+        raise ValueError(
+            f"{name} looks like a metric function, but scoring needs a scorer, called as "
+            f"scorer(model, X, y). Wrap it: sklearn.metrics.make_scorer({name})."
+        )
+    return Metric(name, item)
+
+
+@cache
+def _named(name: str) -> Metric:
+    if name in _SHORT_NAMES:
+        signed = _named(_SHORT_NAMES[name])
+        return replace(signed, name=name, lower_is_better=True, bounds=_negated(signed.bounds))
+    known = metrics.get_scorer_names()
+    if name in known:
+        return describe_scorer(name, metrics.get_scorer(name))
+    nearest = difflib.get_close_matches(name.lower(), [*_SHORT_NAMES, *known])
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    raise ValueError(
+        f"Unknown metric {name!r}.{hint} The names are {', '.join(_SHORT_NAMES)} "
+        "and those of sklearn.metrics.get_scorer_names()."
+    )
+
+
+def _negated(bounds: tuple[float, float]) -> tuple[float, float]:
+    low, high = bounds
+    return 0.0 - high, 0.0 - low  # unlike a minus sign, this never gives -0.0
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    name = getattr(function, "__name__", type(function).__name__)
+    return "score" if name == "<lambda>" else name
+
+
+def _is_metric_function(function: Any) -> bool:
+    try:
+        first = next(iter(inspect.signature(function).parameters), None)
+    except (TypeError, ValueError):
+        return False
+    return first in ("y", "y1", "y_true", "labels_true")

@@ -1,0 +1,148 @@
+"""Regression metrics over a block. A prediction that is not finite spoils its own cell."""
+
+import numpy as np
+
+from dcv.metrics.block import Block, once_per_counts, once_per_rows
+from dcv.metrics.sums import (
+    RowValues,
+    mean_of,
+    nan_unless,
+    row_weights,
+    sum_dtype,
+    total,
+    total_of,
+    total_weight,
+)
+from dcv.metrics.targets import NUMERIC_KINDS, require
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@once_per_rows
+def _as_given(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    predicted = block.response("predict")
+    require(block.targets.is_numeric and predicted.dtype.kind in NUMERIC_KINDS)
+    return block.targets.values.take(block.rows)[None], predicted
+
+
+@once_per_rows
+def _as_floats(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Truth and predictions in scikit-learn's precision: that of the widest float among them."""
+    truth, predicted = _as_given(block)
+    dtypes = block.targets.float_dtypes
+    if predicted.dtype.kind == "f":
+        dtypes += (predicted.dtype,)
+    dtype = np.result_type(*dtypes or (np.float64,))
+    require(dtype in (np.float64, np.float32))
+    return truth.astype(dtype, copy=False), predicted.astype(dtype, copy=False)
+
+
+def _truth(block: Block) -> np.ndarray:
+    return _as_floats(block)[0]
+
+
+def _residuals(block: Block) -> np.ndarray:
+    truth, predicted = _as_floats(block)
+    return truth - predicted
+
+
+@once_per_rows
+def absolute_errors(block: Block) -> np.ndarray:
+    errors = _residuals(block)
+    return np.abs(errors, out=errors)
+
+
+@once_per_rows
+def squared_errors(block: Block) -> np.ndarray:
+    return np.square(absolute_errors(block))
+
+
+@once_per_rows
+def squared_log_errors(block: Block) -> np.ndarray:
+    truth, predicted = _as_floats(block)
+    return np.square(np.log1p(truth) - np.log1p(predicted))
+
+
+@once_per_rows
+def relative_errors(block: Block) -> np.ndarray:
+    return absolute_errors(block) / np.maximum(np.abs(_truth(block)), _EPSILON)
+
+
+def root_mean_squared_error(block: Block) -> np.ndarray:
+    return np.sqrt(mean_of(block, squared_errors))
+
+
+def root_mean_squared_log_error(block: Block) -> np.ndarray:
+    return np.sqrt(mean_of(block, squared_log_errors))
+
+
+def _scatter(block: Block, row_values: RowValues) -> np.ndarray:
+    """The sum of squares around each cell's own mean."""
+    deviations = row_values(block) - mean_of(block, row_values)[..., None]
+    return total(block, np.square(deviations, out=deviations))
+
+
+@once_per_counts
+def _scatter_of_truth(block: Block) -> np.ndarray:
+    """NaN where the truth is constant, or so nearly that rounding would decide the score."""
+    scatter = _scatter(block, _truth)
+    noise = np.finfo(scatter.dtype).eps * mean_of(block, _truth) * total_of(block, _truth)
+    return nan_unless((scatter > noise) & (scatter < np.inf), scatter)
+
+
+def r2(block: Block) -> np.ndarray:
+    return 1 - total_of(block, squared_errors) / _scatter_of_truth(block)
+
+
+def explained_variance(block: Block) -> np.ndarray:
+    weight = total_weight(block)
+    return 1 - (_scatter(block, _residuals) / weight) / (_scatter_of_truth(block) / weight)
+
+
+@once_per_rows
+def _uncast_errors(block: Block) -> np.ndarray:
+    """For the maximum and the median, scikit-learn leaves the precision to numpy."""
+    truth, predicted = _as_given(block)
+    require(np.result_type(truth, predicted) in (np.float64, np.float32, np.int64, np.int32))
+    return np.abs(truth - predicted)
+
+
+def max_error(block: Block) -> np.ndarray:
+    require(block.targets.weights is None)
+    errors = _uncast_errors(block)
+    return (errors if block.counts is None else errors * (block.counts > 0)).max(axis=-1)
+
+
+@once_per_rows
+def _sorted_errors(block: Block) -> np.ndarray:
+    return np.sort(_uncast_errors(block))
+
+
+@once_per_rows
+def _order_of_errors(block: Block) -> np.ndarray:
+    return _uncast_errors(block).argsort()
+
+
+def _middle_positions(block: Block) -> np.ndarray:
+    """Where in the sorted errors half the weight is reached, and where it is passed."""
+    weights = row_weights(block)
+    if weights is None:
+        length = block.rows.shape[1]
+        return np.array([[[(length - 1) // 2, length // 2]]])
+    ordered = np.take_along_axis(weights[None], _order_of_errors(block), axis=-1)
+    running = ordered.cumsum(axis=-1, dtype=sum_dtype(weights))
+    half = running[..., -1:] / 2
+    doubt = 0 if block.targets.weights is None else 1e-9 * half + 4 * _EPSILON
+    reached, passed = running >= half - doubt, running > half + doubt
+    return np.stack([reached.argmax(axis=-1), passed.argmax(axis=-1)], axis=-1)
+
+
+def median_absolute_error(block: Block) -> np.ndarray:
+    errors = _sorted_errors(block)
+    middle = np.take_along_axis(errors, _middle_positions(block), axis=-1)
+    valid = np.isfinite(errors[..., -1])
+    if block.targets.weights is not None:
+        # Where weights split evenly, scikit-learn's rounding picks between the two sides.
+        require(errors.dtype != np.float32)
+        valid = valid & (middle[..., 0] == middle[..., 1])
+    return nan_unless(valid, middle.mean(axis=-1))
