@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from scipy.special import xlogy
 
 from dcv.metrics.block import Block, once_per_rows
 from dcv.metrics.classes import (
@@ -17,8 +16,8 @@ from dcv.metrics.classes import (
 from dcv.metrics.sums import mean_of, nan_unless
 from dcv.metrics.targets import require
 
-# SciPy's logarithm and numpy's differ in the last bit, which shows in single precision.
-_USES_SCIPY_LOG = sklearn.__version__.startswith("1.8.")
+# Later releases keep the precision of the probabilities.
+_LOG_IS_DOUBLE = sklearn.__version__.startswith("1.8.")
 
 
 @once_per_rows
@@ -47,9 +46,7 @@ def log_losses(block: Block) -> np.ndarray:
     of_truth = probabilities.take(row_starts + true_codes(block))
     epsilon = np.finfo(of_truth.dtype).eps
     clipped = np.minimum(np.maximum(of_truth, epsilon), 1 - epsilon)
-    if _USES_SCIPY_LOG and clipped.dtype == np.float32:
-        return -xlogy(np.float32(1), clipped)
-    return -np.log(clipped)
+    return -np.log(clipped, dtype=np.float64 if _LOG_IS_DOUBLE else None)
 
 
 def log_loss(block: Block) -> np.ndarray:

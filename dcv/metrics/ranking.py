@@ -15,7 +15,7 @@ from dcv.metrics.classes import (
     sums_to_one,
     true_codes,
 )
-from dcv.metrics.sums import nan_unless, row_weights, sum_dtype
+from dcv.metrics.sums import nan_unless, of_splits, row_weights, runs_of_splits, sum_dtype
 from dcv.metrics.targets import require
 
 _SUM_TOLERANCE = 0.99e-5  # just inside the one that roc_auc_score allows
@@ -106,12 +106,15 @@ def _one_against_rest(area: Area, block: Block, method: str, code: int) -> np.nd
         weights = np.ones((1, block.rows.shape[1]), np.int64)
     n_rankings = len(rankings[0])
     areas = np.full((len(rankings), max(n_rankings, len(weights))), np.nan)
-    for candidate, own in enumerate(rankings):
-        for split, ranking in enumerate(own):
-            served = slice(None) if n_rankings == 1 else slice(split, split + 1)
-            if ranking is not None:
-                their_weights = weights if len(weights) == 1 else weights[served]
-                areas[candidate, served] = area(ranking, their_weights)
+    if n_rankings == 1:
+        runs = runs_of_splits(*weights.shape)
+    else:
+        runs = [slice(split, split + 1) for split in range(n_rankings)]
+    for splits in runs:
+        their_weights = of_splits(weights[None], splits)[0]
+        for candidate, own in enumerate(rankings):
+            if ranking := own[splits.start % n_rankings]:
+                areas[candidate, splits] = area(ranking, their_weights)
     return areas
 
 

@@ -78,8 +78,7 @@ def root_mean_squared_log_error(block: Block) -> np.ndarray:
 
 def _scatter(block: Block, row_values: RowValues) -> np.ndarray:
     """The sum of squares around each cell's own mean."""
-    deviations = row_values(block) - mean_of(block, row_values)[..., None]
-    return total(block, np.square(deviations, out=deviations))
+    return total(block, row_values(block), centres=mean_of(block, row_values))
 
 
 @once_per_counts

@@ -46,20 +46,31 @@ def sum_dtype(weights: np.ndarray) -> type:
     return np.float64 if weights.dtype.kind == "f" else np.int64
 
 
-def total(block: Block, values: np.ndarray) -> np.ndarray:
-    """Reduce (k, s or 1, m) to (k, s or 1)."""
+def runs_of_splits(n_splits: int, split_size: int) -> list[slice]:
+    """Runs short enough for their temporaries to stay in the processor's cache."""
+    step = max(1, _CACHE_SIZED // split_size)
+    return [slice(start, start + step) for start in range(0, n_splits, step)]
+
+
+def of_splits(values: np.ndarray, splits: slice) -> np.ndarray:
+    """Slice the second axis, unless all splits share its one entry."""
+    return values if values.shape[1] == 1 else values[:, splits]
+
+
+def total(block: Block, values: np.ndarray, centres: np.ndarray | None = None) -> np.ndarray:
+    """Sum (k, s or 1, m) to (k, s or 1): the values, or their squared distances from `centres`."""
     weights = row_weights(block)
     if weights is None:
-        return values.sum(axis=-1)
+        return (values if centres is None else np.square(values - centres[..., None])).sum(axis=-1)
     # In single precision the result shows the order of the sum, which is not scikit-learn's here.
     require(values.dtype == np.float64)
-    step = max(1, _CACHE_SIZED // (len(values) * values.shape[2]))
-    n_splits = max(values.shape[1], len(weights))
-    if n_splits <= step:
-        return (values * weights).sum(axis=-1)
-    values, weights = np.broadcast_arrays(values, weights)
-    parts = [slice(start, start + step) for start in range(0, n_splits, step)]
-    return np.hstack([(values[:, part] * weights[:, part]).sum(axis=-1) for part in parts])
+    sums = np.empty((len(values), max(values.shape[1], len(weights))))
+    for splits in runs_of_splits(sums.shape[1], values[:, 0].size):
+        terms = of_splits(values, splits)
+        if centres is not None:
+            terms = np.square(terms - centres[:, splits, None])
+        sums[:, splits] = (terms * of_splits(weights[None], splits)).sum(axis=-1)
+    return sums
 
 
 @once_per_counts
