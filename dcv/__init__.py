@@ -1,1 +1,33 @@
-"""Model evaluation on Dask."""
+"""Model evaluation on Dask: cross-validation, search and bootstrap, with scikit-learn's numbers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dcv.core.errors import ClusterError as ClusterError
+    from dcv.core.errors import StoreError as StoreError
+    from dcv.core.options import options as options
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package costs nothing.
+_HOMES = {
+    "ClusterError": "dcv.core.errors",
+    "StoreError": "dcv.core.errors",
+    "options": "dcv.core.options",
+}
+_SUBPACKAGES = ("model_selection", "shortcuts", "splits")
+
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"dcv.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'dcv' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

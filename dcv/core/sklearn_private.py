@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import _fit_context as fit_context
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
+    BaseSuccessiveHalving,
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
 )
@@ -20,22 +21,27 @@ from sklearn.model_selection._validation import _translate_train_sizes as absolu
 from sklearn.model_selection._validation import _warn_or_raise_about_fit_failures
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import validate_parameter_constraints, validate_params
+from sklearn.utils._plotting import _validate_score_name as score_label
 from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as rows_of_params
+from sklearn.utils.validation import _check_response_method as check_response_method
 from sklearn.utils.validation import _num_samples as num_samples
 
 __all__ = [
+    "BaseSuccessiveHalving",
     "HalvingGridSearchCV",
     "HalvingRandomSearchCV",
     "absolute_train_sizes",
     "align_to_classes",
     "check_groups",
+    "check_response_method",
     "checked_score",
     "fit_context",
     "num_samples",
     "rows_of_params",
     "safe_indexing",
     "safe_split",
+    "score_label",
     "shuffle_within_groups",
     "yields_constant_splits",
 ]

@@ -1,0 +1,99 @@
+"""What an estimator is made of, and whose code it is."""
+
+import functools
+import site
+import sys
+import sysconfig
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from dcv.core.sklearn_private import cloned_settings
+
+SCALARS = (str, bytes, int, float, bool, type(None), np.number, np.bool_, np.str_)
+
+
+def is_estimator(thing: Any) -> bool:
+    return hasattr(thing, "get_params") and not isinstance(thing, type)
+
+
+def package_of(thing: Any) -> str:
+    """The top package that defines a function, a class, or an object's class."""
+    return str(getattr(thing, "__module__", None) or type(thing).__module__).partition(".")[0]
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    return (*folders, str(Path(__file__).parent.parent))
+
+
+def is_users_module(name: str) -> bool:
+    """Whether a module is a script, a notebook or a file beside one, rather than a library."""
+    if name == "__main__" or name not in sys.modules:
+        return True
+    path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+    return isinstance(path, str) and path.endswith(".py") and not _is_library_file(path)
+
+
+@functools.cache
+def _is_library_file(path: str) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in _library_folders())
+
+
+class Anatomy:
+    """Looks inside estimators, asking each object for its parameters only once."""
+
+    def __init__(self) -> None:
+        # Each entry holds its object, so that the id is not given to another.
+        self._params: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self._keys: dict[int, tuple[Any, int]] = {}
+        self._numbers: dict[Hashable, int] = {}
+
+    def params(self, estimator: Any) -> dict[str, Any]:
+        if id(estimator) not in self._params:
+            self._params[id(estimator)] = (estimator, estimator.get_params(deep=False))
+        return self._params[id(estimator)][1]
+
+    def parts(self, thing: Any) -> Iterator[Any]:
+        """`thing` and all nested in it, apart from scalars and the containers themselves."""
+        if isinstance(thing, SCALARS):
+            return
+        if isinstance(thing, dict | list | tuple | set | frozenset):
+            inner = thing.values() if isinstance(thing, dict) else thing
+        else:
+            yield thing
+            if isinstance(thing, functools.partial):
+                inner = (thing.func, thing.args, thing.keywords)
+            else:
+                inner = self.params(thing).values() if is_estimator(thing) else ()
+        for part in inner:
+            yield from self.parts(part)
+
+    def key(self, thing: Any) -> Any:
+        """Equal only for things whose clones behave alike. Valid for the life of this object."""
+        if isinstance(thing, SCALARS):
+            return (type(thing), repr(thing))
+        if type(thing) in (list, tuple):
+            return (type(thing), *map(self.key, thing))
+        if type(thing) is dict:
+            return (dict, *map(self.key, thing.items()))
+        if id(thing) not in self._keys:
+            number = self._numbers.setdefault(self._describe(thing), len(self._numbers))
+            self._keys[id(thing)] = (thing, number)
+        return self._keys[id(thing)][1]
+
+    def settings_key(self, estimator: Any) -> Hashable:
+        return self.key(cloned_settings(estimator))
+
+    def _describe(self, thing: Any) -> Any:
+        kind = type(thing)
+        if getattr(kind, "__sklearn_clone__", None) is BaseEstimator.__sklearn_clone__:
+            return (kind, self.key(self.params(thing)), self.settings_key(thing))
+        if kind.__name__ == "make_column_selector" and package_of(kind) == "sklearn":
+            return (kind, self.key(vars(thing)))
+        return id(thing)

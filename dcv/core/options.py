@@ -1,0 +1,89 @@
+"""How work runs: the settings of `dcv.options`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import dask.config
+
+from dcv.core.errors import did_you_mean
+
+
+@dataclass(frozen=True)
+class Options:
+    client: Any = None
+    n_jobs: int | None = None
+    store: str | os.PathLike[str] | None = None
+    timeout: float | None = None
+    exact: bool = True
+    progress: bool | None = None
+    resources: Mapping[str, float] | None = None
+    shortcuts: bool = True
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
+            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        for name in ("exact", "shortcuts", "progress"):
+            value = getattr(self, name)
+            if value not in (True, False) and not (name == "progress" and value is None):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+_NAMES = tuple(field.name for field in fields(Options))
+_chosen: ContextVar[Mapping[str, Any]] = ContextVar("dcv_options")
+
+
+def current_options() -> Options:
+    configured = dask.config.get("dcv", None) or {}
+    defaults = {name: configured[name] for name in _NAMES if name in configured}
+    if "n-jobs" in configured:
+        defaults["n_jobs"] = configured["n-jobs"]
+    return Options(**{**defaults, **_chosen.get({})})
+
+
+@contextmanager
+def options(**settings: Any) -> Iterator[Options]:
+    """Say how the calls inside a `with` block run. Other threads are not affected.
+
+    A setting that is not named keeps its value from the enclosing block, or else from
+    `dask.config` under `dcv` (so `DASK_DCV__N_JOBS=4` works).
+
+    Parameters
+    ----------
+    client : distributed.Client, cluster or address
+        Run on this cluster.
+    n_jobs : int
+        1 runs in this process; more, or -1 for all cores, on local workers.
+    store : path
+        A folder that keeps outcomes as they arrive, so that the same call resumes.
+    timeout : float
+        Seconds that one fit, with its scoring, may take.
+    exact : bool
+        False admits shortcuts that give an equivalent model, but not the same digits.
+    progress : bool
+        Show the progress bar always, or never. By default, on a terminal or in a notebook.
+    resources : dict
+        Dask worker resources that each task holds, such as `{"GPU": 1}`.
+    shortcuts : bool
+        False fits the last step of every trial separately.
+
+    Examples
+    --------
+    >>> import dcv
+    >>> with dcv.options(n_jobs=1) as chosen:
+    ...     chosen.n_jobs
+    1
+    """
+    for name in settings.keys() - set(_NAMES):
+        raise TypeError(f"dcv.options has no setting {name!r}.{did_you_mean(name, _NAMES)}")
+    token = _chosen.set({**_chosen.get({}), **settings})
+    try:
+        yield current_options()
+    finally:
+        _chosen.reset(token)

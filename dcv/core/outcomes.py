@@ -1,0 +1,112 @@
+"""What became of trials: a table of candidates by splits, kept in arrays."""
+
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# The rows that a fitted model is scored on: held out, trained on, or the whole table.
+Part = Literal["test", "train", "all"]
+
+
+class Status(IntEnum):
+    PENDING = 0
+    DECLINED = 1  # still to run, and without the shortcut that was tried
+    OK = 2
+    FAILED = 3
+    CRASHED = 4
+    TIMEOUT = 5
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One way in which trials went wrong; `metric` is None when the fit did."""
+
+    message: str
+    traceback: str
+    metric: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException, metric: str | None = None) -> "Failure":
+        text = "".join(traceback.format_exception(error))
+        return cls(f"{type(error).__name__}: {error}", text, metric)
+
+
+@dataclass(frozen=True)
+class Warned:
+    category: str
+    text: str
+    filename: str
+    lineno: int
+    warning: Warning | None = field(default=None, compare=False)
+
+
+class ShortcutUse(NamedTuple):
+    shortcut: str
+    declined_because: str | None = None
+
+
+class Outcomes:
+    """Every array has a row for each candidate and a column for each split."""
+
+    def __init__(self, n_candidates: int, n_splits: int) -> None:
+        self.shape = (n_candidates, n_splits)
+        self.status = np.zeros(self.shape, np.int8)
+        self.fit_time = np.zeros(self.shape)
+        self.score_time = np.zeros(self.shape)
+        self.shared = np.zeros(self.shape, bool)  # part of the fit also served other trials
+        self.scores: dict[tuple[Part, str], np.ndarray] = {}
+        self.fractional: set[str] = set()  # the other metrics gave integers only
+        self.kept: dict[str, np.ndarray] = {}  # models, responses or statistics, as objects
+        self.failures: dict[Failure, list[tuple[int, int]]] = {}
+        self.warnings: Counter[tuple[int, Warned]] = Counter()
+        self.shortcuts: Counter[ShortcutUse] = Counter()  # counts trials
+        self.n_fits = 0
+        self.drew_random_numbers = False
+
+    @property
+    def finished(self) -> np.ndarray:
+        return self.status >= Status.OK
+
+    def metric_names(self) -> list[str]:
+        return [name for part, name in self.scores if part == "test"]
+
+    def score_table(self, part: Part, metric: str) -> np.ndarray:
+        if (part, metric) not in self.scores:
+            self.scores[part, metric] = np.full(self.shape, np.nan)
+        return self.scores[part, metric]
+
+    def kept_table(self, what: str) -> np.ndarray:
+        if what not in self.kept:
+            self.kept[what] = np.empty(self.shape, object)
+        return self.kept[what]
+
+    def add_failure(self, failure: Failure, candidate: int, split: int) -> None:
+        self.failures.setdefault(failure, []).append((candidate, split))
+
+    def paste(self, part: "Outcomes", candidates: Sequence[int], first_split: int) -> None:
+        """Copy in a smaller table, whose rows are these candidates."""
+        rows = slice(candidates[0], candidates[0] + 1) if len(candidates) == 1 else list(candidates)
+        cells: Any = (rows, slice(first_split, first_split + part.shape[1]))
+        self.status[cells] = part.status
+        self.fit_time[cells] = part.fit_time
+        self.score_time[cells] = part.score_time
+        self.shared[cells] = part.shared
+        for key, table in part.scores.items():
+            self.score_table(*key)[cells] = table
+        for what, table in part.kept.items():
+            self.kept_table(what)[cells] = table
+        for failure, places in part.failures.items():
+            moved = [(candidates[row], first_split + column) for row, column in places]
+            self.failures.setdefault(failure, []).extend(moved)
+        for (row, warned), count in part.warnings.items():
+            self.warnings[candidates[row], warned] += count
+        self.fractional |= part.fractional
+        if part.shortcuts:
+            self.shortcuts.update(part.shortcuts)
+        self.n_fits += part.n_fits
+        self.drew_random_numbers |= part.drew_random_numbers

@@ -1,0 +1,1 @@
+"""Rows of the containers that users bring."""

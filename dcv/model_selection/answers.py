@@ -1,0 +1,88 @@
+"""Outcomes as scikit-learn tells them: error scores, one warning for failures, its arrays."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from dcv.core.outcomes import Outcomes, Part, Status, Warned
+from dcv.core.sklearn_private import named_scorers, report_fit_failures
+from dcv.model_selection.routing import UNNAMED
+
+
+def error_handling(error_score: Any) -> dict[str, Any]:
+    """The fields of a request that `error_score` sets."""
+    return {"raise_fit_errors": error_score == "raise", "on_score_error": error_score}
+
+
+def use_up_global_seed(outcomes: Outcomes) -> Outcomes:
+    """Move numpy's generator on if the fits drew from it, so that the next call draws anew."""
+    if outcomes.drew_random_numbers:
+        np.random.random()
+    return outcomes
+
+
+def warn_again(outcomes: Outcomes) -> None:
+    """Raise in the caller the warnings that the trials recorded."""
+    modules: dict[str, Any] = {}
+    for (_, warned), count in sorted(outcomes.warnings.items(), key=lambda item: item[0][0]):
+        if warned.filename not in modules:
+            modules[warned.filename] = _namespace_of(warned.filename)
+        for _ in range(count):
+            _warn(warned, modules[warned.filename])
+
+
+def _namespace_of(filename: str) -> dict[str, Any]:
+    namespaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+    return next((names for names in namespaces if names.get("__file__") == filename), {})
+
+
+def _warn(warned: Warned, namespace: dict[str, Any]) -> None:
+    warning = warned.warning or UserWarning(warned.text)
+    warnings.warn_explicit(
+        warning,
+        type(warning),
+        warned.filename,
+        warned.lineno,
+        module=namespace.get("__name__", warned.filename),
+        registry=namespace.setdefault("__warningregistry__", {}),
+    )
+
+
+def raise_if_stopped(outcomes: Outcomes) -> None:
+    """For calls that tolerate no failure. A crash or a timeout has no exception of its own."""
+    for failure, cells in outcomes.failures.items():
+        is_late = outcomes.status[cells[0]] == Status.TIMEOUT
+        raise (TimeoutError if is_late else RuntimeError)(failure.traceback)
+
+
+def report_failures(outcomes: Outcomes, error_score: Any) -> None:
+    if error_score == "raise":
+        raise_if_stopped(outcomes)
+    if outcomes.failures:
+        tracebacks = np.full(outcomes.shape, None)
+        for failure, cells in outcomes.failures.items():
+            tracebacks[tuple(np.transpose(cells))] = failure.traceback
+        report_fit_failures(tracebacks.ravel().tolist(), error_score)
+
+
+def metric_names(scorer: Any, outcomes: Sequence[Outcomes]) -> list[str] | None:
+    """The names of several metrics, in order; None for a lone score."""
+    if (members := named_scorers(scorer)) is not None:
+        return list(members)
+    found = dict.fromkeys(name for table in outcomes for name in table.metric_names())
+    return [name for name in found if name != UNNAMED] or None
+
+
+def scores_of(outcomes: Outcomes, part: Part, name: str, error_score: Any) -> np.ndarray:
+    """Candidates by splits, with `error_score` where there is no score."""
+    scores = outcomes.score_table(part, name)
+    failed = outcomes.status != Status.OK
+    is_whole = name not in outcomes.fractional
+    if failed.any():
+        scores = np.where(failed, error_score, scores)
+        is_whole &= isinstance(error_score, Integral)
+    return scores.astype(int) if is_whole and np.isfinite(scores).all() else scores

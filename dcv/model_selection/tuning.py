@@ -1,0 +1,192 @@
+"""What `fit` does for any of scikit-learn's searches, with the trials run by someone else.
+
+The search still makes its own candidates, table and choice, through the hooks that scikit-learn
+gives its subclasses.
+"""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv
+
+from dcv.core.outcomes import Outcomes
+from dcv.core.seeds import peek_global_seed
+from dcv.core.sklearn_private import (
+    BaseSuccessiveHalving,
+    fit_context,
+    named_scorers,
+    num_samples,
+)
+from dcv.model_selection.answers import (
+    error_handling,
+    metric_names,
+    report_failures,
+    scores_of,
+    warn_again,
+)
+from dcv.model_selection.callbacks import Task, TrialTasks, callbacks_in
+from dcv.model_selection.routing import UNNAMED, as_scorers
+from dcv.splits.recipes import draw_splits
+from dcv.worker.request import Candidate, Request
+
+
+@dataclass(frozen=True)
+class SearchRound:
+    request: Request
+    outcomes: Outcomes
+
+
+class Tuning:
+    """One fit of a search, on the rows `X` and `y`.
+
+    Inside an outer split, `params` stay those of the whole table, on which the trials run, and
+    `split_params` cuts the splitter's to the rows searched.
+    """
+
+    def __init__(
+        self, search: Any, X: Any, y: Any, params: Mapping[str, Any], split_params: Callable = dict
+    ) -> None:
+        self.search, self.X, self.y = search, X, y
+        self.scorer, self._refit_metric = search._get_scorers()
+        routed = search._get_routed_params_for_fit(params)
+        self.fit_params = routed.estimator.fit
+        self._split_params = split_params(routed.splitter.split)
+        self._scorers = as_scorers(self.scorer, routed.scorer.score, y)
+        self.rounds: list[SearchRound] = []
+        self._extra_columns: dict[str, list[Any]] = defaultdict(list)
+        self._table: dict[str, Any] = {}
+        context = None
+        if hasattr(search, "_init_callback_context"):
+            context = search._init_callback_context(max_subtasks=1 + (search.refit is not False))
+        self.task = Task(search, context, X, y, params)
+
+    def search_with(self, run: Callable[[Request], Outcomes]) -> None:
+        """Set everything on the search but what comes of the refit."""
+        search = self.search
+        self.task.begin()
+        self._cv = check_cv(search.cv, self.y, classifier=is_classifier(search.estimator))
+        search._checked_cv_orig = self._cv
+        is_halving = isinstance(search, BaseSuccessiveHalving)
+        if is_halving:
+            search._n_samples_orig = num_samples(self.X)
+            search._check_input_parameters(X=self.X, y=self.y, split_params=self._split_params)
+        search.n_splits_ = self._cv.get_n_splits(self.X, self.y, **self._split_params)
+        self.estimator = clone(search.estimator)
+        self._run = run
+        takes_context = "callback_ctx" in inspect.signature(search._run_search).parameters
+        context = {"callback_ctx": self.task.context} if takes_context else {}
+        search._run_search(self._evaluate, **context)
+        self._choose(scores_best=is_halving or not callable(search.refit))
+        search.scorer_ = named_scorers(self.scorer) or self.scorer
+        search.cv_results_ = self._table
+
+    def _evaluate(
+        self,
+        candidate_params: Iterable[Mapping[str, Any]],
+        cv: Any = None,
+        more_results: Mapping[str, Any] | None = None,
+        callback_ctx: Any = None,
+    ) -> dict[str, Any]:
+        request = self._request(list(candidate_params), cv or self._cv, callback_ctx)
+        outcomes = self._run(request)
+        warn_again(outcomes)
+        report_failures(outcomes, self.search.error_score)
+        self.rounds.append(SearchRound(request, outcomes))
+        for key, values in (more_results or {}).items():
+            self._extra_columns[key].extend(values)
+        self._table = self._tabulate()
+        return self._table
+
+    def _request(self, settings: list[Mapping[str, Any]], cv: Any, context: Any) -> Request:
+        search = self.search
+        splits = draw_splits(cv, self.X, self.y, **self._split_params)
+        shape = (len(settings), len(splits))
+        if len(splits) != search.n_splits_:
+            raise ValueError(
+                "cv.split and cv.get_n_splits return inconsistent results. "
+                f"Expected {search.n_splits_} splits, got {len(splits)}"
+            )
+        if search.verbose > 0:
+            print(
+                f"Fitting {shape[1]} folds for each of {shape[0]} candidates, "
+                f"totalling {shape[0] * shape[1]} fits"
+            )
+        if not all(shape):
+            raise ValueError(
+                "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+            )
+        is_watched = context is not None and callbacks_in(search, settings)
+        return Request(
+            [Candidate(self.estimator, params, self.fit_params) for params in settings],
+            splits,
+            self._scorers,
+            seed=peek_global_seed(),
+            parts=("test", "train") if search.return_train_score else ("test",),
+            around_fit=TrialTasks(search, context, shape) if is_watched else None,
+            **error_handling(search.error_score),
+        )
+
+    def metric_names(self) -> list[str] | None:
+        return metric_names(self.scorer, [each.outcomes for each in self.rounds])
+
+    def _tabulate(self) -> dict[str, Any]:
+        tables = [each.outcomes for each in self.rounds]
+
+        def scores(part: Any, name: str) -> np.ndarray:
+            return np.vstack([scores_of(t, part, name, self.search.error_score) for t in tables])
+
+        # scikit-learn reshapes what it gathers, so one entry can hold all the trials.
+        trials: dict[str, Any] = {
+            "fit_time": np.vstack([table.fit_time for table in tables]),
+            "score_time": np.vstack([table.score_time for table in tables]),
+        }
+        names = self.metric_names()
+        for part in self.rounds[0].request.parts:
+            several = {name: scores(part, name) for name in names or ()}
+            trials[f"{part}_scores"] = several or scores(part, UNNAMED)
+        settings = [c.params for each in self.rounds for c in each.request.candidates]
+        return self.search._format_results(
+            settings, self.search.n_splits_, [trials], self._extra_columns
+        )
+
+    def _choose(self, scores_best: bool) -> None:
+        search, metric = self.search, self._refit_metric
+        names = self.metric_names()
+        search.multimetric_ = names is not None
+        if names and callable(search.scoring):
+            search._check_refit_for_multimetric(names)
+            metric = search.refit
+        if search.refit or not names:
+            search.best_index_ = search._select_best_index(search.refit, metric, self._table)
+            search.best_params_ = self._table["params"][search.best_index_]
+            if scores_best:
+                search.best_score_ = self._table[f"mean_test_{metric}"][search.best_index_]
+
+
+@fit_context(prefer_skip_nested_validation=False)
+def tune(
+    search: Any,
+    X: Any,
+    y: Any,
+    params: Mapping[str, Any],
+    run: Callable[[Request], Outcomes],
+    split_params: Callable,
+) -> Tuning:
+    """All of a search's `fit` but the refit."""
+    tuning = Tuning(search, X, y, params, split_params)
+    tuning.search_with(run)
+    return tuning
+
+
+def install_refit(search: Any, estimator: Any, seconds: float) -> Any:
+    """Complete a search with its winner, fitted on all its rows."""
+    search.best_estimator_ = estimator
+    search.refit_time_ = seconds
+    if hasattr(estimator, "feature_names_in_"):
+        search.feature_names_in_ = estimator.feature_names_in_
+    return search

@@ -1,0 +1,44 @@
+"""Runs batches on the caller's own thread."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from dcv.scheduler.backlog import Ticket
+from dcv.scheduler.loop import Returned
+from dcv.scheduler.threads import one_blas_thread, one_openmp_thread
+from dcv.worker.batch import Batch, run_batch
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
+
+
+class InProcess:
+    batch_seconds = 0.05
+    has_latency = False
+
+    def __init__(
+        self, job: Job, plans: Sequence[Plan], shares_cores: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._job = job
+        self._plans = plans
+        self._shares_cores = shares_cores
+        self._ticket: Ticket | None = None
+
+    def slots(self) -> Sequence[str]:
+        return ("caller",)
+
+    def submit(self, ticket: Ticket, n_idle_slots: int) -> None:
+        self._ticket = ticket
+
+    def collect(self) -> Sequence[Returned]:
+        ticket, self._ticket = self._ticket, None
+        if ticket is None:
+            return ()
+        batch = Batch([lot.piece for lot in ticket.lots], seconds=2 * self.batch_seconds)
+        with ExitStack() as limits:
+            if self._shares_cores():
+                limits.enter_context(one_blas_thread)
+                limits.enter_context(one_openmp_thread())
+            return [Returned(ticket, run_batch(self._job, self._plans, batch))]
+
+    def wake(self) -> None:
+        pass

@@ -1,0 +1,153 @@
+"""The one run loop: hand batches to free slots, and take in their outcomes as they come."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol
+
+from dcv.core.outcomes import Outcomes
+from dcv.scheduler.backlog import Backlog, Ticket
+from dcv.worker.batch import Piece, Worked
+from dcv.worker.plan import Plan
+
+_SHORTEST_BATCH_SECONDS = 0.02
+
+
+class Returned(NamedTuple):
+    ticket: Ticket
+    results: Sequence[Worked] = ()
+    lost_its_worker: bool = False
+
+
+class Executor(Protocol):
+    """Somewhere to run batches. A slot runs one at a time."""
+
+    batch_seconds: float
+    has_latency: bool  # then a slot is sent its next batch before it ends this one
+
+    def slots(self) -> Sequence[Hashable]: ...
+
+    def submit(self, ticket: Ticket, n_idle_slots: int) -> None: ...
+
+    def collect(self) -> Sequence[Returned]:
+        """What has come back, after a short wait at most."""
+
+    def wake(self) -> None:
+        """End the wait in `collect`."""
+
+
+class Round:
+    """Plans that run together. Two threads may drive one round, each with its own executor."""
+
+    def __init__(
+        self,
+        plans: Sequence[Plan],
+        outcomes: Sequence[Outcomes],
+        listeners: Sequence[Callable[[Piece, Outcomes], None]],
+    ) -> None:
+        self.plans = plans
+        self.outcomes = outcomes
+        self.backlog = Backlog(plans, [table.status for table in outcomes])
+        self.lock = threading.RLock()
+        self.over = threading.Event()
+        self._listeners = listeners
+        self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
+
+    def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
+        """Run until the round is over, or until relieved and done with what was begun."""
+        with self.lock:
+            running = self._running[executor] = defaultdict(list)
+        slots: Sequence[Hashable] = ()
+        try:
+            while not self.over.is_set():
+                with self.lock:
+                    before, slots = slots, executor.slots()
+                    for slot in set(before).difference(slots) if before is not slots else ():
+                        self.backlog.release(slot)
+                    self._fill(executor, slots, only_claimed := is_relieved())
+                    if not self.backlog.n_left and not self._tickets():
+                        self.stop()
+                    if self.over.is_set() or (only_claimed and not any(running.values())):
+                        break
+                for returned in executor.collect():
+                    with self.lock:
+                        running[returned.ticket.slot].remove(returned.ticket)
+                        self._take_in(returned)
+        finally:
+            with self.lock:
+                for tickets in self._running.pop(executor).values():
+                    for ticket in tickets:
+                        self.backlog.settle(ticket, ())
+                for slot in slots:
+                    self.backlog.release(slot)
+
+    def stop(self) -> None:
+        with self.lock:
+            self.over.set()
+            for executor in self._running:
+                executor.wake()
+
+    def seconds_left(self) -> float:
+        """On one core. Until a trial has ended, each is taken to last as long as the first has."""
+        with self.lock:
+            ages = [time.monotonic() - ticket.issued for ticket in self._tickets()]
+            return max(self.backlog.seconds_left(max(ages, default=0)), self._overdue(ages))
+
+    def _overdue(self, ages: list[float]) -> float:
+        # One slow model among quick ones: what waits may be as slow as what has not come back.
+        return max(ages, default=0) * min(self.backlog.n_left, 4)
+
+    def _tickets(self) -> list[Ticket]:
+        return [t for running in self._running.values() for ts in running.values() for t in ts]
+
+    def _fill(self, executor: Executor, slots: Sequence[Hashable], only_claimed: bool) -> None:
+        backlog, running = self.backlog, self._running[executor]
+        # Batches in the caller use one of the cores that its local workers would.
+        elsewhere = [r for other, r in self._running.items() if not other.has_latency]
+        n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
+        free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
+        issued = []
+        for slot in free:
+            if ticket := backlog.take(slot, self._batch_seconds(executor, slots), only_claimed):
+                issued.append(ticket)
+        n_idle = 0 if backlog.n_left else len(free) - len(issued) + self._n_ending(running, issued)
+        for ticket in issued:
+            running[ticket.slot].append(ticket)
+            executor.submit(ticket, n_idle // len(issued))
+        for slot in slots if executor.has_latency else ():
+            wants_more = len(running[slot]) == 1 and self._has_plenty(running[slot][0], len(slots))
+            if wants_more and (ticket := backlog.take(slot, self._batch_seconds(executor, slots))):
+                running[slot].append(ticket)
+                executor.submit(ticket, 0)
+
+    def _batch_seconds(self, executor: Executor, slots: Sequence[Hashable]) -> float:
+        # Batches shrink toward the end, so that all slots finish together.
+        share = self.backlog.seconds_left() / (2 * len(slots))
+        return min(executor.batch_seconds, max(share, _SHORTEST_BATCH_SECONDS))
+
+    def _has_plenty(self, current: Ticket, n_slots: int) -> bool:
+        is_short = current.seconds < 2 and time.monotonic() - current.issued < 2 * current.seconds
+        enough = self.backlog.seconds_left() > 2 * n_slots * current.seconds
+        return is_short and enough and self.backlog.n_left > n_slots
+
+    def _n_ending(self, running: dict[Hashable, list[Ticket]], issued: list[Ticket]) -> int:
+        """How many busy slots should be free for nearly all the time that `issued` will take."""
+        if not issued or not self.backlog.costs.are_known:
+            return 0
+        horizon = time.monotonic() + min(ticket.seconds for ticket in issued) / 5
+        last = [tickets[-1] for tickets in running.values() if len(tickets) == 1]
+        return sum(ticket.issued + ticket.seconds < horizon for ticket in last)
+
+    def _take_in(self, returned: Returned) -> None:
+        ticket = returned.ticket
+        if returned.lost_its_worker:
+            self.backlog.settle_lost(ticket)
+            return
+        self.backlog.settle(ticket, returned.results)
+        for lot, worked in zip(ticket.lots, returned.results, strict=False):
+            piece = lot.piece
+            candidates = piece.candidates(self.plans[piece.plan])
+            self.outcomes[piece.plan].paste(worked.outcomes, candidates, piece.splits.start)
+            for listener in self._listeners:
+                listener(piece, worked.outcomes)

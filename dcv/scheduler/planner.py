@@ -1,0 +1,158 @@
+"""The one planner: from a request to a plan in which no work stands twice."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from dcv.core.options import Options
+from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
+from dcv.metrics import block_metric
+from dcv.scheduler.matching import Family, Matcher
+from dcv.scheduler.tree import Tree
+from dcv.shortcuts.protocol import Decline, Shortcut, Step, StepShortcut, SweepShortcut
+from dcv.worker.families import sweep_of
+from dcv.worker.plan import Leaf, Node, Plan, Reading, Route, Siblings
+from dcv.worker.request import Job, Request, Scorer
+
+# The `score` of most estimators is one of these, and reads nothing but predictions.
+_USUAL_SCORES = {
+    RegressorMixin.score: block_metric(get_scorer("r2")),
+    ClassifierMixin.score: block_metric(get_scorer("accuracy")),
+}
+
+
+def make_plan(job: Job, request: Request, options: Options) -> Plan:
+    return _Planner(job, request, options).plan()
+
+
+class _Planner:
+    def __init__(self, job: Job, request: Request, options: Options) -> None:
+        self.job = job
+        self.request = request
+        self.options = options
+        self.tree = Tree()
+        self.readings: dict[Any, tuple[Reading, ...]] = {}
+        self.is_scripted = request.around_fit is not None or request.carry > 1
+
+    def plan(self) -> Plan:
+        request = self.request
+        routes = [self._route(number) for number in range(len(request.candidates))]
+        leaves = [Leaf((number,), splits_at_once=request.carry) for number in range(len(routes))]
+        reads_rows_again = len(request.parts) > 1 or len(request.scorers) > 1
+        reads_rows_again |= any(named_scorers(scorer.function) for scorer in request.scorers)
+        extras = self.tree.traits([*map(_code_of, request.scorers), request.statistic])
+        plan = Plan(
+            request,
+            routes,
+            leaves,
+            groups=[],
+            declined={},
+            watches_writes=self.job.mirrors_sklearn and reads_rows_again,
+            has_users_code=self.tree.has_users_code or extras.users_code,
+        )
+        for route in routes:
+            route.last.may_use_global_generator |= extras.users_code
+        if self.options.shortcuts and not self.is_scripted:
+            self._find_shortcuts(plan)
+        plan.groups = _in_tree_order(plan)
+        return plan
+
+    def _route(self, number: int) -> Route:
+        candidate = self.request.candidates[number]
+        has_metadata = candidate.fit_params or any(s.params for s in self.request.scorers)
+        # With routing on, only the pipeline itself knows which step gets what.
+        is_routed = has_metadata and self.job.ambient.config["enable_metadata_routing"]
+        last, shell = self.tree.add(candidate, may_divide=not (is_routed or self.is_scripted))
+        own_score = getattr(type(last.estimator), "score", None)
+        if candidate.finish is not None or (shell is not None and self.job.y is None):
+            own_score = None
+        key = own_score if own_score is None or own_score in _USUAL_SCORES else "other"
+        if key not in self.readings:
+            self.readings[key] = tuple(_reading(s, own_score) for s in self.request.scorers)
+        return Route(last, shell, self.readings[key])
+
+    def _find_shortcuts(self, plan: Plan) -> None:
+        matcher = Matcher(self.tree, self.options.exact)
+        candidates_of: dict[Node, list[int]] = defaultdict(list)
+        for number, route in enumerate(plan.routes):
+            candidates_of[route.last].append(number)
+        earlier = [node for node in self.tree.nodes.values() if node not in candidates_of]
+        for shortcut, nodes, members in matcher.families(earlier, (StepShortcut,), lambda _: None):
+            assert isinstance(shortcut, StepShortcut)
+            siblings = Siblings(shortcut, nodes, members)
+            for node in nodes:
+                node.siblings = siblings
+
+        def add_leaf(family: Family) -> str | None:
+            pairs = zip(family.nodes, family.members, strict=True)
+            candidates, members = zip(
+                *((number, params) for node, params in pairs for number in candidates_of[node]),
+                strict=True,
+            )
+            try:
+                plan.leaves.append(self._leaf(plan, Leaf(candidates, family.shortcut, members)))
+            except Decline as reason:
+                return str(reason)
+            return None
+
+        list(matcher.families(candidates_of, (Shortcut, SweepShortcut), add_leaf))
+        for number, route in enumerate(plan.routes if matcher.declined else ()):
+            for node in matcher.declined.keys() & route.last.path:
+                plan.declined[number] = matcher.declined[node]
+
+    def _leaf(self, plan: Plan, leaf: Leaf) -> Leaf:
+        route = plan.routes[leaf.candidates[0]]
+        if self.request.keep_models or self.request.statistic is not None:
+            raise Decline("the fitted models are asked for")
+        if any(r.needs != "responses" for c in leaf.candidates for r in plan.routes[c].readings):
+            raise Decline("a scorer looks at the model itself")
+        if not isinstance(leaf.shortcut, SweepShortcut):
+            return leaf
+        earlier = route.last.path[:-1]
+        if any(node.fit_params for node in earlier):
+            raise Decline("an earlier step takes fit arguments")
+        before = tuple(Step(type(node.estimator), self.tree.params(node)) for node in earlier)
+        leaf = replace(leaf, before=before)
+        assert isinstance(leaf.shortcut, SweepShortcut)
+        at_once = leaf.shortcut.splits_at_once(sweep_of(self.job, plan, leaf))
+        return replace(leaf, splits_at_once=at_once)
+
+
+def _code_of(scorer: Scorer) -> Any:
+    members = named_scorers(scorer.function) or {"": scorer.function}
+    return [parts.function if (parts := scorer_parts(s)) else s for s in members.values()]
+
+
+def _reading(scorer: Scorer, own_score: Any) -> Reading:
+    name, function, params = scorer.name, scorer.function, scorer.params
+    only_weights = params.keys() <= {"sample_weight"}
+    if parts := scorer_parts(function):
+        metric = block_metric(function) if only_weights else None
+        return Reading(name, function, params, "responses", parts.methods, metric)
+    if not calls_own_score(function) or own_score is None:
+        return Reading(name, function, params, "whole model")
+    if own_score in _USUAL_SCORES and only_weights:
+        metric = _USUAL_SCORES[own_score]
+        return Reading(name, own_score, params, "responses", ("predict",), metric)
+    return Reading(name, function, params, "last step")
+
+
+def _in_tree_order(plan: Plan) -> list[list[int]]:
+    n_candidates = len(plan.routes)
+    in_family = {c for leaf in plan.leaves[n_candidates:] for c in leaf.candidates}
+    rank: dict[object, int] = {}
+    groups: dict[object, list[tuple[list[int], int]]] = defaultdict(list)
+    for number, leaf in enumerate(plan.leaves):
+        if number in in_family:
+            continue
+        earlier = plan.routes[leaf.candidates[0]].last.path[:-1]
+        if not earlier or isinstance(leaf.shortcut, SweepShortcut):
+            groups[number].append(([], number))
+        else:
+            marks = [mark for node in earlier for mark in (node.siblings or node, node)]
+            place = [rank.setdefault(mark, len(rank)) for mark in marks]
+            groups[marks[0]].append((place, number))
+    return [[number for _, number in sorted(group)] for group in groups.values()]

@@ -1,0 +1,38 @@
+"""How many cores there are, and how many of them BLAS and OpenMP may use."""
+
+import functools
+import sys
+from contextlib import AbstractContextManager
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from dcv.worker.ambient import Shared
+
+
+@functools.cache
+def n_cores() -> int:
+    return joblib.cpu_count()
+
+
+@functools.lru_cache(maxsize=1)
+def _controller(n_modules: int) -> ThreadpoolController:
+    """Looking for libraries is slow, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+def native_threads(count: int) -> AbstractContextManager[Any]:
+    return _controller(len(sys.modules)).limit(limits=count)
+
+
+def _limit(api: str) -> AbstractContextManager[Any]:
+    return _controller(len(sys.modules)).select(user_api=api).limit(limits=1)
+
+
+# The limit on BLAS is the whole process's, so callers on several threads must share it.
+one_blas_thread = Shared(lambda: _limit("blas"))
+
+
+def one_openmp_thread() -> AbstractContextManager[Any]:
+    return _limit("openmp")

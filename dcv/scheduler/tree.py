@@ -1,0 +1,183 @@
+"""Takes candidates apart into steps, so that those which begin alike share their first steps."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_module, package_of
+from dcv.core.sklearn_private import callbacks_of
+from dcv.worker.dice import is_unseeded
+from dcv.worker.plan import FITTED, Node, Shell
+from dcv.worker.request import Candidate
+
+_PIPELINE_ARGUMENTS = frozenset(Pipeline([]).get_params(deep=False))
+
+
+class _Step(NamedTuple):
+    estimator: Any
+    overrides: Mapping[str, Any]
+    fit_params: Mapping[str, Any]
+
+
+class Traits(NamedTuple):
+    """What is true of anything in an object, and of anything below its top."""
+
+    users_code: bool = False
+    foreign_code: bool = False
+    nested_unseeded: bool = False
+    asks_for_no_copy: bool = False
+    callbacks: bool = False
+
+
+class _Indivisible(Exception):
+    """The pipeline must run as it is, if only to raise its own error."""
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.anatomy = Anatomy()
+        self.nodes: dict[Hashable, Node] = {}
+        self.has_users_code = False
+        self._checked: set[Hashable] = set()
+        self._traits: dict[int, tuple[Any, Traits]] = {}
+        self._templates: dict[int, Any] = {}
+
+    def add(self, candidate: Candidate, may_divide: bool) -> tuple[Node, Shell | None]:
+        """The candidate's last step, and the pipeline that its steps belong in."""
+        self._check(candidate)
+        whole = _Step(candidate.estimator, candidate.params, candidate.fit_params)
+        steps, shell = [whole], None
+        if may_divide and type(candidate.estimator) is Pipeline:
+            try:
+                steps, shell = self._divide(whole, is_last=True)
+            except _Indivisible:
+                steps = [whole]
+        node = None
+        for position, step in enumerate(steps, start=1):
+            node = self._node(node, step, is_last=position == len(steps))
+            node.n_candidates += 1
+        assert node is not None
+        return node, shell
+
+    def _check(self, candidate: Candidate) -> None:
+        """Let an unknown parameter raise now, by trying each way of naming parameters once."""
+        names = [(k, id(v) if is_estimator(v) else None) for k, v in candidate.params.items()]
+        key = (id(candidate.estimator), *names)
+        if names and key not in self._checked:
+            known = candidate.estimator.get_params()
+            if any(name not in known or replaced for name, replaced in names):
+                clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
+            self._checked.add(key)
+
+    def _divide(self, whole: _Step, is_last: bool) -> tuple[list[_Step], Shell]:
+        pipeline = whole.estimator
+        if not _is_plain(pipeline) or self.traits(pipeline).callbacks:
+            raise _Indivisible
+        named = dict(pipeline.steps)
+        named.update({k: v for k, v in whole.overrides.items() if k in named})
+        overrides = _by_step({k: v for k, v in whole.overrides.items() if k not in named}, named)
+        fit_params = _by_step(whole.fit_params, named)
+        steps: list[_Step] = []
+        slots: list[tuple[str, Any]] = []
+        for position, (name, estimator) in enumerate(named.items(), start=1):
+            step = _Step(estimator, overrides[name], fit_params[name])
+            ends = position == len(named)
+            if estimator is None or (isinstance(estimator, str) and estimator == "passthrough"):
+                if ends or (estimator is None and step.fit_params):
+                    raise _Indivisible
+                slots.append((name, estimator))
+            elif type(estimator) is Pipeline:
+                inner, shell = self._divide(step, is_last and ends)
+                steps += inner
+                slots.append((name, shell))
+            elif _can_be_step(estimator, is_last and ends):
+                steps.append(step)
+                slots.append((name, FITTED))
+            else:
+                raise _Indivisible
+        return steps, Shell(self._template(pipeline), tuple(slots))
+
+    def _template(self, pipeline: Pipeline) -> Pipeline:
+        if id(pipeline) not in self._templates:
+            self._templates[id(pipeline)] = copy.copy(pipeline)
+            self._templates[id(pipeline)].steps = []
+        return self._templates[id(pipeline)]
+
+    def _node(self, parent: Node | None, step: _Step, is_last: bool) -> Node:
+        key = (
+            parent,
+            is_last,
+            self.anatomy.key(step.estimator),
+            self.anatomy.key(dict(step.overrides)),
+            tuple((name, id(value)) for name, value in step.fit_params.items()),
+        )
+        if key not in self.nodes:
+            node = self.nodes[key] = Node(parent, *step)
+            self._describe(node)
+        return self.nodes[key]
+
+    def _describe(self, node: Node) -> None:
+        given = [value for value in node.overrides.values() if not isinstance(value, SCALARS)]
+        traits = [self.traits(node.estimator), *(self.traits([value]) for value in given)]
+        found = Traits(*map(any, zip(*traits, strict=True)))
+        self.has_users_code |= found.users_code
+        unseeds = any(k.endswith("__random_state") and v is None for k, v in node.overrides.items())
+        node.may_use_global_generator = found.foreign_code or found.nested_unseeded or unseeds
+        node.may_write_to_input = (
+            found.foreign_code or found.asks_for_no_copy or _asks_for_no_copy(node.overrides)
+        )
+
+    def traits(self, thing: Any) -> Traits:
+        if id(thing) not in self._traits:
+            parts = [p for p in self.anatomy.parts(thing) if not isinstance(p, np.ndarray | type)]
+            estimators = [part for part in parts if is_estimator(part)]
+            modules = [getattr(part, "__module__", type(part).__module__) for part in parts]
+            traits = Traits(
+                users_code=any(is_users_module(str(module)) for module in modules),
+                foreign_code=any(package_of(p) != "sklearn" or not is_estimator(p) for p in parts),
+                nested_unseeded=any(is_unseeded(e) for e in estimators if e is not thing),
+                asks_for_no_copy=any(_asks_for_no_copy(self.anatomy.params(e)) for e in estimators),
+                callbacks=any(map(callbacks_of, estimators)),
+            )
+            self._traits[id(thing)] = (thing, traits)
+        return self._traits[id(thing)][1]
+
+    def params(self, node: Node) -> dict[str, Any]:
+        """The parameters of the estimator that the node builds."""
+        own = self.anatomy.params(node.estimator)
+        if node.overrides.keys() <= own.keys():
+            return {**own, **node.overrides}
+        return node.build().get_params(deep=False)
+
+
+def _is_plain(pipeline: Pipeline) -> bool:
+    steps = pipeline.steps
+    if pipeline.verbose is not False or pipeline.transform_input is not None:
+        return False
+    if not (isinstance(steps, list) and steps and all(type(step) is tuple for step in steps)):
+        return False
+    names = {name for name, _ in steps if isinstance(name, str) and "__" not in name}
+    return len(names - _PIPELINE_ARGUMENTS) == len(steps)
+
+
+def _can_be_step(estimator: Any, is_last: bool) -> bool:
+    fits = is_estimator(estimator) and hasattr(estimator, "fit")
+    return fits and (is_last or hasattr(estimator, "transform"))
+
+
+def _by_step(values: Mapping[str, Any], steps: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    divided: dict[str, dict[str, Any]] = {name: {} for name in steps}
+    for key, value in values.items():
+        step, _, name = key.partition("__")
+        if step not in divided or not name:
+            raise _Indivisible
+        divided[step][name] = value
+    return divided
+
+
+def _asks_for_no_copy(params: Mapping[str, Any]) -> bool:
+    return any(v is False and k.rpartition("__")[2].startswith("copy") for k, v in params.items())

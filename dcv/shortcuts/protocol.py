@@ -1,0 +1,160 @@
+"""What a shortcut is: one piece of work that gives what many separate fits would give.
+
+A shortcut may decline, never differ. It names the exact classes it serves, the parameters in
+which its trials may differ, and every other parameter it was proven against. Candidates that
+agree in all the others form a family, whose *members* are dicts of parameters.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from dcv.splits.recipes import SplitBlock, Splits
+
+Params = Mapping[str, Any]
+
+# The size that an array over many members or splits should not exceed.
+BLOCK_BYTES = 8 * 2**20
+
+
+class Decline(Exception):
+    """Raised by a shortcut that cannot prove itself on this data. The message says why."""
+
+
+class BaseShortcut(ABC):
+    name: ClassVar[str]
+    # Classes, or their public import paths, so that nothing is imported before it is used.
+    estimators: ClassVar[tuple[type | str, ...]]
+    varies: ClassVar[frozenset[str]]
+    knows: ClassVar[frozenset[str]]
+    fit_params: ClassVar[frozenset[str]] = frozenset()
+    exact: ClassVar[bool] = True
+    fewest_members: ClassVar[int] = 2
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        """Why an estimator of this class cannot be a member; None if it can.
+
+        `params` already meet the constraints that the class declares to scikit-learn.
+        """
+        return None
+
+    def pays(self, members: Sequence[Params]) -> bool:
+        """False leaves the family to the next shortcut, or to separate fits."""
+        return True
+
+
+class Fold(Protocol):
+    """The training rows of one split, after the earlier steps of a pipeline."""
+
+    kind: type  # the class of the estimator
+
+    @property
+    def X(self) -> Any:
+        """Shared with other trials: never write to it."""
+
+    @property
+    def y(self) -> Any: ...
+
+    @property
+    def fit_params(self) -> dict[str, Any]:
+        """Arguments for `fit`, such as `sample_weight`, cut to these rows."""
+
+    def build(self, member: int, /, **changes: Any) -> Any:
+        """That member, unfitted, with these parameters changed, seeded as a separate trial is."""
+
+    def fit(self, member: int, X: Any = None, /, **changes: Any) -> Any:
+        """What `build` gives, fitted on `X` if that is given, else on a copy of the fold's rows."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Responses of some members. For each method, an array with a first axis over `members`."""
+
+    members: Sequence[int]
+    responses: Mapping[str, np.ndarray]
+    classes: np.ndarray | None = None
+
+
+# Takes rows, which it must not write to, and the names of methods such as "predict".
+Respond = Callable[[Any, Sequence[str]], Iterator[Answer]]
+
+
+class Shortcut(BaseShortcut):
+    """Answers a family of last steps on one split."""
+
+    @abstractmethod
+    def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
+        """Do the shared work.
+
+        A member that is left out of the answers gets a fit of its own. So do all that are
+        unanswered when this method or its result raises, whatever the exception.
+        """
+
+
+class StepShortcut(BaseShortcut):
+    """Gives a family of transformers, in the middle of a pipeline, from one fit."""
+
+    @abstractmethod
+    def fit_transform(
+        self, members: Sequence[Params], member: int, fold: Fold, memo: dict[Any, Any]
+    ) -> tuple[Any, Any]:
+        """One member as `fit_transform` would leave it, and what that call would return.
+
+        `memo` lasts while the family is on this split; keep the shared fit there. The result
+        must not depend on which members came before. If this raises, the member is fitted alone.
+        """
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: type
+    params: Params
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A family of whole models on the whole table."""
+
+    before: tuple[Step, ...]  # the steps of the pipeline ahead of the last
+    kind: type
+    members: Sequence[Params]
+    X: Any
+    y: Any
+    fit_params: Mapping[str, Any]  # the last step's, for all rows
+    splits: Splits
+
+
+@dataclass(frozen=True)
+class Swept:
+    """Members fitted on a block of splits."""
+
+    proven: np.ndarray  # (members, splits); the rest get separate fits
+    # Takes a method, a slice of the members and row numbers (splits or 1, rows).
+    # Gives (members, splits, rows), with a last axis over classes or targets if the method has.
+    respond: Callable[[str, slice, np.ndarray], np.ndarray]
+    classes: np.ndarray | None = None
+    n_fits: int = 1
+
+
+class SweepShortcut(BaseShortcut):
+    """Answers a family of whole models on many splits at once."""
+
+    fewest_members = 1
+
+    @abstractmethod
+    def splits_at_once(self, sweep: Sweep) -> int:
+        """The size of a block of splits. Called while planning, so it must be cheap.
+
+        Raise `Decline` if the steps, the kind of data or the splits do not suit.
+        """
+
+    @abstractmethod
+    def fit(self, sweep: Sweep, block: SplitBlock, memo: dict[Any, Any]) -> Swept:
+        """Fit every member on every split of the block, or raise to leave all to separate fits.
+
+        `memo` lasts while this process works on the same X, y and `fit_params`, over all
+        families and splits. Threads share it. The result must not depend on what it held.
+        """

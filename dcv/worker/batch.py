@@ -1,0 +1,147 @@
+"""Runs one batch of trials. This is the function behind every task, wherever it runs."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dcv.core.outcomes import Outcomes, Status
+from dcv.shortcuts.protocol import SweepShortcut
+from dcv.worker.families import answer_on_split, answer_on_splits
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
+from dcv.worker.stage import Stage
+from dcv.worker.trial import Trial
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some leaves of one plan on a run of its splits."""
+
+    plan: int
+    leaves: tuple[int, ...]
+    splits: range
+
+    def candidates(self, plan: Plan) -> list[int]:
+        return [c for leaf in self.leaves for c in plan.leaves[leaf].candidates]
+
+
+@dataclass(frozen=True)
+class Batch:
+    pieces: Sequence[Piece]
+    seconds: float  # after this long nothing more is begun, and the rest stays pending
+    stages_to_keep: int = 1
+
+
+@dataclass
+class Worked:
+    """What came of a piece."""
+
+    outcomes: Outcomes
+    # By leaf: seconds in all, and on how many splits. Shared first steps are counted apart.
+    costs: dict[int, tuple[float, int]] = field(default_factory=dict)
+    shared_seconds: float = 0.0
+
+
+# Runs a leaf on the fewest splits that it takes at once. Gives its outcomes, and the seconds of
+# them that went into shared first steps.
+RunAtom = Callable[[Piece], tuple[Outcomes, float]]
+
+
+def run_batch(
+    job: Job, plans: Sequence[Plan], batch: Batch, run_atom: RunAtom | None = None
+) -> list[Worked]:
+    """A result for each piece that was begun."""
+    deadline = time.perf_counter() + batch.seconds
+    run_atom = run_atom or Bench(job, plans, batch.stages_to_keep).run
+    results = []
+    with job.ambient.applied():
+        for piece in batch.pieces:
+            results.append(_run_piece(plans[piece.plan], piece, run_atom, deadline))
+            if time.perf_counter() > deadline:
+                break
+    return results
+
+
+def _run_piece(plan: Plan, piece: Piece, run_atom: RunAtom, deadline: float) -> Worked:
+    row_of = {candidate: row for row, candidate in enumerate(piece.candidates(plan))}
+    worked = Worked(Outcomes(len(row_of), len(piece.splits)))
+
+    def run(leaf: int, splits: range) -> bool:
+        """False once the time is up."""
+        candidates = plan.leaves[leaf].candidates
+        start = time.perf_counter()
+        outcomes, shared_seconds = run_atom(Piece(piece.plan, (leaf,), splits))
+        end = time.perf_counter()
+        seconds, n_splits = worked.costs.get(leaf, (0.0, 0))
+        worked.costs[leaf] = (seconds + end - start - shared_seconds, n_splits + len(splits))
+        worked.shared_seconds += shared_seconds
+        rows = [row_of[candidate] for candidate in candidates]
+        worked.outcomes.paste(outcomes, rows, splits.start - piece.splits.start)
+        if end > deadline or plan.leaves[leaf].shortcut is None:
+            return end <= deadline
+        declined = np.argwhere(outcomes.status.T == Status.DECLINED).tolist()
+        return all(run(candidates[row], splits[column : column + 1]) for column, row in declined)
+
+    at_once = plan.leaves[piece.leaves[0]].splits_at_once
+    for start in range(0, len(piece.splits), at_once):
+        if not all(run(leaf, piece.splits[start : start + at_once]) for leaf in piece.leaves):
+            break
+    return worked
+
+
+_stages_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Runs atoms in this process, keeping the first steps that the next ones will need."""
+
+    job: Job
+    plans: Sequence[Plan]
+    stages_to_keep: int
+
+    def run(self, atom: Piece) -> tuple[Outcomes, float]:
+        plan = self.plans[atom.plan]
+        leaf = plan.leaves[atom.leaves[0]]
+        if isinstance(leaf.shortcut, SweepShortcut):
+            return answer_on_splits(self.job, plan, leaf, atom.splits), 0.0
+        candidate = leaf.candidates[0]
+        if plan.request.carry > 1:
+            return self._carry(plan, candidate, atom.splits), 0.0
+        source = self._source(plan, candidate, atom.splits.start)
+        shared_seconds = self._fit_shared_steps(source, candidate)
+        if leaf.shortcut is not None:
+            return answer_on_split(source, leaf), shared_seconds
+        return Trial(source, candidate, atom.splits.start).run(), shared_seconds
+
+    def _fit_shared_steps(self, source: Stage, candidate: int) -> float:
+        start = time.perf_counter()
+        earlier = source.plan.routes[candidate].last.path[:-1]
+        shared = [node for node in earlier if node.n_candidates > 1]
+        source.through(shared[-1] if shared else None)
+        return time.perf_counter() - start
+
+    def _carry(self, plan: Plan, candidate: int, splits: range) -> Outcomes:
+        outcomes, estimator = Outcomes(1, len(splits)), None
+        for column, number in enumerate(splits):
+            trial = Trial(self._source(plan, candidate, number), candidate, number, estimator)
+            outcomes.paste(trial.run(), [0], column)
+            estimator = trial.estimator
+        return outcomes
+
+    def _source(self, plan: Plan, candidate: int, number: int) -> Stage:
+        last = plan.routes[candidate].last
+        first = last.path[0]
+        if first is last or (first.n_candidates == 1 and first.siblings is None):
+            return Stage(self.job, plan, number, first)
+        key = (plan.id, number, id(first.siblings or first))
+        with _stages_lock:
+            stages = self.job.memo.setdefault(Stage, {})
+            source = stages.pop(key, None) or Stage(self.job, plan, number, first)
+            while len(stages) >= self.stages_to_keep:
+                stages.pop(next(iter(stages))).forget()
+            stages[key] = source
+            return source

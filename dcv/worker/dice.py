@@ -1,0 +1,64 @@
+"""Gives an unseeded step a random stream that depends only on its split and its place."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from dcv.core.anatomy import package_of
+from dcv.core.seeds import derive_seed
+from dcv.worker.ambient import borrowed_global_generator
+
+
+class Dice(ExitStack):
+    """Leave it when the work is done; `were_thrown` then says whether any stream was used."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.were_thrown = False
+        self._lent: list[tuple[np.random.BitGenerator, Any]] = []
+        self._global_seed: int | None = None
+        self.callback(self._check_lent)
+
+    def lend(self, estimator: Any, ids: tuple[Any, ...], globally: bool) -> None:
+        # A generator of its own is safe among threads. Other libraries read None in other ways.
+        if is_unseeded(estimator):
+            stream = _LentStream(derive_seed(*ids))
+            estimator.random_state = np.random.RandomState(stream)
+            self._lent.append((stream, stream.state))
+        if globally:
+            self.seed_globally(ids)
+
+    def seed_globally(self, ids: tuple[Any, ...]) -> None:
+        if self._global_seed is None:
+            self.enter_context(borrowed_global_generator)
+            self.callback(self._check_global)
+        else:
+            self._check_global()
+        self._global_seed = derive_seed(*ids, "global")
+        np.random.seed(self._global_seed)
+
+    def _check_lent(self) -> None:
+        self.were_thrown |= any(stream.state != before for stream, before in self._lent)
+
+    def _check_global(self) -> None:
+        # Seeding stores the seed as the twister's first word; the first draw replaces it.
+        words = np.random.get_state(legacy=False)["state"].get("key", [None])
+        self.were_thrown |= bool(words[0] != self._global_seed)
+
+
+class _LentStream(np.random.PCG64):
+    pass
+
+
+def is_unseeded(estimator: Any) -> bool:
+    return package_of(estimator) == "sklearn" and getattr(estimator, "random_state", 0) is None
+
+
+def take_back_dice(estimator: Any) -> None:
+    """Give a fitted estimator its own `random_state` again, before the user sees it."""
+    lent = getattr(estimator, "random_state", None)
+    if isinstance(lent, np.random.RandomState) and lent.get_state(False)["bit_generator"] == (
+        _LentStream.__name__
+    ):
+        estimator.random_state = None

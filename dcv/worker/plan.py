@@ -1,0 +1,100 @@
+"""A request as a tree of steps, in which each piece of work stands once. Plain data."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sklearn.base import clone
+
+from dcv.metrics import BlockMetric
+from dcv.shortcuts.protocol import BaseShortcut, Params, Step, StepShortcut
+from dcv.worker.request import Request
+
+
+@dataclass(eq=False)
+class Node:
+    """One step to fit, on what its parent gives. Candidates that begin alike share nodes."""
+
+    parent: "Node | None"
+    estimator: Any
+    overrides: Params
+    fit_params: Mapping[str, Any]
+    may_use_global_generator: bool = False
+    may_write_to_input: bool = False
+    n_candidates: int = 0
+    siblings: "Siblings | None" = None
+
+    def build(self) -> Any:
+        estimator = clone(self.estimator)
+        if self.overrides:
+            estimator = estimator.set_params(**clone(self.overrides, safe=False))
+        return estimator
+
+    @property
+    def path(self) -> tuple["Node", ...]:
+        return (self,) if self.parent is None else (*self.parent.path, self)
+
+
+@dataclass(eq=False)
+class Siblings:
+    """Transformers with one parent that a shortcut gives from one fit."""
+
+    shortcut: StepShortcut
+    nodes: list[Node]
+    members: list[Params]
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A pipeline without its steps. Each slot is a nested shell, a step to skip, or `FITTED`."""
+
+    pipeline: Any
+    slots: tuple[tuple[str, Any], ...]
+
+
+FITTED = "fitted"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one scorer is served."""
+
+    name: str
+    scorer: Any
+    params: Mapping[str, Any]
+    needs: Literal["responses", "last step", "whole model"]
+    methods: tuple[str, ...] = ()
+    metric: BlockMetric | None = None
+
+
+@dataclass(frozen=True)
+class Route:
+    """One candidate's way through the tree."""
+
+    last: Node
+    shell: Shell | None
+    readings: tuple[Reading, ...]
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """Candidates that run together: one by itself, or a family that a shortcut answers."""
+
+    candidates: tuple[int, ...]
+    shortcut: BaseShortcut | None = None
+    members: Sequence[Params] = ()
+    before: tuple[Step, ...] = ()
+    splits_at_once: int = 1
+
+
+@dataclass
+class Plan:
+    request: Request
+    routes: list[Route]
+    leaves: list[Leaf]  # leaf i, below the number of candidates, is candidate i by itself
+    groups: list[list[int]]  # leaves that share a first step, in the order of the tree
+    declined: dict[int, tuple[str, str]]  # by candidate: the shortcut it cannot take, and why
+    watches_writes: bool
+    has_users_code: bool
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)

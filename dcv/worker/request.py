@@ -1,0 +1,69 @@
+"""What a call asks for: trials, as candidates by splits, on one set of data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dcv.core.outcomes import Part
+from dcv.splits.recipes import Splits
+from dcv.worker.ambient import Ambient
+
+
+@dataclass(frozen=True)
+class Candidate:
+    estimator: Any
+    params: Mapping[str, Any] = field(default_factory=dict)
+    fit_params: Mapping[str, Any] = field(default_factory=dict)  # for all rows
+    # Turns the fitted estimator and its fit time into the model that is scored and kept.
+    finish: Callable[[Any, float], Any] | None = None
+    name: str | None = None  # what the user calls the model
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """`function(model, X, y, **params)` gives a number, or a dict that names its own metrics."""
+
+    name: str
+    function: Any
+    params: Mapping[str, Any] = field(default_factory=dict)  # for all rows
+
+
+@dataclass(frozen=True)
+class Request:
+    candidates: Sequence[Candidate]
+    splits: Splits
+    scorers: Sequence[Scorer]
+    seed: int
+    first_split: int = 0  # the number of splits[0] in its study, for seeds
+    parts: tuple[Part, ...] = ("test",)
+    raise_fit_errors: bool = False
+    # A number stands in for the score, with a warning. None records a failure.
+    on_score_error: float | Literal["raise"] | None = None
+    keep_models: bool = False
+    # Keep held-out responses: those that the scorers use, and those of these methods.
+    keep_responses: tuple[str, ...] | None = None
+    statistic: Callable[[Any], Any] | None = None
+    # One estimator goes through this many splits in a row, keeping its state.
+    carry: int = 1
+    # Entered around each fit with (candidate, split, estimator, X, y, fit arguments).
+    around_fit: Callable[..., AbstractContextManager[Any]] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.candidates), len(self.splits)
+
+
+@dataclass
+class Job:
+    """What all the requests of one call have in common. It goes to each worker once."""
+
+    X: Any
+    y: Any
+    # scikit-learn scores on the very rows that an in-place step has overwritten. So do we, if set.
+    mirrors_sklearn: bool = False
+    ambient: Ambient = field(default_factory=Ambient.here)
+    memo: dict[Any, Any] = field(default_factory=dict)  # what this process has worked out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.X, self.y, self.mirrors_sklearn, self.ambient)

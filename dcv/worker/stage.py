@@ -1,0 +1,230 @@
+"""The rows of one split as they pass through the steps of a pipeline, each step fitted once."""
+
+import threading
+import time
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from dcv.core.outcomes import Failure, Part, ShortcutUse, Warned
+from dcv.core.sklearn_private import rows_of_params, safe_split
+from dcv.data.rows import are_equal, private_copy, take
+from dcv.splits.recipes import Split
+from dcv.worker.ambient import recording_warnings
+from dcv.worker.dice import Dice
+from dcv.worker.plan import Node, Plan
+from dcv.worker.request import Job
+
+# "fit" is what `fit_transform` gave; "train" is the same rows through `transform`, which differs.
+Rows = Part | Literal["fit"]
+
+
+class Stage:
+    """The raw rows of a split. Whoever is lent rows may write to them."""
+
+    failure: Failure | None = None
+    wrote_to_input = False
+
+    def __init__(self, job: Job, plan: Plan, number: int, first: Node) -> None:
+        self.job = job
+        self.plan = plan
+        self.split: Split = plan.request.splits[number]
+        self.ids: tuple[Any, ...] = (plan.request.seed, plan.request.first_split + number)
+        self.transformed: tuple[Transformed, ...] = ()
+        self._first_node = first
+        self._first: Any = None
+        self._start()
+
+    def _start(self) -> None:
+        self._lock = threading.RLock()
+        self._child: Transformed | None = None
+        self._memo: tuple[object, dict[Any, Any]] = (None, {})
+
+    def index(self, rows: Rows) -> np.ndarray:
+        if rows == "all":
+            return np.arange(self.plan.request.splits.n_rows)
+        if rows == "fit" and self.split.n_seen is not None:
+            return self.split.train[self.split.n_seen :]
+        return self.split.test if rows == "test" else self.split.train
+
+    @cached_property
+    def _is_square(self) -> bool:
+        """Whether the first step takes a precomputed kernel, which is cut on both axes."""
+        if self._first is None:
+            self._first = self._first_node.build()
+        return get_tags(self._first).input_tags.pairwise
+
+    def lend(self, rows: Rows) -> Any:
+        if not self._is_square:
+            return take(self.job.X, self.index(rows))
+        columns = None if rows == "fit" else self.split.train
+        return safe_split(self._first, self.job.X, None, self.index(rows), columns)[0]
+
+    def peek(self, rows: Rows) -> Any:
+        """The rows, for reading only."""
+        return self.lend(rows)
+
+    def targets(self, rows: Rows) -> Any:
+        order = self.split.target_order
+        return take(self.job.y, self.index(rows) if order is None else order[self.index(rows)])
+
+    def fit_params(self, node: Node) -> dict[str, Any]:
+        if not node.fit_params:
+            return {}
+        return rows_of_params(self.job.X, node.fit_params, self.index("fit"))
+
+    def prepare(self, node: Node, dice: Dice, **changes: Any) -> Any:
+        """A new, seeded estimator for a step that follows this stage."""
+        estimator = node.build()
+        if changes:
+            estimator.set_params(**changes)
+        self._first = estimator
+        dice.lend(estimator, (*self.ids, len(self.transformed)), node.may_use_global_generator)
+        return estimator
+
+    def through(self, last: Node | None) -> "Stage":
+        """The stage after these steps, or the first that failed."""
+        stage = self
+        for node in last.path if last else ():
+            stage = stage._after(node)
+            if stage.failure:
+                break
+        return stage
+
+    def _after(self, node: Node) -> "Transformed":
+        # Work comes in the order of the tree, so the latest child is the only one needed again.
+        with self._lock:
+            if self._child is not None and self._child.node is node:
+                return self._child
+            self._child = None
+            if self._memo[0] is not node.siblings:
+                self._memo = (node.siblings, {})
+            child = Transformed(self, node, self._memo[1])
+            if node.n_candidates > 1:
+                self._child = child
+            return child
+
+    def forget(self) -> None:
+        """Free what was transformed now, rather than when the cycles are collected."""
+        child, self._child, self._memo = self._child, None, (None, {})
+        if child is not None:
+            child.forget()
+
+
+class StageFold:
+    """A stage as shortcuts see it."""
+
+    def __init__(self, stage: Stage, nodes: list[Node], dice: Dice) -> None:
+        self.kind = type(nodes[0].estimator)
+        self.n_fits = 0
+        self._stage = stage
+        self._nodes = nodes
+        self._dice = dice
+
+    @cached_property
+    def X(self) -> Any:
+        return self._stage.peek("fit")
+
+    @cached_property
+    def y(self) -> Any:
+        return self._stage.targets("fit")
+
+    @cached_property
+    def fit_params(self) -> dict[str, Any]:
+        return self._stage.fit_params(self._nodes[0])
+
+    def build(self, member: int, /, **changes: Any) -> Any:
+        self.n_fits += 1
+        return self._stage.prepare(self._nodes[member], self._dice, **changes)
+
+    def fit(self, member: int, X: Any = None, /, **changes: Any) -> Any:
+        estimator = self.build(member, **changes)
+        X = self._stage.lend("fit") if X is None else X
+        estimator.fit(X, self._stage.targets("fit"), **self._stage.fit_params(self._nodes[member]))
+        return estimator
+
+
+class Transformed(Stage):
+    """The rows after one more step."""
+
+    def __init__(self, parent: Stage, node: Node, memo: dict[Any, Any]) -> None:
+        self.job, self.plan, self.split, self.ids = (
+            parent.job,
+            parent.plan,
+            parent.split,
+            parent.ids,
+        )
+        self.node = node
+        self.warnings: list[Warned] = []
+        self.seconds = 0.0
+        self.n_fits = 1  # whoever counts these sets it to 0
+        self.shortcut_use: ShortcutUse | None = None
+        self._parent = parent
+        self._rows: dict[Rows, Any] = {}
+        self._start()
+        start = time.perf_counter()
+        with Dice() as dice:
+            if not (node.siblings and self._derive(dice, memo)):
+                self._fit(dice)
+        self.drew_random_numbers = dice.were_thrown
+        self.seconds = time.perf_counter() - start
+
+    @property
+    def transformed(self) -> tuple["Transformed", ...]:  # type: ignore[override]
+        return (*self._parent.transformed, self)
+
+    def _derive(self, dice: Dice, memo: dict[Any, Any]) -> bool:
+        siblings = self.node.siblings
+        assert siblings is not None
+        fold = StageFold(self._parent, siblings.nodes, dice)
+        member = siblings.nodes.index(self.node)
+        try:
+            with recording_warnings() as caught:
+                self.fitted, self._rows["fit"] = siblings.shortcut.fit_transform(
+                    siblings.members, member, fold, memo
+                )
+        except Exception as error:
+            self.shortcut_use = ShortcutUse(siblings.shortcut.name, str(error))
+            self.n_fits += fold.n_fits
+            return False
+        self.shortcut_use = ShortcutUse(siblings.shortcut.name)
+        self.n_fits = fold.n_fits
+        self.warnings += caught
+        return True
+
+    def _fit(self, dice: Dice) -> None:
+        parent, node = self._parent, self.node
+        step = self.fitted = parent.prepare(node, dice)
+        X, y, params = parent.lend("fit"), parent.targets("fit"), parent.fit_params(node)
+        with recording_warnings() as caught:
+            try:
+                if hasattr(step, "fit_transform"):
+                    self._rows["fit"] = step.fit_transform(X, y, **params)
+                else:
+                    self._rows["fit"] = step.fit(X, y, **params).transform(X)
+            except Exception as error:
+                if self.plan.request.raise_fit_errors:
+                    raise
+                self.failure = Failure.of(error)
+        self.warnings += caught
+        if self.plan.watches_writes and node.may_write_to_input:
+            self.wrote_to_input = not are_equal(X, parent.peek("fit"))
+
+    def peek(self, rows: Rows) -> Any:
+        with self._lock:
+            if rows not in self._rows:
+                X = self._parent.lend(rows)
+                with Dice() as dice, recording_warnings() as caught:
+                    if self.node.may_use_global_generator:
+                        dice.seed_globally((*self.ids, len(self.transformed), rows))
+                    self._rows[rows] = self.fitted.transform(X)
+                self.drew_random_numbers |= dice.were_thrown
+                self.warnings += caught
+            return self._rows[rows]
+
+    def lend(self, rows: Rows) -> Any:
+        if rows == "fit" and self.node.n_candidates == 1 and not self.plan.watches_writes:
+            return self._rows.pop(rows)
+        return private_copy(self.peek(rows))
