@@ -8,7 +8,9 @@ from dcv.shortcuts.protocol import BaseShortcut
 
 # For each package of estimators, modules of `dcv.shortcuts` that define `SHORTCUTS`. They load
 # on first use. Where several serve a class, the first that applies is taken.
-_MODULES: dict[str, tuple[str, ...]] = {}
+_MODULES: dict[str, tuple[str, ...]] = {
+    "sklearn.linear_model": ("linear",),
+}
 
 _registered: list[BaseShortcut] = []
 

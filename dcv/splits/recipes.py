@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class Splits(ABC):
         return False
 
     def mean_sizes(self) -> tuple[float, float]:
-        """The mean number of training rows and of test rows."""
+        """The mean number of training rows and of test rows, near enough to judge costs by."""
         sizes = [(len(split.train), len(split.test)) for split in self.block(range(len(self))).each]
         train, test = np.mean(sizes, axis=0)
         return train, test
@@ -203,6 +203,9 @@ class Resamples(Splits):
         (counts,) = self.draws.counts([number])
         return Split(np.repeat(np.arange(self.n_rows), counts), np.flatnonzero(counts == 0))
 
+    def mean_sizes(self) -> tuple[float, float]:
+        return self.n_rows, self.n_rows / np.e
+
     def block(self, numbers: range) -> SplitBlock:
         block = SplitBlock(self, numbers)
         block.train_counts = self.draws.counts(numbers)
@@ -225,6 +228,9 @@ class Within(Splits):
     def __getitem__(self, number: int) -> Split:
         split = self.inner[number]
         return Split(self.rows[split.train], self.rows[split.test])
+
+    def mean_sizes(self) -> tuple[float, float]:
+        return self.inner.mean_sizes()
 
 
 @dataclass
@@ -269,6 +275,9 @@ class Growing(Splits):
         n_seen = (0, *self.sizes)[step] if self.incremental else None
         return Split(split.train[: self.sizes[step]], split.test, n_seen=n_seen)
 
+    def mean_sizes(self) -> tuple[float, float]:
+        return float(np.mean(self.sizes)), self.folds.mean_sizes()[1]
+
 
 class Permuted(Splits):
     """Folds under each of several orders of the target. Orders may share one set of folds."""
@@ -289,11 +298,26 @@ class Permuted(Splits):
         return order, number - int(self.starts[order])
 
     def __getitem__(self, number: int) -> Split:
-        which, fold = self.locate(number)
-        order = self.orders[which]
-        return replace(
-            self.folds[which][fold], target_order=None if order is None else _widened(order)
-        )
+        return self.block(range(number, number + 1)).each[0]
+
+    def block(self, numbers: range) -> SplitBlock:
+        """Splits of one fold, or under one order, share the very same arrays."""
+        drawn: dict[tuple[int, int], Split] = {}
+        orders: dict[int, np.ndarray | None] = {}
+        block = SplitBlock(self, numbers)
+        block.each = []
+        for which, fold in map(self.locate, numbers):
+            folds, order = self.folds[which], self.orders[which]
+            if (id(folds), fold) not in drawn:
+                drawn[id(folds), fold] = folds[fold]
+            if which not in orders:
+                orders[which] = None if order is None else _widened(order)
+            split = drawn[id(folds), fold]
+            block.each.append(Split(split.train, split.test, orders[which]))
+        return block
+
+    def mean_sizes(self) -> tuple[float, float]:
+        return self.folds[0].mean_sizes()
 
     def is_complement(self, number: int) -> bool:
         which, fold = self.locate(number)

@@ -189,5 +189,6 @@ def _score_swept(family: _Family, swept: Swept, block: SplitBlock, methods: list
                 {method: swept.respond(method, some, layout.rows) for method in methods},
                 swept.classes,
                 family.like,
+                swept.proven[some],  # which responding may have narrowed
             )
             family.card.score(family.route.readings, answered)

@@ -36,6 +36,7 @@ class Answered:
     responses: Mapping[str, Any]  # each can be indexed by row, then by split
     classes: Any
     like: Any  # an estimator with the models' tags
+    is_real: np.ndarray | bool = True  # False in cells whose responses only fill a gap
 
     def of_cell(self, position: int, split: int, columns: Any) -> Responses:
         picked = {method: block[position][split] for method, block in self.responses.items()}
@@ -116,7 +117,7 @@ class Scorecard:
 
     def _ask_for_the_rest(self, reading: Reading, answered: Answered, values: np.ndarray) -> None:
         orders = answered.target_orders
-        for position, split in np.argwhere(np.isnan(values)).tolist():
+        for position, split in np.argwhere(np.isnan(values) & answered.is_real).tolist():
             rows, columns = answered.layout.of_split(split)
             model = _StandIn(answered.of_cell(position, split, columns), answered.like)
             y = take(self.job.y, rows if orders is None else orders[split][rows])
