@@ -9,6 +9,10 @@ from dcv.shortcuts.protocol import BaseShortcut
 # For each package of estimators, modules of `dcv.shortcuts` that define `SHORTCUTS`. They load
 # on first use. Where several serve a class, the first that applies is taken.
 _MODULES: dict[str, tuple[str, ...]] = {
+    "sklearn.ensemble": ("tree_shapes", "forest_sizes", "gradient_boosting", "adaboost", "bagging"),
+    "sklearn.tree": ("tree_shapes",),
+    "xgboost": ("xgboost_rounds",),
+    "lightgbm": ("lightgbm_rounds",),
     "sklearn.linear_model": ("linear",),
 }
 

@@ -1,0 +1,92 @@
+"""Every number of rounds of LightGBM, from the longest run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dcv.data.rows import private_copy
+from dcv.shortcuts.ensembles import (
+    Responses,
+    SizesShortcut,
+    both_kinds,
+    names,
+    probabilities_of,
+    with_likeliest,
+)
+from dcv.shortcuts.protocol import Decline, Fold, Params
+
+_LOG_LINK = ("poisson", "gamma", "tweedie")
+_OBJECTIVES = {
+    "LGBMClassifier": (None, "binary", "multiclass", "softmax"),
+    "LGBMRegressor": (
+        None,
+        *names(
+            "regression regression_l1 regression_l2 l1 l2 mae mse rmse huber fair quantile mape"
+        ),
+        *_LOG_LINK,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Run:
+    model: Any
+    classes_: np.ndarray | None
+    # After each round, how many were kept. One that finds no split is dropped, yet the next,
+    # with other rows or columns, may find one.
+    n_kept: list[int]
+
+
+class LightGBMRounds(SizesShortcut):
+    name = "LightGBM rounds"
+    estimators = both_kinds("lightgbm.LGBM")
+    knows = names(
+        """alpha bagging_fraction bagging_freq boosting_type class_weight colsample_bytree
+        deterministic extra_trees feature_fraction force_col_wise force_row_wise importance_type
+        is_unbalance lambda_l1 lambda_l2 learning_rate max_bin max_depth metric min_child_samples
+        min_child_weight min_data_in_leaf min_split_gain n_jobs num_leaves num_threads objective
+        random_state reg_alpha reg_lambda scale_pos_weight seed subsample subsample_for_bin
+        subsample_freq tweedie_variance_power verbose verbosity"""
+    )
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        if params["boosting_type"] not in ("gbdt", "goss"):
+            return "later rounds of this boosting type change the weight of earlier ones"
+        if params["objective"] not in _OBJECTIVES[kind.__name__]:
+            return "it does not know the objective"
+        return super().objection(kind, params)
+
+    def fit_largest(self, fold: Fold, member: int) -> _Run:
+        n_kept: list[int] = []
+        model = fold.build(member).fit(
+            private_copy(fold.X),
+            fold.y,
+            callbacks=[lambda progress: n_kept.append(progress.model.current_iteration())],
+            **fold.fit_params,
+        )
+        classes = getattr(model, "classes_", None)
+        if classes is not None and len(classes) < 2:
+            raise Decline("there is only one class")
+        return _Run(model, classes, n_kept)
+
+    def stages(
+        self, model: _Run, X: Any, methods: Sequence[str], sizes: Sequence[int]
+    ) -> Iterator[Responses]:
+        raw: Any = 0.0
+        done = 0
+        for size in sizes:
+            if n_more := model.n_kept[size - 1] - done:
+                raw = raw + model.model.predict(
+                    X, raw_score=True, start_iteration=done, num_iteration=n_more
+                )
+                done += n_more
+            if model.classes_ is None:
+                yield {"predict": np.exp(raw) if model.model.objective in _LOG_LINK else raw}
+            else:
+                likeliest = with_likeliest(probabilities_of(raw), model.classes_)
+                yield {"decision_function": raw, **likeliest}
+
+
+SHORTCUTS = [LightGBMRounds()]

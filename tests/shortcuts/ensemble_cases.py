@@ -1,0 +1,98 @@
+"""Awkward data for ensembles, and the comparison of responses with those of separate fits."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import _safe_indexing
+
+from dcv.core.outcomes import Status
+from dcv.splits.recipes import Listed
+from tests.parity import answered_by, classification_data, regression_data, run_grid
+
+FORMS = ("plain", "ties", "float32", "frame", "sparse", "nan", "list")
+sizes = st.lists(st.integers(1, 9), min_size=2, max_size=4).filter(lambda s: len(set(s)) > 1)
+
+
+def some_of(**choices):
+    """Dicts that set any of these parameters."""
+    return st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in choices.items()})
+
+
+@st.composite
+def tables(draw, classify, forms=FORMS):
+    """X, y and fit arguments."""
+    seed, n_rows = draw(st.integers(0, 999)), draw(st.integers(30, 90))
+    draws = np.random.default_rng(seed)
+    X, y = regression_data(n_rows, seed)
+    form = draw(st.sampled_from(forms))
+    X = {
+        "ties": X.round() // 2,
+        "float32": np.asfortranarray(X, np.float32),
+        "frame": pd.DataFrame(X, columns=list("abcd")),
+        "sparse": sp.csr_matrix(X * (X > 1.5)),
+        "nan": np.where(draws.random(X.shape) < 0.1, np.nan, X),
+        "list": X.tolist(),
+    }.get(form, X)
+    target = draw(st.sampled_from(["usual", "other type", "usual too", "odd"]))
+    if classify:
+        y = classification_data(n_rows, draw(st.integers(2, 4)), seed)[1]
+        if target == "odd":
+            y[0] = y.max() + 1  # a class that the training rows lack
+        y = np.array(list("edcba"))[y] if target == "other type" else y
+    else:
+        y = np.abs(y) + 0.1
+        y = {"other type": np.ceil(y).astype(int), "odd": np.column_stack([y, y**2])}.get(target, y)
+    weights = draws.integers(0, 4, n_rows) / 2
+    return X, y, draw(st.sampled_from([{}, {}, {"sample_weight": weights}]))
+
+
+def run(model, grid, X, y, fit_params=None, **request):
+    """The outcomes when the first third of the rows is held out."""
+    rows = np.arange(len(y))
+    splits = Listed([(rows[len(y) // 3 :], rows[: len(y) // 3])], len(y))
+    scorer = get_scorer("accuracy" if is_classifier(model) else "r2")
+    return run_grid(model, grid, X, y, splits, scorer, fit_params, **request)
+
+
+def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, tolerance=0.0):
+    """Every response is that of a separate fit, and the shortcut gave it unless the fit fails."""
+    methods = tuple(
+        m for m in ("predict", "predict_proba", "decision_function") if hasattr(model, m)
+    )
+    test, train = np.split(np.arange(len(y)), [len(y) // 3])
+    arguments = {key: value[train] for key, value in (fit_params or {}).items()}
+    n_failed = 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        outcomes = run(model, grid, X, y, fit_params, keep_responses=methods)
+        for row, params in enumerate(ParameterGrid(grid)):
+            alone = clone(model).set_params(**params)
+            try:
+                alone.fit(_safe_indexing(X, train), y[train], **arguments)
+            except Exception:
+                assert outcomes.status[row, 0] == Status.FAILED
+                n_failed += 1
+                continue
+            for method in methods:
+                want = getattr(alone, method)(_safe_indexing(X, test))
+                got = outcomes.kept["responses"][row, 0].by_method[method]
+                if tolerance and want.dtype.kind == "f":
+                    assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
+                else:
+                    assert_array_equal(got, want, strict=True)
+    if not n_failed:
+        assert answered_by(outcomes, name) == outcomes.shape[0], outcomes.shortcuts
+        assert outcomes.n_fits == 1
+
+
+def reasons(outcomes):
+    """Why shortcuts declined, given that none answered."""
+    assert all(use.declined_because for use in outcomes.shortcuts)
+    return " ".join(use.declined_because for use in outcomes.shortcuts)
