@@ -56,6 +56,11 @@ class _Family:
         out, n_answered = self.out, int(answered.sum())
         out.status[:] = np.where(answered, Status.OK, Status.DECLINED)
         out.shared[:] = answered
+        # A separate fit that fails writes nothing over these.
+        for table in out.scores.values():
+            table[~answered] = np.nan
+        for table in out.kept.values():
+            table[~answered] = None
         out.fit_time[answered] = (self.fitted - self.started) / max(n_answered, 1)
         out.score_time[answered] = (time.perf_counter() - self.fitted) / max(n_answered, 1)
         rows = np.flatnonzero(answered.any(axis=1)).tolist()

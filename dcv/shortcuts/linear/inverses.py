@@ -7,7 +7,7 @@ import numpy as np
 
 EPSILON = float(np.finfo(float).eps)
 # An eigendecomposition, with what follows it, costs about as much as this many inversions.
-_INVERSIONS_PER_SPECTRUM = 4
+_INVERSIONS_PER_SPECTRUM = 3
 
 
 def times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
@@ -70,4 +70,4 @@ def invert(gram: np.ndarray, alphas: np.ndarray) -> Inverses | Spectrum:
 
 def cost_of_inverting(size: float, n_alphas: int) -> float:
     """In the unit of `cost_of_sums`."""
-    return 7 * size**3 * min(n_alphas, _INVERSIONS_PER_SPECTRUM)
+    return 6 * size**3 * min(n_alphas, _INVERSIONS_PER_SPECTRUM)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dcv.shortcuts.linear.inverses import dots
+from dcv.shortcuts.linear.inverses import EPSILON, dots
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.primal import Primal
 from dcv.shortcuts.linear.system import Lines
@@ -15,7 +15,7 @@ class OneOut:
     def __init__(self, model: Model, table: Table, unweighted: Table) -> None:
         self.model, self._table = model, table
         self._fit = Primal(model, table.X.shape[1], table.total, unweighted.total)
-        self._whole = self._fit.lines(unweighted.total, 1)
+        self._whole = self._fit.lines(unweighted.total, len(table.X))
 
     def without_each(self, rows: np.ndarray) -> tuple[Lines, np.ndarray]:
         """The fits, and which rows weigh so much that a fit of their own could do better."""
@@ -25,8 +25,7 @@ class OneOut:
         # The means move away from a row that leaves, by this share of its distance from them.
         pull = weights / (table.total.weight - weights) * self.model.fit_intercept
         mass = weights * (1 + pull)
-        spread_out = np.broadcast_to(x, (1, len(self.model.alphas), *x.shape))
-        directions = fit.system.inverse.apply(spread_out)[0].swapaxes(0, 1)
+        directions, unsettled = (part[0].swapaxes(0, 1) for part in fit.system.solve(x[None]))
         slack = (1 - mass * dots(directions, x[:, None]))[..., None]
         residuals = y[:, None] - dots(whole.slopes, x[:, None, None])
         steps = mass[..., None] * residuals / slack
@@ -39,8 +38,9 @@ class OneOut:
         variation = weights * (table.Y[rows] - table.total.mean[:, targets]) ** 2
         stands_out = (pull[:, 0] > 1) | (4 * variation > table.total.squares[:, targets]).any(1)
         is_sound = (slack > 1e-3) & fit.system.is_regular(1 / slack) & ~stands_out[:, None, None]
-        error = np.where(is_sound, whole.error / slack**2, np.nan)
-        lines = Lines(
-            slopes, intercepts, error, np.broadcast_to(whole.residual, error.shape).copy()
-        )
+        gain = dots(directions**2, fit.system.noise)[..., None]
+        of_leverage = EPSILON * gain + np.abs(dots(unsettled, x[:, None]))[..., None]
+        error = whole.error + EPSILON * fit.size * np.sqrt(gain) + np.abs(steps) * of_leverage
+        error = np.where(is_sound, error / slack**2, np.nan)
+        lines = Lines(slopes, intercepts, error, whole.residual.repeat(len(rows), axis=0))
         return lines, stands_out | ~(slack > 0.9).all(axis=(1, 2))

@@ -40,13 +40,13 @@ class Primal:
         self._intercepts = centre[:, None, y] - dots(self._slopes, centre[:, None, None, x])
 
         weight, count = weight[:, None], count[:, None]
-        self._size = system.size + np.sqrt(bulk[:, None, y])
+        self.size = system.size + np.sqrt(bulk[:, None, y])
         total = products.diagonal(0, 1, 2)[:, None, y]
         left = total - dots(solution, 2 * right[:, None] - times(solution, gram))
-        left = np.maximum(left - 4 * EPSILON * self._size**2, 0)
+        left = np.maximum(left - 4 * EPSILON * self.size**2, 0)
         self._residual = system.held_out(np.sqrt(left / weight), np.sqrt(total / weight), count)
         terms = dots(np.abs(self._slopes), np.abs(mean[:, None, None, x])) + abs(mean[:, None, y])
-        self._error = error_far_from_zero(terms, count) + EPSILON * self._size / np.sqrt(weight)
+        self._error = error_far_from_zero(terms, count) + EPSILON * self.size / np.sqrt(weight)
         # With more columns than rows the separate fit goes through the kernel, and rounds more.
         self._error += (count < n_features) * EPSILON * system.condition * self._residual
 
@@ -55,7 +55,7 @@ class Primal:
         rows = predicted.around(self.x_centre) / np.reshape(n_scored, (-1, 1, 1))
         if self._scale is not None:
             rows *= self._scale[:, None] * self._scale[:, :, None]
-        error = self._error + self.system.error(rows, self._size)
+        error = self._error + self.system.error(rows, self.size)
         return Lines(self._slopes, self._intercepts, error, self._residual)
 
 

@@ -52,7 +52,7 @@ class Responder:
             lines = slopes.reshape(1, -1, n_features)
         else:
             lines = slopes.swapaxes(0, 1).reshape(n_splits, -1, n_features)
-        values = np.empty((*lines.shape[:2], rows.shape[1]))
+        values: np.ndarray = np.empty((*lines.shape[:2], rows.shape[1]))
         if rows.shape == (1, len(X)) and np.array_equal(rows[0], np.arange(len(X))):
             np.matmul(lines, X.T, out=values)
         else:

@@ -14,7 +14,7 @@ from dcv.shortcuts.linear.model import Model
 # The error in predictions that is accepted, as a share of a typical residual.
 _TOLERANCE = 1e-8
 # Not far beyond this, SciPy warns that the matrix is ill-conditioned.
-_WORST_CONDITION = 1e13
+_WORST_CONDITION = 5e13
 # The "svd" solver drops singular values under 1e-15, however small the others are.
 _LARGEST_INVERSE = 1e18
 
@@ -40,18 +40,26 @@ class System:
     def __init__(self, model: Model, gram: np.ndarray, right: np.ndarray, bulk: np.ndarray) -> None:
         self.model = model
         self.alphas = np.array(model.alphas)[:, None]
-        self.inverse = invert(gram, self.alphas[:, 0])
+        self._inverse = invert(gram, self.alphas[:, 0])
+        self._gram = gram
+        self.solution, self._last_step = self.solve(right)
+        # An SVD rounds every column as coarsely as the largest.
+        largest = np.broadcast_to(bulk.max(axis=1, keepdims=True), bulk.shape)
+        self.noise = largest if model.uses_svd else bulk
+        self.size = np.sqrt(dots(self.solution**2, bulk[:, None, None]))
+        self._trace = self._inverse.trace[..., None]
+        self.condition = (bulk.sum(axis=1)[:, None, None] + self.alphas) * self._trace
+
+    def solve(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The solutions, and their last correction."""
         right = right[:, None].repeat(len(self.alphas), axis=1)
-        self.solution = self.inverse.apply(right)
+        solution = self._inverse.apply(right)
         # Refining wins back the digits that a decomposition loses on columns of unlike scales.
         for _ in range(2):
-            applied = times(self.solution, gram) + self.alphas[..., None] * self.solution
-            self._last_step = self.inverse.apply(right - applied)
-            self.solution += self._last_step
-        self._bulk = bulk
-        self.size = np.sqrt(dots(self.solution**2, bulk[:, None, None]))
-        self._trace = self.inverse.trace[..., None]
-        self.condition = (bulk.sum(axis=1)[:, None, None] + self.alphas) * self._trace
+            applied = times(solution, self._gram) + self.alphas[..., None] * solution
+            step = self._inverse.apply(right - applied)
+            solution += step
+        return solution, step
 
     def is_regular(self, worsening: np.ndarray | float = 1.0) -> np.ndarray:
         """Whether the separate fit keeps all directions and is silent, with conditioning worse."""
@@ -66,10 +74,7 @@ class System:
         """On rows with these mean products, where rounding scales with `size`. NaN if irregular."""
         # Their own rounding could otherwise make a direction look unused, or negative.
         rows = rows * (1 + 4 * rows.shape[-1] * EPSILON * np.eye(rows.shape[-1]))
-        noise = self._bulk
-        if self.model.uses_svd:  # which rounds every column as coarsely as the largest
-            noise = np.broadcast_to(noise.max(axis=1, keepdims=True), noise.shape)
-        rounding = EPSILON * size * np.sqrt(np.abs(self.inverse.gain(rows, noise)))[..., None]
+        rounding = EPSILON * size * np.sqrt(np.abs(self._inverse.gain(rows, self.noise)))[..., None]
         unsettled = np.sqrt(np.abs(dots(times(self._last_step, rows), self._last_step)))
         return np.where(self.is_regular(), rounding + unsettled, np.nan)
 
@@ -81,4 +86,5 @@ class System:
 
 def error_far_from_zero(terms: np.ndarray, count: np.ndarray) -> np.ndarray:
     """What is lost in means of `count` rows, and in an intercept that cancels terms this large."""
-    return EPSILON * terms * (1 + np.sqrt(count) / 4)
+    # The other errors are worst cases. This one does occur, so it gets a margin of its own.
+    return EPSILON * terms * (100 + np.sqrt(count) / 4)
