@@ -7,6 +7,12 @@ if TYPE_CHECKING:
     from dcv.core.errors import ClusterError as ClusterError
     from dcv.core.errors import StoreError as StoreError
     from dcv.core.options import options as options
+    from dcv.results.results import Results as Results
+    from dcv.studies.bootstrap import bootstrap as bootstrap
+    from dcv.studies.evaluate import evaluate as evaluate
+    from dcv.studies.fixed import bootstrap_predictions as bootstrap_predictions
+    from dcv.studies.fixed import bootstrap_statistic as bootstrap_statistic
+    from dcv.studies.search import search as search
 
 __version__ = "0.1.0"
 
@@ -15,6 +21,12 @@ _HOMES = {
     "ClusterError": "dcv.core.errors",
     "StoreError": "dcv.core.errors",
     "options": "dcv.core.options",
+    "Results": "dcv.results.results",
+    "bootstrap": "dcv.studies.bootstrap",
+    "bootstrap_predictions": "dcv.studies.fixed",
+    "bootstrap_statistic": "dcv.studies.fixed",
+    "evaluate": "dcv.studies.evaluate",
+    "search": "dcv.studies.search",
 }
 _SUBPACKAGES = ("model_selection", "shortcuts", "splits")
 

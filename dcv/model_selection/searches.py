@@ -13,6 +13,7 @@ from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import fit_context, rows_of_params
 from dcv.data.rows import private_copy
 from dcv.model_selection.answers import use_up_global_seed
+from dcv.model_selection.record import results_of
 from dcv.model_selection.tuning import Tuning, install_refit
 from dcv.model_selection.verbose import FitLog
 from dcv.scheduler.session import Session
@@ -39,6 +40,7 @@ class _OnEngine:
             tuning.search_with(run)
         if self.refit:
             self._refit(tuning)
+        self.results_ = results_of(tuning)
         tuning.task.end()
         return self
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import BaseCrossValidator, StratifiedShuffleSplit
 from sklearn.utils import check_random_state, check_scalar
 
 from dcv.core.sklearn_private import num_samples
-from dcv.splits.bootstrap import class_codes, label_codes
+from dcv.data.labels import class_codes, label_codes
 
 
 class Holdout(BaseCrossValidator):

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from dcv.core.sklearn_private import num_samples
+from dcv.data.time import timestamps
 
 _LENGTHS = ("test_size", "train_size", "gap", "step", "horizon")
 
@@ -92,7 +92,7 @@ class Rolling(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training rows and test rows of each window, earliest first."""
-        times = _timestamps(X, self.time)
+        times = timestamps(X, self.time)
         order = np.argsort(times, kind="stable")
         for train, test in self._windows(times[order]):
             yield order[train].copy(), order[test].copy()
@@ -190,52 +190,3 @@ def _length(name: str, value: Any, time_type: np.dtype | None = None) -> Any:
         if isinstance(length, np.timedelta64) and time_type.kind not in "mM":
             raise ValueError(f"{name}={value!r} is a duration, which needs dates as `time`.")
     return length
-
-
-def _timestamps(X: Any, time: Any) -> np.ndarray:
-    """Each row's time: dates, durations or floats; its position, when there is no time."""
-    n_rows = num_samples(X)
-    if time is None:
-        time = getattr(X, "index", None)
-        if not isinstance(time, pd.DatetimeIndex | pd.PeriodIndex):
-            return np.arange(n_rows)
-    elif isinstance(time, str):
-        if time not in getattr(X, "columns", ()):
-            raise ValueError(f"time={time!r} is not a column of X.")
-        time = X[time]
-    values = time if isinstance(time, pd.Series | pd.Index) else np.asarray(time)
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"time must hold one timestamp for each of {n_rows} rows; its shape is {values.shape}."
-        )
-    polars_zone = getattr(getattr(time, "dtype", None), "time_zone", None)
-    times = _comparable(pd.Index(values), polars_zone)
-    if missing := np.count_nonzero(~np.isfinite(times)):
-        raise ValueError(f"time is missing for {missing} of {n_rows} rows. Drop or fill them.")
-    return times
-
-
-def _comparable(index: Any, zone: str | None) -> np.ndarray:
-    if index.dtype.kind == "O":
-        index = pd.Index(index.astype(object).to_numpy()).infer_objects()
-    if index.dtype.kind in "iuf":
-        # Counting from the earliest keeps large integers, such as nanoseconds, exact.
-        origin = 0 if index.dtype.kind == "f" else index.min()
-        return (index - origin).to_numpy(float, na_value=np.nan)
-    if index.dtype.kind == "m":
-        return pd.TimedeltaIndex(index).to_numpy()
-    if isinstance(index, pd.PeriodIndex):
-        return index.to_timestamp().to_numpy()
-    if index.dtype.kind != "M" or zone:
-        try:
-            index = pd.to_datetime(index, format="ISO8601", utc=True).tz_convert(zone)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                "time must hold datetimes, dates, periods, numbers or ISO 8601 strings such as "
-                "'2024-01-31'. Convert other text with pandas.to_datetime."
-            ) from error
-    index = pd.DatetimeIndex(index)
-    local = index.tz_localize(None)
-    # Daily data follows the local calendar, so that a change of the clocks moves no window.
-    daily = (local - local.normalize()).nunique() == 1 and local.nunique() == index.nunique()
-    return (local if daily or index.tz is None else index.tz_convert(None)).to_numpy()

@@ -1,7 +1,5 @@
 """The jackknife that gives a BCa interval its acceleration."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,15 +13,15 @@ def rows_per_block(n_columns: int) -> int:
     return int(np.clip(_BLOCK_CELLS // max(n_columns, 1), 1, 250))
 
 
-def jackknife_counts(
+def jackknife_parts(
     n_rows: int,
     groups: ArrayLike | None = None,
     *,
     seed: int = 0,
     exact_up_to: int = 1000,
     n_parts: int = 200,
-) -> Iterator[np.ndarray]:
-    """Yield blocks of 0/1 counts, as (samples, rows); each sample leaves one part out.
+) -> np.ndarray:
+    """The number of each row's part; a jackknife sample leaves one part out.
 
     A part is one row, or one of the `groups`. With more than `exact_up_to` of those, they are
     dealt at random into `n_parts` parts, which keeps the cost linear in the rows. This is the
@@ -34,9 +32,7 @@ def jackknife_counts(
     n_units = int(part.max()) + 1
     if n_units > max(exact_up_to, n_parts):
         part = (np.random.default_rng(seed).permutation(n_units) % n_parts)[part]
-    left_out, size = np.arange(part.max() + 1), rows_per_block(n_rows)
-    for start in range(0, len(left_out), size):
-        yield (part != left_out[start : start + size, None]).astype(np.int32)
+    return part
 
 
 def acceleration(jackknife: ArrayLike) -> np.ndarray:

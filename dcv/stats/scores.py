@@ -12,6 +12,14 @@ def present_mean(values: ArrayLike) -> np.ndarray:
         return np.sum(values, axis=-1, where=present) / present.sum(axis=-1)
 
 
+def present_median(values: np.ndarray) -> np.ndarray:
+    """As `present_mean`. numpy's `nanmedian` would warn, and loop over the candidates."""
+    ordered, n = np.sort(values), (~np.isnan(values)).sum(axis=-1, keepdims=True)
+    middle = np.take_along_axis(ordered, np.concatenate([(n - 1) // 2, n // 2], axis=-1), axis=-1)
+    with np.errstate(invalid="ignore"):
+        return middle.mean(axis=-1)
+
+
 def moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number, mean and sample deviation (dividing by n - 1) of the values present."""
     values = np.asarray(values, float)

@@ -3,11 +3,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from dcv.splits.samples import Samples
 from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
-from dcv.stats.jackknife import acceleration, jackknife_counts
+from dcv.stats.jackknife import acceleration, jackknife_parts
 from dcv.stats.selection_bias import mean_scorer
 
 SKEWED = np.random.default_rng(0).exponential(size=(3, 64))
+
+
+def jackknife_counts(n_rows, groups):
+    return Samples.jackknife(jackknife_parts(n_rows, groups)).all_counts(100)
 
 
 def jackknife_means(values, groups=None):

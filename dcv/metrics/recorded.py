@@ -1,0 +1,36 @@
+"""A model whose responses are already known, for scorers to read."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+
+class Recorded(BaseEstimator):
+    """Its "features" hold the responses: `X[method]` has the shape (rows, candidates, ...)."""
+
+    def __init__(self, candidate: int, methods: tuple[str, ...], classes: tuple | None) -> None:
+        self.candidate = candidate
+        self.methods = methods
+        self.classes = classes
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def __getattr__(self, name: str) -> Callable[[Any], np.ndarray] | np.ndarray:
+        if name == "classes_" and self.classes is not None:
+            return np.array(self.classes)
+        if name not in vars(self).get("methods", ()):
+            raise AttributeError(name)
+
+        def respond(X: Any) -> np.ndarray:
+            return X[name][:, self.candidate]
+
+        respond.__name__ = name
+        return respond
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.classes is None else "classifier"
+        return tags

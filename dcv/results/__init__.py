@@ -1,0 +1,1 @@
+"""From a study's record and outcomes to tables, intervals, comparisons and notes."""

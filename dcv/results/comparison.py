@@ -1,0 +1,80 @@
+"""The table of paired comparisons."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcv.results.rescoring import resampled_holdout
+from dcv.results.summary import checked_levels
+from dcv.results.view import Board, View
+from dcv.stats.compare_replicates import compare_replicates
+from dcv.stats.compare_splits import compare_splits
+from dcv.stats.pairs import Comparison, Rope
+
+
+def comparison_table(
+    view: View, baseline: Any = None, rope: Rope | None = None, level: float = 0.95
+) -> pd.DataFrame:
+    if len(checked_levels(level)) > 1 or np.ndim(level):
+        raise ValueError(f"compare takes one level, such as 0.95; got {level!r}.")
+    number = None if baseline is None else view.number_of(baseline)
+    boards = [board for board in view.boards if not board.measure.is_statistic] or view.boards
+    tables = [compare_on(board, number, rope, level) for board in boards]
+    return pd.concat(tables, ignore_index=True)
+
+
+def compare_on(board: Board, baseline: int | None, rope: Rope | None, level: float) -> pd.DataFrame:
+    view = board.view
+    candidates, splits = _common_ground(board, baseline)
+    place = {number: position for position, number in enumerate(candidates.tolist())}
+    shared = {
+        "greater_is_better": board.greater_is_better,
+        "baseline": place.get(baseline),
+        "leader": place.get(board.leader, 0),
+        "rope": rope,
+    }
+    found = _compare(board, candidates, splits, level, shared)
+    names = np.array(view.names, object)[candidates]
+    a, b = names[found.a], names[found.b]
+    numbers = {k: v for k, v in found._asdict().items() if v is not None and k not in ("a", "b")}
+    better = np.where((found.difference > 0) == board.greater_is_better, a, b) + " is better"
+    verdict = np.where(found.p_adjusted < 1 - level, better, "within noise")
+    verdict[np.isnan(found.p)] = "not tested"
+    return pd.DataFrame(
+        {"a": a, "b": b, "metric": board.measure.name, **numbers, "verdict": verdict}
+    )
+
+
+def _common_ground(board: Board, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Candidates and splits such that every trial was run: all the splits, if two reached them."""
+    first = board.view.record.first_contender
+    if baseline is not None and baseline < first:
+        raise ValueError("The baseline was scored on other splits than the last round's.")
+    finished = board.view.table().finished & board.counted
+    finished[:first] = False
+    reached = finished.sum(axis=1)
+    needed = np.sort(reached)[-2:].min()
+    needed = needed if baseline is None else min(needed, reached[baseline])
+    candidates = first + np.flatnonzero(reached[first:] >= needed)
+    return candidates, np.flatnonzero(finished[candidates].all(axis=0))
+
+
+def _compare(
+    board: Board, candidates: np.ndarray, splits: np.ndarray, level: float, shared: dict[str, Any]
+) -> Comparison:
+    design = board.view.record.design
+    scores, estimates = board.scores[np.ix_(candidates, splits)], board.estimates[candidates]
+    if design.kind == "folds" and len(splits) > 1:
+        step = 1 / design.test_size if board.measure.is_proportion else 0
+        ratio = design.test_size / design.train_size
+        return compare_splits(scores, ratio, level, resolution=step, **shared)
+    if design.kind == "holdout" and (both := resampled_holdout(board, candidates)) is not None:
+        scores = both[0]
+    elif design.kind in ("folds", "holdout") or not len(splits):
+        scores = np.full((len(candidates), 1), np.nan)
+    elif design.kind == "bootstrap":
+        # A candidate that failed on the hard draws must not be judged by the easy ones.
+        scores[~np.isfinite(scores).all(axis=1)] = np.nan
+        return compare_replicates(scores, level, **shared)
+    return compare_replicates(scores, level, estimates=estimates, **shared)

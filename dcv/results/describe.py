@@ -1,0 +1,117 @@
+"""From live parameters, metrics and splits to the plain data of a record, and back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from dcv.core.outcomes import Outcomes
+from dcv.core.sklearn_private import scorer_parts
+from dcv.metrics import Metric
+from dcv.results.record import Design, Measure
+from dcv.splits.recipes import EachRowOut, Resamples, Splits
+
+_LONGEST_VALUE = 60
+
+
+def is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(is_plain, value))
+    return value is None or isinstance(
+        value, str | int | float | np.integer | np.floating | np.bool_
+    )
+
+
+def plain_params(settings: Iterable[Mapping[str, Any]]) -> tuple[dict[str, Any], ...]:
+    shown: dict[int, tuple[Any, str]] = {}  # an estimator's repr is slow, and grids repeat it
+
+    def plain(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(plain, value))
+        if is_plain(value):
+            return value.item() if isinstance(value, np.generic) else value
+        if id(value) not in shown:
+            shown[id(value)] = (value, " ".join(re.sub(r" at 0x\w+", "", repr(value)).split()))
+        return shown[id(value)][1]
+
+    return tuple({name: plain(value) for name, value in params.items()} for params in settings)
+
+
+def without_objects(outcomes: Outcomes) -> Outcomes:
+    """Turn what a table holds of warnings and chosen parameters into plain data, in place."""
+    outcomes.warnings = Counter(
+        {(row, replace(warned, warning=None)): n for (row, warned), n in outcomes.warnings.items()}
+    )
+    for cell, params in np.ndenumerate(outcomes.kept.get("chosen", ())):
+        if params is not None:
+            (outcomes.kept["chosen"][cell],) = plain_params([params])
+    return outcomes
+
+
+def names_from_params(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Distinct names such as "alpha=0.1". Steps are named only where they tell two apart."""
+    short = {key: key.rpartition("__")[2] for params in settings for key in params}
+    uses = Counter(short.values())
+    labels = {key: name if uses[name] == 1 else key for key, name in short.items()}
+    seen: Counter[str] = Counter()
+    names = []
+    for params in settings:
+        name = ", ".join(f"{labels[k]}={_brief(v)}" for k, v in params.items()) or "default"
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return names
+
+
+def _brief(value: Any) -> str:
+    text = str(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+
+
+def measure_of(metric: Metric) -> Measure:
+    parts, recipe = scorer_parts(metric.scorer), None
+    name = getattr(parts and parts.function, "__name__", "")
+    is_known = parts is not None and getattr(metrics, name, None) is parts.function
+    if parts and is_known and all(map(is_plain, parts.keywords.values())):
+        (keywords,) = plain_params([parts.keywords])
+        recipe = {
+            "function": name,
+            "greater_is_better": parts.sign > 0,
+            "methods": list(parts.methods),
+            "keywords": keywords,
+        }
+    return Measure(metric.name, metric.lower_is_better, metric.bounds, metric.is_proportion, recipe)
+
+
+def scorer_of(measure: Measure) -> Any:
+    """The scorer that a measure was made from; None if it was the user's own."""
+    recipe = measure.recipe
+    if recipe is None or recipe["function"] not in metrics.__all__:
+        return None
+    return metrics.make_scorer(
+        getattr(metrics, recipe["function"]),
+        response_method=tuple(recipe["methods"]),
+        greater_is_better=recipe["greater_is_better"],
+        **recipe["keywords"],
+    )
+
+
+def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -> Design:
+    n_rows, n_splits = splits.n_rows, len(splits)
+    if isinstance(splits, Resamples):
+        return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / np.e, n_rows, **known)
+    tested = np.full(n_rows, isinstance(splits, EachRowOut))
+    for number in range(n_splits):
+        if tested.all():
+            break
+        tested[splits[number].test] = True
+    train_size, test_size = map(float, splits.mean_sizes())
+    n_tested = float(tested.sum())
+    n_folds = max(1, round(n_tested / max(test_size, 1)))
+    if weights is not None and weights[tested].any():
+        n_tested = float(weights[tested].sum() ** 2 / np.square(weights[tested]).sum())
+    kind: Any = "holdout" if n_splits == 1 else "folds"
+    return Design(kind, n_rows, n_splits, train_size, test_size, n_tested, n_folds, **known)

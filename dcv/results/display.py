@@ -1,0 +1,122 @@
+"""A study in a few lines, for a terminal or a notebook."""
+
+import html
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dcv.results.comparison import compare_on
+from dcv.results.notes import notes_table
+from dcv.results.record import Design
+from dcv.results.summary import summary_table
+from dcv.results.view import View
+
+_MOST_CANDIDATES, _MOST_ROWS, _MOST_NOTES, _LONGEST_NOTE = 10, 40, 8, 400
+_LEVEL = 0.95
+
+
+class _Page(NamedTuple):
+    title: str
+    table: pd.DataFrame
+    lines: list[str]
+
+
+def as_text(view: View) -> str:
+    page = _page(view)
+    lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in page.lines]
+    return "\n".join([page.title, page.table.to_string(index=False), *lines])
+
+
+def as_html(view: View) -> str:
+    page = _page(view)
+    lines = "".join(f"<p>{html.escape(line)}</p>" for line in page.lines)
+    table = page.table.to_html(index=False, border=0, escape=True)
+    # The classes keep a notebook from reading dollar signs as mathematics.
+    opening = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<p><b>{html.escape(page.title)}</b></p>{table}{lines}</div>"
+
+
+def printable(text: object) -> str:
+    """The text, with control characters spelled out so that they cannot act on a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def _page(view: View) -> _Page:
+    board, n_candidates = view.boards[0], len(view.names)
+    shown = np.arange(n_candidates)
+    if n_candidates > _MOST_CANDIDATES:
+        shown = np.argsort(board.ranks(board.estimates), kind="stable")[:_MOST_CANDIDATES]
+    summary = summary_table(view, _LEVEL, candidates=shown)
+    lines = []
+    if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
+        lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
+    lines.append(f"{_LEVEL:.0%} intervals are for {_target(view.record.design)}.")
+    lines += _verdict(view)
+    notes = notes_table(view)
+    for note in notes.head(_MOST_NOTES).to_dict("records"):
+        who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
+        times = f" x{note['count']}" if note["count"] > 1 else ""
+        message = textwrap.shorten(note["message"], _LONGEST_NOTE)
+        lines.append(f"[{note['code']}{times}]{who} {message}")
+    if len(notes) > _MOST_NOTES:
+        lines.append(f"{len(notes) - _MOST_NOTES} more are in notes.")
+    return _Page(printable(_title(view)), _formatted(summary), list(map(printable, lines)))
+
+
+def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
+    names = ["candidate", "metric", "estimate", "low", "high", "method", "rank"]
+    names += ["train_estimate"] * ("train_estimate" in summary)
+    names += ["n_splits"] * (summary["n_splits"].nunique() > 1)
+    names += ["n_failed"] * bool(summary["n_failed"].any())
+    return summary[names].head(_MOST_ROWS).map(_cell)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return printable(value)
+    return "-" if np.isnan(value) else format(value, ".0f" if 1e4 <= abs(value) < 1e12 else ".4g")
+
+
+def _title(view: View) -> str:
+    record, design = view.record, view.record.design
+    splits = {"folds": "split", "holdout": "holdout split"}.get(design.kind, "resample")
+    rows = _count(design.n_rows, "row")
+    rows += "" if design.n_groups is None else f" in {_count(design.n_groups, 'group')}"
+    rows += " in time" * design.in_time
+    aside = f"; {_count(record.test.n_rows, 'row')} set aside" if record.test else ""
+    how = f" ({record.strategy})" if record.strategy else ""
+    candidates = _count(len(view.names), "candidate")
+    return f"{record.call}{how}: {candidates} on {_count(design.n_splits, splits)} of {rows}{aside}"
+
+
+def _count(n: int, thing: str) -> str:
+    return f"{n:,} {thing}{'s' * (n != 1)}"
+
+
+def _target(design: Design) -> str:
+    if design.kind == "fixed":
+        return "the value in the population that these rows were drawn from"
+    if design.kind == "bootstrap":
+        return "models trained on a resample, which see about 63% of the rows"
+    new = "new rows" if design.n_groups is None else "new groups"
+    if design.kind == "holdout":
+        return f"the score of this one fitted model on {new}"
+    if design.in_time:
+        return "the mean score over these windows, and too narrow if errors outlast a window"
+    return f"the expected score on {new} of a model trained on {design.train_size:,.0f} rows"
+
+
+def _verdict(view: View) -> list[str]:
+    board = view.boards[0]
+    if board.measure.is_statistic or board.eligible.sum() < 2:
+        return []
+    best, second = np.argsort(board.ranks(board.estimates), kind="stable")[:2]
+    pair = [view.names[best], view.names[second]]
+    table = compare_on(board, None, None, _LEVEL)
+    p = table["p_adjusted"][table["a"].isin(pair) & table["b"].isin(pair)].max()
+    if np.isnan(p):
+        return []
+    judged = "more than noise" if p < 1 - _LEVEL else "within noise"
+    return [f"The lead of {pair[0]} over {pair[1]} is {judged} (adjusted p = {p:.2g})."]

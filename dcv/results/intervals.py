@@ -1,0 +1,143 @@
+"""Which interval a design calls for, and each method's estimate and end points."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcv.core.errors import did_you_mean
+from dcv.results.record import APPARENT, JACKKNIFE, MAIN, no_information_name
+from dcv.results.rescoring import Rescorer, resampled_holdout
+from dcv.results.view import Board
+from dcv.stats import optimism
+from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
+from dcv.stats.intervals import Interval, corrected_t_interval, wilson_interval
+
+ESTIMATES = ("632", "632+", "optimism")
+_METHODS_OF_DESIGN = {
+    "folds": ("corrected_t", "quantile", "percentile"),
+    "holdout": ("wilson", "bca", "percentile", "basic"),
+    "bootstrap": ("percentile", "quantile", "basic", *ESTIMATES),
+    "fixed": ("bca", "percentile", "quantile", "basic"),
+}
+
+
+class Estimate(NamedTuple):
+    value: np.ndarray  # for each candidate
+    interval: Any  # an Interval or a BootstrapInterval, of candidates by levels
+    method: Any  # one name, or one for each candidate
+
+
+def checked_method(board: Board, method: Any) -> str:
+    """The method that was asked for, if it suits the study; by default, that of the design."""
+    record, measure = board.view.record, board.measure
+    design = record.design
+    known = _METHODS_OF_DESIGN[design.kind]
+    is_binomial = measure.is_proportion and design.n_groups is None and not design.in_time
+    if method is None:
+        return known[1] if known[0] == "wilson" and not is_binomial else known[0]
+    name = str(method).lower().lstrip(".").replace(" ", "_")
+    if name not in known:
+        raise ValueError(
+            f"method={method!r} does not apply to this study, which allows "
+            f"{', '.join(map(repr, known))}.{did_you_mean(name, known)}"
+        )
+    if name in ESTIMATES and name not in record.estimates:
+        raise ValueError(
+            f"method={name!r} needs extra fits. Pass estimates=[{name!r}] to dcv.bootstrap."
+        )
+    if name == "wilson" and not measure.is_proportion:
+        raise ValueError(f"Wilson's interval is for a proportion, which {measure.name} is not.")
+    return "percentile" if name in ESTIMATES and measure.is_statistic else name
+
+
+def estimate(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    found = _METHODS[method](board, method, candidates, levels)
+    low, high = Interval(*found.interval[:2]).clipped(*board.measure.bounds)
+    return found._replace(interval=found.interval._replace(low=low, high=high))
+
+
+def _wilson(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    design, value = board.view.record.design, board.estimates[candidates]
+    n_scores = np.isfinite(board.scores[candidates]).sum(axis=1)
+    n_rows = design.n_tested * np.clip(n_scores / design.n_folds, 1 / design.n_folds, 1)
+    return Estimate(value, wilson_interval(value, n_rows, levels), method)
+
+
+def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    design = board.view.record.design
+    with np.errstate(invalid="ignore"):
+        interval = corrected_t_interval(
+            board.scores[candidates], design.test_size / design.train_size, levels
+        )
+    if board.measure.is_proportion:
+        interval = interval.covering(_wilson(board, method, candidates, levels).interval)
+    name = f"{method} (approximate)" if design.in_time else method
+    return Estimate(board.estimates[candidates], interval, name)
+
+
+def _resampled(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    design, value = board.view.record.design, board.estimates[candidates]
+    if design.kind != "holdout":
+        replicates, jackknife = board.scores[candidates], board.read(JACKKNIFE)[candidates]
+    elif (both := resampled_holdout(board, candidates)) is not None:
+        replicates, jackknife = both
+    else:
+        nothing = np.full((len(candidates), len(levels)), np.nan)
+        return Estimate(value, Interval(nothing, nothing), "none")
+    if method == "basic":
+        return Estimate(value, basic_interval(value, replicates, levels), method)
+    if method != "bca":
+        interval = percentile_interval(replicates, levels)
+        is_spread = method == "quantile" or design.kind == "folds"
+        return Estimate(value, Interval(*interval[:2]) if is_spread else interval, method)
+    interval = bca_interval(value, replicates, jackknife, levels)
+    if design.kind == "holdout" and board.measure.is_proportion:
+        # Dependent rows say no more than independent ones would.
+        wide = Interval(*interval[:2]).covering(_wilson(board, method, candidates, levels).interval)
+        interval = interval._replace(low=wide.low, high=wide.high)
+    return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
+
+
+def _point632(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    apparent = board.read(APPARENT)[candidates, 0]
+    out_of_bag = np.array([_out_of_bag(board, candidate) for candidate in candidates])
+    if method == "632":
+        value = optimism.point632(apparent, out_of_bag)
+    else:
+        chance = board.read(APPARENT, name=no_information_name(board.measure.name))[candidates, 0]
+        value = optimism.point632_plus(
+            apparent, out_of_bag, chance, greater_is_better=board.greater_is_better
+        )
+    interval = optimism.point632_interval(value, out_of_bag, board.scores[candidates], levels)
+    return Estimate(value, interval, method)
+
+
+def _out_of_bag(board: Board, candidate: int) -> float:
+    """Row by row where the rows' losses were kept; else the mean over the replicates."""
+    rescorer = Rescorer.of(board, [candidate], np.flatnonzero(np.isfinite(board.scores[candidate])))
+    if rescorer is None or rescorer.row_values is None:
+        return board.estimates[candidate]
+    rows = rescorer.rows
+    times = np.bincount(rows)
+    weights = (
+        None if rescorer.weights is None else np.bincount(rows, rescorer.weights) / times.clip(1)
+    )
+    return float(
+        optimism.out_of_bag_loss(np.bincount(rows, rescorer.row_values[0]), times, weights)
+    )
+
+
+def _optimism(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    on_all, on_own = board.read(MAIN, "all")[candidates], board.read(MAIN, "train")[candidates]
+    apparent = board.read(APPARENT)[candidates, 0]
+    return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), method)
+
+
+_METHODS: dict[str, Callable[[Board, str, np.ndarray, np.ndarray], Estimate]] = {
+    "corrected_t": _corrected_t,
+    "wilson": _wilson,
+    "optimism": _optimism,
+    **dict.fromkeys(("632", "632+"), _point632),
+    **dict.fromkeys(("quantile", "percentile", "basic", "bca"), _resampled),
+}

@@ -1,0 +1,144 @@
+"""What went wrong in a study, grouped and counted, and what was found about its method."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from dcv.core.outcomes import Failure, Status, Warned
+from dcv.core.sklearn_private import scorer_parts
+from dcv.results.intervals import checked_method
+from dcv.results.record import APPARENT, FINAL, JACKKNIFE, MAIN, REFIT, Note
+from dcv.results.view import View
+
+_WHERE = {
+    MAIN: "",
+    APPARENT: " on all rows",
+    JACKKNIFE: " in the jackknife",
+    REFIT: " in the refit",
+    FINAL: " on the test rows",
+}
+_ODD_DRAWS = {
+    "nothing_left_out": "left no row out, and so have no score. The data has too few rows or "
+    "groups for a bootstrap; use cross-validation.",
+    "one_class_drawn": "held one class only. Pass stratify=True.",
+    "one_class_left_out": "left out rows of one class only, on which some metrics have no value.",
+}
+
+
+def _kind(text: str) -> str:
+    """Messages that differ only in their numbers are of one kind."""
+    return re.sub(r"0x[0-9a-f]+|-?\d[\d.e+-]*", "#", text)
+
+
+def _note(
+    view: View, code: str, text: str, candidates: list[int], count: int, trace: str | None
+) -> Note:
+    names = [view.names[number] for number in sorted(set(candidates))]
+    if len(names) == 1:
+        return Note(code, text, names[0], count, trace)
+    listed = "; ".join(names[:3]) + ("; ..." if len(names) > 3 else "")
+    return Note(code, f"{text} ({len(names)} candidates: {listed})", None, count, trace)
+
+
+def _failures(view: View) -> Iterator[Note]:
+    untested = set(np.asarray(view.record.design.odd_draws.get("nothing_left_out", ())).tolist())
+    for name in filter(view.tables.__contains__, _WHERE):
+        table = view.table(name)
+        kinds: dict[tuple, list[tuple[tuple[int, int], Failure]]] = defaultdict(list)
+        for failure, cells in table.failures.items():
+            kind = _kind(failure.message)
+            for cell in cells:
+                if not (name == MAIN and failure.metric is not None and cell[1] in untested):
+                    kinds[table.status[cell], failure.metric, kind].append((cell, failure))
+        # The first cell speaks for its kind, whichever came back first.
+        firsts = {key: min(found, key=lambda each: each[0]) for key, found in kinds.items()}
+        for key in sorted(kinds, key=lambda key: (firsts[key][0], str(key[1]))):
+            failure = firsts[key][1]
+            what = "A fit" if failure.metric is None else f"Computing {failure.metric or 'a score'}"
+            code = "failed" if key[0] == Status.OK else Status(key[0]).name.lower()
+            verb = "timed out" if code == "timeout" else code
+            candidates = [cell[0] for cell, _ in kinds[key]]
+            text = f"{what} {verb}{_WHERE[name]}: {failure.message}"
+            yield _note(view, code, text, candidates, len(candidates), failure.traceback)
+
+
+def _warnings(view: View) -> Iterator[Note]:
+    kinds: dict[tuple, list[tuple[int, str, int]]] = defaultdict(list)
+    for table in view.tables.values():
+        kind_of: dict[Warned, str] = {}
+        for (candidate, warned), count in table.warnings.items():
+            if warned not in kind_of:
+                kind_of[warned] = _kind(warned.text)
+            kinds[warned.category, kind_of[warned]].append((candidate, warned.text, count))
+    for (category, _), found in sorted(kinds.items()):
+        candidates, _, counts = zip(*found, strict=True)
+        text = f"{category}: {min(found)[1]}"
+        yield _note(view, "warning", text, list(candidates), sum(counts), None)
+
+
+def _missing_scores(view: View) -> Iterator[Note]:
+    design = view.record.design
+    for code, draws in design.odd_draws.items():
+        text = f"{len(draws)} of {design.n_splits} resamples {_ODD_DRAWS[code]}"
+        yield Note(code, text, count=len(draws))
+    for board in view.boards:
+        is_undefined = np.isnan(board.scores) & (board.status == Status.OK)
+        if board.measure.is_statistic:  # only for the candidates that have this component
+            is_undefined &= ~np.isnan(board.scores).all(axis=1, keepdims=True) | (
+                len(view.names) == 1
+            )
+        if count := int(is_undefined.sum()):
+            text = (
+                f"{board.measure.name} has no value on {is_undefined.any(axis=0).sum()} of "
+                f"{design.n_splits} splits, which its summary leaves out."
+            )
+            yield _note(
+                view, "undefined_metric", text, is_undefined.nonzero()[0].tolist(), count, None
+            )
+    status = view.table().status
+    if not view.record.is_adaptive and (count := int((status < Status.OK).sum())):
+        yield Note("unfinished", f"{count} of {status.size} trials have not been run.", count=count)
+
+
+def _intervals(view: View) -> Iterator[Note]:
+    design = view.record.design
+    for board in view.boards:
+        name, scores = board.measure.name, board.scores
+        if design.kind == "holdout" and checked_method(board, None) == "bca":
+            if design.held_out is None or not scorer_parts(board.scorer):
+                text = (
+                    f"{name} has no interval, since it cannot be computed again on resamples of "
+                    "the test rows. Use several splits, or one of scikit-learn's metrics."
+                )
+                yield Note("no_interval", text)
+        elif design.kind == "fixed":
+            highest, lowest = np.fmax.reduce(scores, axis=1), np.fmin.reduce(scores, axis=1)
+            is_flat = (highest == lowest) | (board.estimates > highest) | (board.estimates < lowest)
+            if flat := np.flatnonzero(is_flat).tolist():
+                text = (
+                    f"The replicates of {name} are constant, or all on one side of the estimate, "
+                    "so its interval is their percentiles and not BCa."
+                )
+                yield _note(view, "bca_undefined", text, flat, len(flat), None)
+
+
+def trouble_notes(view: View) -> Iterator[Note]:
+    for source in (_failures, _missing_scores, _warnings):
+        yield from source(view)
+
+
+# A finding drawn from the outcomes is one more function here. One that needs the data is made
+# before the fits, and kept in `Record.findings`.
+_SOURCES: tuple[Callable[[View], Iterable[Note]], ...] = (
+    trouble_notes,
+    _intervals,
+    lambda view: view.record.findings,
+)
+
+
+def notes_table(view: View) -> pd.DataFrame:
+    notes = [note for source in _SOURCES for note in source(view)]
+    return pd.DataFrame(notes, columns=list(Note._fields)).astype({"count": int})

@@ -1,0 +1,102 @@
+"""What is known of a study before any fit. Only JSON's values, tuples and numpy arrays."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+# The tables of outcomes. Each has a row for every candidate.
+MAIN = "main"  # a column for each split or replicate
+APPARENT = "apparent"  # one column: fitted and scored on all rows
+JACKKNIFE = "jackknife"  # a column for each part of the rows left out
+REFIT = "refit"  # one column: fitted on all rows searched, and not scored
+FINAL = "final"  # one column: scored on the test rows
+
+# A statistic's components are named "statistic", or "statistic[0]" and so on.
+STATISTIC = "statistic"
+
+
+def no_information_name(metric: str) -> str:
+    """Where the apparent table holds a metric's value on shuffled targets."""
+    return f"{metric} without information"
+
+
+class Note(NamedTuple):
+    code: str
+    message: str
+    candidate: str | None = None
+    count: int = 1  # type: ignore[assignment]
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A metric without its scorer."""
+
+    name: str
+    lower_is_better: bool = False  # if so, the tables hold minus the reported value
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    is_proportion: bool = False
+    # The arguments of `make_scorer`, if its function is one of scikit-learn's; that one by name.
+    recipe: Mapping[str, Any] | None = None
+    is_statistic: bool = False
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The test rows of all splits, one split after another, and what is known of each."""
+
+    rows: np.ndarray
+    starts: np.ndarray  # one more than there are splits
+    targets: np.ndarray | None
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    def places(self, splits: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.arange(*self.starts[split : split + 2]) for split in splits])
+
+
+@dataclass(frozen=True)
+class Design:
+    # "fixed" resamples predictions or a statistic, and fits nothing.
+    kind: Literal["folds", "holdout", "bootstrap", "fixed"]
+    n_rows: int
+    n_splits: int
+    train_size: float  # means over the splits
+    test_size: float
+    n_tested: float  # distinct rows; under weights, as many equal ones as are worth the same
+    n_folds: int = 1  # how many splits it takes to test those rows once
+    n_groups: int | None = None
+    in_time: bool = False
+    # Draws that test nothing, or hold one class on a side: their numbers, by the note's code.
+    odd_draws: Mapping[str, np.ndarray] = field(default_factory=dict)
+    held_out: HeldOut | None = None  # present when held-out responses are kept
+    n_jackknife: int = 0
+
+
+@dataclass(frozen=True)
+class Record:
+    call: str
+    params: tuple[Mapping[str, Any], ...]  # of each candidate; other objects as their repr
+    measures: tuple[Measure, ...]  # the first ranks
+    design: Design
+    seed: int
+    names: tuple[str, ...] | None = None  # by default, candidates are named by their parameters
+    strategy: str | None = None
+    first_contender: int = 0  # earlier candidates were scored on other splits
+    winner: int | None = None  # if the choice was made by other means than the first metric
+    train_score: bool = False
+    predictions: bool = False
+    estimates: tuple[str, ...] = ()
+    test: Design | None = None  # of the rows set aside
+    findings: tuple[Note, ...] = ()  # about the data and the splits
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.strategy not in (None, "grid", "random")
+
+    def shape(self, table: str) -> tuple[int, int]:
+        widths = {MAIN: self.design.n_splits, JACKKNIFE: self.design.n_jackknife}
+        return len(self.params), widths.get(table, 1)

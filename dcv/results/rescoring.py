@@ -1,0 +1,158 @@
+"""Scores of kept responses under other counts of their rows. Nothing is fitted."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dcv.core.sklearn_private import scorer_parts
+from dcv.metrics import Block, Targets, block_metric
+from dcv.metrics.recorded import Recorded
+from dcv.results.view import Board
+from dcv.splits.samples import Samples, resamples
+from dcv.stats.jackknife import jackknife_parts, rows_per_block
+from dcv.stats.selection_bias import mean_scorer
+
+_REPLICATES = 2000
+
+
+class Rescorer:
+    """Some candidates' responses on the test rows of some splits, taken together."""
+
+    def __init__(self, board: Board, candidates: Sequence[int], splits: np.ndarray) -> None:
+        held_out = board.view.record.design.held_out
+        assert held_out is not None and held_out.targets is not None
+        places = held_out.places(splits)
+        self.rows, self._y = held_out.rows[places], held_out.targets[places]
+        self.weights = None if held_out.weights is None else held_out.weights[places]
+        self.groups = None if held_out.groups is None else held_out.groups[places]
+        self._scorer, self._metric = board.scorer, block_metric(board.scorer)
+        self._sign = 1 if board.greater_is_better else -1
+        self._n_candidates = len(candidates)
+        kept = board.view.table().kept["responses"]
+        alike = defaultdict(list)
+        for position, candidate in enumerate(candidates):
+            if joined := self._joined(kept[candidate, splits]):
+                method, classes, response = joined
+                alike[method, classes, response.shape].append((position, response))
+        self._families = [
+            (
+                [position for position, _ in members],
+                method,
+                classes,
+                np.stack([r for _, r in members]),
+            )
+            for (method, classes, _), members in alike.items()
+        ]
+
+    @classmethod
+    def of(cls, board: Board, candidates: Sequence[int], splits: np.ndarray) -> "Rescorer | None":
+        """None unless responses were kept, and they are all that the metric reads."""
+        held_out = board.view.record.design.held_out
+        is_kept = held_out is not None and held_out.targets is not None
+        is_kept &= "responses" in board.view.table().kept and len(splits) > 0
+        return cls(board, candidates, splits) if is_kept and scorer_parts(board.scorer) else None
+
+    def _joined(self, cells: np.ndarray) -> tuple[str, Any, np.ndarray] | None:
+        parts = scorer_parts(self._scorer)
+        if parts is None or any(cell is None for cell in cells):
+            return None
+        method = next((m for m in parts.methods if all(m in c.by_method for c in cells)), None)
+        if method is None or any(isinstance(c.by_method[method], list) for c in cells[:1]):
+            return None
+        classes = {
+            _as_tuple(cell.classes) for cell in (cells[:1] if method == "predict" else cells)
+        }
+        if len(classes) > 1:
+            return None
+        response = np.concatenate([np.asarray(cell.by_method[method]) for cell in cells])
+        return (
+            method,
+            classes.pop(),
+            response.astype(float) if response.dtype.kind == "f" else response,
+        )
+
+    @cached_property
+    def _blocks(self) -> list[Block | None]:
+        y = self._y.astype(float) if self._y.dtype.kind == "f" else self._y
+        targets = Targets.of(y, self.weights) if self._metric else None
+        rows = np.arange(len(y))[None]
+        return [
+            Block(targets, rows, {method: responses[:, None]}, classes) if targets else None
+            for _, method, classes, responses in self._families
+        ]
+
+    @cached_property
+    def row_values(self) -> np.ndarray | None:
+        """The (candidates, rows) values whose mean is the score, if the metric is such a mean."""
+        values = np.full((self._n_candidates, len(self.rows)), np.nan)
+        for (positions, *_), block in zip(self._families, self._blocks, strict=True):
+            scores = block and self._metric and self._metric.row_scores(block)
+            if not isinstance(scores, np.ndarray):
+                return None
+            values[positions] = self._sign * scores[:, 0]
+        return values if np.isfinite(values).all() else None
+
+    def __call__(self, counts: np.ndarray) -> np.ndarray:
+        """From (samples, rows) counts to (candidates, samples) scores."""
+        if self.row_values is not None:
+            return mean_scorer(self.row_values, self.weights)(counts)
+        scores = np.full((self._n_candidates, len(counts)), np.nan)
+        for (positions, *family), block in zip(self._families, self._blocks, strict=True):
+            own = (
+                self._metric(block.resampled(counts))
+                if block and self._metric
+                else scores[positions]
+            )
+            for member, sample in np.argwhere(np.isnan(own)).tolist():
+                own[member, sample] = self._ask(member, counts[sample], *family)
+            scores[positions] = self._sign * own
+        return scores
+
+    def _ask(self, member: int, counts: np.ndarray, *family: Any) -> float:
+        method, classes, responses = family
+        rows = np.repeat(np.arange(len(counts)), counts)
+        weights = {} if self.weights is None else {"sample_weight": self.weights[rows]}
+        X = {method: responses[member][rows][:, None]}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self._scorer(Recorded(0, (method,), classes), X, self._y[rows], **weights)
+        except ValueError:  # the metric has no value on this sample
+            return np.nan
+
+    def over(self, samples: Samples) -> np.ndarray:
+        return np.hstack(list(map(self, samples.all_counts(rows_per_block(samples.n_rows)))))
+
+
+def _as_tuple(classes: Any) -> tuple | None:
+    is_flat = isinstance(classes, np.ndarray) and classes.ndim == 1
+    return tuple(classes.tolist()) if is_flat else None
+
+
+def resampled_holdout(board: Board, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Replicates and jackknife values over the test rows of a lone split, if they can be had."""
+    key = (resampled_holdout, candidates.tobytes())
+    if key not in board.memo:
+        board.memo[key] = _resample(board, candidates)
+    return board.memo[key]
+
+
+def _resample(board: Board, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    record = board.view.record
+    scored = np.isfinite(board.estimates[candidates])
+    rescorer = Rescorer.of(board, candidates[scored].tolist(), np.array([0]))
+    if rescorer is None:
+        return None
+    n_rows, groups = len(rescorer.rows), rescorer.groups
+    if (n_rows if groups is None else len(np.unique(groups))) < 2:
+        return None
+    block = round(n_rows**0.5) if record.design.in_time and groups is None else None
+    drawn, units = resamples(n_rows, _REPLICATES, record.seed, groups, block)
+    both = []
+    for samples in (drawn, Samples.jackknife(jackknife_parts(n_rows, units, seed=record.seed))):
+        both.append(np.full((len(candidates), len(samples)), np.nan))
+        both[-1][scored] = rescorer.over(samples)
+    return both[0], both[1]

@@ -1,0 +1,117 @@
+"""Choosing among candidates, and what the choice is worth."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dcv.core.errors import did_you_mean
+from dcv.results.intervals import checked_method, estimate
+from dcv.results.notes import trouble_notes
+from dcv.results.rescoring import Rescorer
+from dcv.results.view import Board, View
+from dcv.stats.one_standard_error import simplest_within_one_error
+from dcv.stats.selection_bias import CountScorer, mean_scorer, selection_corrected
+
+
+def winner_of(view: View) -> int:
+    winner = view.boards[0].leader if view.record.winner is None else view.record.winner
+    if winner is None:
+        reason = next((f" {note.message}" for note in trouble_notes(view)), "")
+        raise ValueError(f"There is no winner: no candidate has a score on every split.{reason}")
+    return winner
+
+
+def best_estimate(view: View, level: float) -> pd.Series:
+    record, board, winner = view.record, view.boards[0], winner_of(view)
+    if record.is_adaptive:
+        raise ValueError(
+            f"best_estimate needs a choice among candidates that were fixed beforehand and all "
+            f"scored on every split, which strategy={record.strategy!r} does not give. Set rows "
+            "aside with test_size and call final_test(), or nest a search in dcv.evaluate."
+        )
+    candidates = np.flatnonzero(board.eligible)
+    if len(candidates) < 2:
+        found = estimate(board, checked_method(board, None), np.array([winner]), np.array([level]))
+        numbers = [found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]]
+    else:
+        score, n_units = _by_rows(board, candidates) or _by_splits(board, candidates)
+        numbers = list(
+            selection_corrected(
+                score, n_units, level, greater_is_better=board.greater_is_better, seed=record.seed
+            )[:3]
+        )
+    return pd.Series(np.array(numbers, float), ["estimate", "low", "high"], name=board.measure.name)
+
+
+def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
+    """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
+    design = board.view.record.design
+    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
+    if rescorer is None:
+        return None
+    if design.kind != "holdout" and (design.in_time or rescorer.row_values is None):
+        return None  # pooled over splits, the rows would depend on each other or be another metric
+    labels = rescorer.rows if rescorer.groups is None else rescorer.groups
+    distinct, units = np.unique(labels, return_inverse=True)
+    if rescorer.row_values is None:
+        return lambda counts: rescorer(counts[:, units]), len(distinct)
+    weights = np.ones(len(units)) if rescorer.weights is None else rescorer.weights
+    totals = np.bincount(units, weights)
+    shares = weights / np.where(totals > 0, totals, 1)[units]
+    means = rescorer.row_values @ sp.csr_array((shares, (np.arange(len(units)), units)))
+    return mean_scorer(means, totals), len(distinct)
+
+
+def _by_splits(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int]:
+    scores = board.scores[np.ix_(candidates, board.counted)]
+    if board.view.record.design.kind != "fixed":
+        return mean_scorer(scores), scores.shape[1]
+    raise ValueError("best_estimate is for models scored on splits; use summary() and compare().")
+
+
+def simplest(view: View, simpler: Mapping[str, Any]) -> str:
+    if not isinstance(simpler, Mapping) or not simpler:
+        raise ValueError('Say what is simpler, such as simpler={"alpha": "high"}.')
+    winner_of(view)
+    board = view.boards[0]
+    candidates = np.flatnonzero(board.eligible)
+    params = [view.record.params[number] for number in candidates]
+    complexity = np.transpose([_complexity(params, *rule) for rule in simpler.items()])
+    chosen = simplest_within_one_error(
+        board.scores[np.ix_(candidates, board.counted)],
+        complexity,
+        view.record.design.n_folds,
+        greater_is_better=board.greater_is_better,
+    )
+    return view.names[candidates[chosen]]
+
+
+def _complexity(params: list[Mapping[str, Any]], name: str, rule: Any) -> list[float]:
+    """A candidate without the parameter is the least simple."""
+    known = list(dict.fromkeys(key for each in params for key in each))
+    matches = [name] if name in known else [key for key in known if key.endswith(f"__{name}")]
+    if len(matches) != 1:
+        hint = did_you_mean(name, matches or known)
+        raise ValueError(f"{name!r} does not name one parameter of the candidates.{hint}")
+    (key,) = matches
+    return [_place(key, each[key], rule) if key in each else np.inf for each in params]
+
+
+def _place(name: str, value: Any, rule: Any) -> float:
+    if isinstance(rule, list | tuple):
+        return rule.index(value) if value in rule else np.inf
+    if rule not in ("high", "low"):
+        raise ValueError(
+            f"simpler[{name!r}] must be 'high', 'low' or a list of values from the simplest on; "
+            f"got {rule!r}."
+        )
+    sizes = value if isinstance(value, list | tuple) else [np.inf if value is None else value]
+    if not all(isinstance(size, Real) for size in sizes):
+        raise ValueError(
+            f"{name}={value!r} is neither high nor low. List the values from the simplest on."
+        )
+    return float(sum(sizes)) * (1 if rule == "low" else -1)

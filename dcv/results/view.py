@@ -1,0 +1,138 @@
+"""A record and its tables of outcomes, read one metric at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dcv.core.errors import did_you_mean
+from dcv.core.outcomes import Outcomes, Part, Status
+from dcv.results.describe import names_from_params, scorer_of
+from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record
+from dcv.stats.scores import as_gains, present_mean
+
+
+@dataclass(frozen=True)
+class View:
+    """Whatever it works out is kept, so make a new one when the tables change."""
+
+    record: Record
+    tables: Mapping[str, Outcomes]
+    scorers: Mapping[str, Any] = field(default_factory=dict)  # for metrics that have no recipe
+
+    def table(self, name: str = MAIN) -> Outcomes:
+        return self.tables[name] if name in self.tables else Outcomes(*self.record.shape(name))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.record.names or names_from_params(self.record.params))
+
+    def number_of(self, candidate: Any) -> int:
+        if str(candidate) not in self.names:
+            hint = did_you_mean(candidate, self.names)
+            raise ValueError(f"There is no candidate named {candidate!r}.{hint}")
+        return self.names.index(str(candidate))
+
+    @cached_property
+    def boards(self) -> list["Board"]:
+        """One for each metric. A scorer that gave several numbers has one for each of them."""
+        table, declared = self.table(), self.record.measures
+        names = {measure.name for measure in declared}
+        found = [name for name in table.metric_names() if name not in names]
+        # By the first candidate that has each, as the order of arrival varies.
+        found.sort(key=lambda name: np.isnan(table.scores["test", name]).all(axis=1).argmin())
+        boards = []
+        for measure in declared:
+            board = Board(self, measure, measure.name)
+            own = [n for n in found if n.startswith(f"{STATISTIC}[") == measure.is_statistic]
+            is_silent = bool(own) and measure.recipe is None and np.isnan(board.scores).all()
+            boards += [] if is_silent else [board]
+            if is_silent or measure.is_statistic:
+                boards += [Board(self, replace(measure, name=n), measure.name) for n in own]
+                found = [name for name in found if name not in own]
+        return boards
+
+    def on_test_rows(self) -> "View":
+        assert self.record.test is not None
+        record = replace(self.record, design=self.record.test, train_score=False, winner=None)
+        return View(record, {MAIN: self.table(FINAL)}, self.scorers)
+
+
+@dataclass(frozen=True)
+class Board:
+    """One metric's scores, as they are reported."""
+
+    view: View
+    measure: Measure
+    source: str  # the name of the scorer that gave them
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def greater_is_better(self) -> bool:
+        return not self.measure.lower_is_better
+
+    @cached_property
+    def scorer(self) -> Any:
+        return scorer_of(self.measure) or self.view.scorers.get(self.measure.name)
+
+    def read(self, table: str = MAIN, part: Part = "test", name: str | None = None) -> np.ndarray:
+        """Candidates by splits; NaN where there is no score."""
+        outcomes = self.view.table(table)
+        scores = outcomes.scores.get((part, name or self.measure.name), np.nan)
+        signed = scores if self.greater_is_better else 0.0 - scores
+        return np.where(outcomes.status == Status.OK, signed, np.nan)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self.read()
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """Of each trial; it has also failed if this metric's scorer raised."""
+        table = self.view.table()
+        status = table.status.copy()
+        for failure, cells in table.failures.items():
+            if failure.metric == self.source:
+                status[tuple(np.transpose(cells))] = Status.FAILED
+        return np.where(np.isnan(self.scores), status, table.status)
+
+    @cached_property
+    def estimates(self) -> np.ndarray:
+        if self.view.record.design.kind == "fixed" or self.measure.is_statistic:
+            return self.read(APPARENT)[:, 0]
+        return present_mean(self.scores)
+
+    @cached_property
+    def undefined(self) -> np.ndarray:
+        """The splits on which models were fitted, yet none has a score."""
+        fitted = (self.view.table().status == Status.OK).any(axis=0)
+        return fitted & np.isnan(self.scores).all(axis=0)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The splits on which a candidate needs a score, if it is to win."""
+        counted = self.view.table().finished.any(axis=0) & ~self.undefined
+        if (draws := self.view.record.design.odd_draws.get("one_class_drawn")) is not None:
+            counted[draws] = False
+        return counted
+
+    @cached_property
+    def eligible(self) -> np.ndarray:
+        eligible = np.isfinite(self.estimates)
+        if self.view.record.design.kind != "fixed":
+            eligible &= (np.isfinite(self.scores) | ~self.counted).all(axis=1)
+        eligible[: self.view.record.first_contender] = False
+        return eligible
+
+    def ranks(self, estimates: np.ndarray) -> np.ndarray:
+        """Ties share the better rank. Those that cannot win share the last, which is never 1."""
+        losses = -as_gains(estimates, self.greater_is_better)
+        ranked = self.eligible & ~np.isnan(losses)
+        ranks = np.sort(losses[ranked]).searchsorted(losses) + 1
+        return np.where(ranked, ranks, max(ranked.sum(), 1) + 1)
+
+    @cached_property
+    def leader(self) -> int | None:
+        return int(self.ranks(self.estimates).argmin()) if self.eligible.any() else None

@@ -1,0 +1,79 @@
+"""Strategies over a fixed list of candidates, which give the better ones more splits."""
+
+import math
+
+import numpy as np
+
+from dcv.stats.racing import FIRST_ROUND, race_survivors
+from dcv.stats.scores import complete, present_mean
+from dcv.strategies.protocol import Ask, Params
+
+_HALVING_FACTOR = 3
+
+
+class Exhaustive:
+    """Every candidate on every split. Subclasses stop on the way, and drop some."""
+
+    def __init__(self, settings: list[Params], n_splits: int) -> None:
+        self.settings = settings
+        self.n_splits = n_splits
+        self._running = np.arange(len(settings))
+        self._reached = np.zeros(len(settings), int)
+
+    def next_stop(self, reached: int) -> int:
+        return self.n_splits
+
+    def survivors(self, gains: np.ndarray) -> np.ndarray:
+        """A mask or an index of those that go on, from their scores on the same splits."""
+        return np.ones(len(gains), bool)
+
+    def ask(self) -> Ask | None:
+        if not len(self._running):
+            return None
+        start = int(self._reached[self._running[0]])
+        stop = self.next_stop(start) if len(self._running) > 1 else self.n_splits
+        self._reached[self._running] = stop = min(stop, self.n_splits)
+        return Ask(self._running.tolist(), range(start, stop))
+
+    def tell(self, gains: np.ndarray, counted: np.ndarray) -> None:
+        is_due = counted & (np.arange(self.n_splits) < self._reached[:, None])
+        is_sound = complete(np.where(is_due, gains, 0))
+        running = self._running[is_sound[self._running]]
+        if not len(running):
+            self._running = self._best_dropped(gains, is_sound)
+        elif self._reached[running[0]] == self.n_splits:
+            self._running = running[:0]
+        else:
+            so_far = gains[np.ix_(running, is_due[running[0]])]
+            self._running = np.sort(running[self.survivors(so_far)]) if so_far.size else running
+
+    def _best_dropped(self, gains: np.ndarray, is_sound: np.ndarray) -> np.ndarray:
+        """When all that were left have failed, the last one dropped takes their place."""
+        dropped = np.flatnonzero(is_sound & (self._reached < self.n_splits))
+        return dropped[np.lexsort((-present_mean(gains[dropped]), -self._reached[dropped]))[:1]]
+
+
+class Halving(Exhaustive):
+    """Successive halving (Jamieson and Talwalkar, 2016), with splits as the resource.
+
+    Each round keeps the best third of the candidates and gives them three times the splits.
+    """
+
+    def next_stop(self, reached: int) -> int:
+        n_later_rounds = math.ceil(math.log(len(self._running), _HALVING_FACTOR) - 1e-9) - 1
+        return max(reached + 1, math.ceil(self.n_splits / _HALVING_FACTOR**n_later_rounds))
+
+    def survivors(self, gains: np.ndarray) -> np.ndarray:
+        best_first = np.argsort(-gains.mean(axis=1), kind="stable")
+        return best_first[: math.ceil(len(gains) / _HALVING_FACTOR)]
+
+
+class Race(Exhaustive):
+    """Drops a candidate as soon as its scores are clearly behind the leader's."""
+
+    def next_stop(self, reached: int) -> int:
+        # One more split tells less and less, so later rounds are longer.
+        return max(FIRST_ROUND, reached + 1 + reached // 6)
+
+    def survivors(self, gains: np.ndarray) -> np.ndarray:
+        return race_survivors(gains)

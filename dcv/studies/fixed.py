@@ -1,0 +1,168 @@
+"""Bootstraps that fit nothing: `dcv.bootstrap_predictions` and `dcv.bootstrap_statistic`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+from sklearn.utils.multiclass import type_of_target
+
+from dcv.core.sklearn_private import num_samples
+from dcv.data.labels import label_codes
+from dcv.data.table import as_rows, as_table
+from dcv.metrics import resolve_metrics
+from dcv.metrics.recorded import Recorded
+from dcv.results.describe import measure_of
+from dcv.results.notes import trouble_notes
+from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Record
+from dcv.results.results import Live, Results
+from dcv.scheduler.session import Session
+from dcv.shortcuts.registry import register_shortcut
+from dcv.splits.samples import Samples, resamples
+from dcv.stats.jackknife import jackknife_parts
+from dcv.studies.ledger import Ledger
+from dcv.studies.models import by_name, checked_seed
+from dcv.studies.probes import OfRows
+from dcv.studies.responses import RecordedSweep, as_responses, plain_array
+from dcv.worker.request import Candidate, Job, Request, Scorer
+
+register_shortcut(RecordedSweep())
+
+
+def bootstrap_predictions(
+    y_true: Any,
+    predictions: Any,
+    *,
+    scoring: Any = None,
+    n_replicates: int = 2000,
+    groups: Any = None,
+    block: int | None = None,
+    random_state: int | None = 0,
+) -> Results:
+    """Intervals for the scores of fixed predictions; BCa by default.
+
+    Parameters
+    ----------
+    predictions : array, or dict of named arrays
+        Values, labels, scores or probabilities of the greater class, or a column of probabilities
+        for each class in sorted order. Those of a dict share their draws, and can be compared.
+    scoring : name, `make_scorer` scorer, or a list or dict of them
+        By default accuracy for predicted classes, and R² for continuous targets.
+    groups : array
+        Draw whole groups.
+    block : int
+        For a series: draw runs of this many neighbouring rows.
+
+    Examples
+    --------
+    >>> results = bootstrap_predictions([1, 2, 3, 4] * 25, [1, 2, 3, 6] * 25, scoring="mae")
+    >>> results.summary()[["estimate", "low", "high"]].round(1).to_numpy()
+    array([[0.5, 0.3, 0.7]])
+    """
+    y = plain_array(y_true, "y_true")
+    named = by_name(predictions, lambda _: "predictions", "predictions")
+    if scoring is None:
+        scoring = "r2" if "continuous" in type_of_target(y) else "accuracy"
+    metrics = resolve_metrics(scoring)
+    responses, models = as_responses(y, named, metrics)
+    return _resample(
+        "bootstrap_predictions",
+        Job(responses, y),
+        dict(zip(named, models, strict=True)),
+        [measure_of(metric) for metric in metrics],
+        [Scorer(each.name, each.scorer, {}, each.lower_is_better) for each in metrics],
+        (n_replicates, groups, block, random_state),
+    )
+
+
+def bootstrap_statistic(
+    function: Callable[[Any], Any],
+    data: Any,
+    *,
+    n_replicates: int = 2000,
+    groups: Any = None,
+    block: int | None = None,
+    random_state: int | None = 0,
+) -> Results:
+    """Intervals for `function(resample of data)`; BCa by default.
+
+    Parameters
+    ----------
+    function : callable
+        Gives a number, a vector or a dict. Each component is reported as a metric.
+    data : array, list or data frame, or a tuple of them
+        The parts of a tuple are resampled together, and passed on as a tuple.
+    groups : array or column name
+        Draw whole groups. A column named here stays in the data.
+    block : int
+        For a series: draw runs of this many neighbouring rows, which keep their order.
+
+    Examples
+    --------
+    >>> results = bootstrap_statistic(np.mean, np.arange(100.0), n_replicates=500)
+    >>> results.summary()["estimate"].item()
+    49.5
+    """
+    if not callable(function):
+        raise TypeError(f"function must be a function of a resample; got {function!r}.")
+    is_tuple = isinstance(data, tuple) and bool(data) and not np.isscalar(data[0])
+    first, *others = (as_rows(part, "data") for part in (data if is_tuple else [data]))
+    if len(sizes := {num_samples(part) for part in (first, *others)}) > 1:
+        raise ValueError(f"The parts of data must be of one length; got {sorted(sizes)}.")
+    if isinstance(groups, str):
+        groups = as_table(first, groups=groups, time=False).groups
+    paired = {f"part_{number}": part for number, part in enumerate(others)}
+    name = getattr(function, "__name__", "").strip("<>")
+    return _resample(
+        "bootstrap_statistic",
+        Job(first, None),
+        {STATISTIC if name in ("", "lambda") else name: Recorded(0, (), None)},
+        [Measure(STATISTIC, is_statistic=True)],
+        [Scorer(STATISTIC, OfRows(function, is_tuple), paired)],
+        (n_replicates, groups, block, random_state),
+    )
+
+
+def _resample(
+    call: str,
+    job: Job,
+    models: Mapping[str, Recorded],
+    measures: Sequence[Measure],
+    scorers: Sequence[Scorer],
+    drawing: tuple[int, Any, int | None, int | None],
+) -> Results:
+    n_replicates, groups, block, random_state = drawing
+    n_rows, seed = num_samples(job.X), checked_seed(random_state)
+    n_replicates = int(check_scalar(n_replicates, "n_replicates", Integral, min_val=1))
+    codes = None if groups is None else label_codes(groups, n_rows, "groups")
+    drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
+    jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
+    design = Design(
+        "fixed",
+        n_rows,
+        n_replicates,
+        train_size=0,
+        test_size=n_rows,
+        n_tested=n_rows,
+        n_groups=None if codes is None else int(codes.max()) + 1,
+        in_time=block is not None,
+        n_jackknife=len(jackknife),
+    )
+    ledger = Ledger(Record(call, ({},) * len(models), tuple(measures), design, seed, tuple(models)))
+    candidates = [Candidate(model, name=name) for name, model in models.items()]
+    with Session(job) as session:
+        for table, samples in (
+            (APPARENT, Samples.whole(n_rows)),
+            (MAIN, drawn),
+            (JACKKNIFE, jackknife),
+        ):
+            ledger.run(
+                session, Request(candidates, samples, scorers, seed), table, range(len(models))
+            )
+            if table == APPARENT and ledger.tables[table].failures:
+                note = next(trouble_notes(ledger.view()))
+                error = ValueError(f"{note.candidate or call}: {note.message}")
+                error.add_note(note.traceback or "")
+                raise error
+    return ledger.results(Live())

@@ -1,0 +1,151 @@
+"""Keeps groups, time and the copies of a row intact in the splits that a model makes itself."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from dcv.core.anatomy import Anatomy, is_estimator
+from dcv.core.sklearn_private import are_valid_params
+from dcv.model_selection.routing import is_routing
+from dcv.splits.inner import InnerFolds, mark
+from dcv.splits.safe import is_number, is_splitter
+from dcv.studies.models import rebuilt, with_params
+from dcv.studies.weights import request_weights, takes_weights, weight_argument
+from dcv.studies.wrappers import OnDistinctRows, Wrapper, leaves_one_out, splits_by_itself
+
+# Parameters that can make a model split its rows.
+SWITCHES = frozenset(
+    {"cv", "early_stopping", "n_iter_no_change", "probability", "validation_fraction"}
+)
+_GRIDS = ("param_grid", "param_distributions")
+
+
+class Guarded(Wrapper):
+    """Takes the marks of its training rows, and hands them to whatever splits them."""
+
+    __metadata_request__fit = {"marks": True, "sample_weight": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+
+    def __init__(self, wrapped: Any, inner_seed: int) -> None:
+        self.wrapped = wrapped
+        self.inner_seed = inner_seed
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, marks: Any = None) -> Self:
+        model = clone(self.wrapped)
+        # Where the rows are cut more than once, only routing can tell each splitter which it has.
+        routes = is_routing() or (marks is not None and _splits_within_samples(model, marks))
+        if marks is not None:
+            model = armed(model, marks, self.inner_seed)
+        params = {}
+        if sample_weight is not None:
+            params["sample_weight" if routes else weight_argument(model)] = sample_weight
+        needs_requests = routes and sample_weight is not None and not is_routing()
+        with config_context(enable_metadata_routing=routes):
+            if needs_requests:
+                request_weights(model)
+            if (
+                routes
+                and marks is not None
+                and get_routing_for_object(model).consumes("fit", ["groups"])
+            ):
+                params["groups"] = marks
+            model.fit(X, y, **params)
+        self.fitted_ = model
+        return self
+
+
+def armed(model: Any, marks: np.ndarray, seed: int) -> Any:
+    """A copy whose splitters, at any depth, know the marks of the rows that it is fitted on."""
+    switched = _switched_in_grids(model)
+
+    def change(part: Any, path: str) -> Any:
+        if not is_estimator(part):
+            return part
+        params = part.get_params(deep=False)
+        changes = folds_for(part, params, marks, seed, bound=marks)
+        if mark(marks, "row") is not None and "cv" not in changes:
+            is_forced = splits_by_itself(part, params, len(marks)) or _has_fixed_folds(part, params)
+            if is_forced and not takes_weights(part):
+                raise ValueError(
+                    f"{type(part).__name__} splits its rows by itself and takes no weights, so "
+                    "copies of a row would land on both sides. Use dcv.evaluate with "
+                    "cv=ShuffleSplit(...) in place of a bootstrap."
+                )
+            if is_forced or (switched & params.keys() - {"cv"}):
+                return OnDistinctRows(part, marks)
+        return with_params(part, changes)
+
+    return rebuilt(model, change)
+
+
+def folds_for(
+    owner: Any, params: Mapping[str, Any], marks: np.ndarray, seed: int, bound: np.ndarray | None
+) -> dict[str, Any]:
+    """The parameters that make an estimator's own folds safe; none if it has no folds."""
+    if not _takes_folds(owner, dict(params), marks):
+        return {}
+    predicts_every_row = (
+        "final_estimator" in params
+        or "order" in params
+        or "target_type" in params
+        or params.get("ensemble") is False
+        or type(params.get("estimator")).__name__ == "FrozenEstimator"
+    )
+    classifies = hasattr(owner, "__sklearn_tags__") and is_classifier(owner)
+    return {"cv": InnerFolds(params["cv"], classifies, seed, predicts_every_row, bound)}
+
+
+def _has_folds(params: Mapping[str, Any]) -> bool:
+    cv = params.get("cv", "")
+    is_off = cv is None and "order" in params  # a chain then uses the true labels
+    return (is_number(cv) or is_splitter(cv)) and not is_off
+
+
+def _has_fixed_folds(owner: Any, params: Mapping[str, Any]) -> bool:
+    return _has_folds(params) and not are_valid_params(type(owner), {"cv": KFold()})
+
+
+def _takes_folds(owner: Any, params: dict[str, Any], marks: np.ndarray) -> bool:
+    if leaves_one_out(params):
+        needs_no_cv = params["store_cv_results"] or params.get("alpha_per_target")
+        return marks.dtype.names != ("row",) and not needs_no_cv
+    return _has_folds(params) and not _has_fixed_folds(owner, params)
+
+
+def _switched_in_grids(thing: Any) -> set[str]:
+    anatomy = Anatomy()
+    estimators = filter(is_estimator, anatomy.parts(thing))
+    grids = [anatomy.params(each).get(name) or [] for each in estimators for name in _GRIDS]
+    parts = (part for grid in grids for part in ([grid] if isinstance(grid, Mapping) else grid))
+    return {key.rpartition("__")[2] for part in parts for key in part} & SWITCHES
+
+
+def splits_inside(thing: Any, marks: np.ndarray) -> bool:
+    """Whether an estimator, or a container of them, has splits that the marks bear on."""
+    anatomy, has_copies = Anatomy(), mark(marks, "row") is not None
+    return any(
+        _has_folds(params := anatomy.params(part))
+        or (has_copies and splits_by_itself(part, params, len(marks)))
+        for part in filter(is_estimator, anatomy.parts(thing))
+    )
+
+
+def search_splits_inside(search: Any, marks: np.ndarray) -> bool:
+    """Whether anything that a search tries does."""
+    params = search.get_params(deep=False)
+    return splits_inside(params, marks) or bool(_switched_in_grids(search))
+
+
+def _splits_within_samples(model: Any, marks: np.ndarray) -> bool:
+    anatomy = Anatomy()
+    inside = partial(search_splits_inside, marks=marks)
+    return any(
+        (_has_folds(params := anatomy.params(part)) or "max_samples" in params) and inside(part)
+        for part in filter(is_estimator, anatomy.parts(model))
+    )

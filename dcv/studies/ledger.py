@@ -1,0 +1,48 @@
+"""The one way by which a study runs trials, and where their outcomes are put."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dcv.core.outcomes import Outcomes
+from dcv.model_selection.nested import run_with_searches_flattened
+from dcv.results.describe import plain_params, without_objects
+from dcv.results.record import Record
+from dcv.results.results import Live, Results
+from dcv.results.view import View
+from dcv.scheduler.session import Session
+from dcv.worker.request import Request
+
+
+class Ledger:
+    """A study's record, and its tables of outcomes by name."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.tables: dict[str, Outcomes] = {}
+
+    def run(self, session: Session, request: Request, table: str, rows: Sequence[int]) -> Any:
+        """Fill these rows of a table, from the column `request.first_split` on.
+
+        Gives the fitted models if the request keeps them; they never go into a table.
+        """
+        outcomes = run_with_searches_flattened(session, request)
+        models = outcomes.kept.pop("model", None)
+        if "statistic" in outcomes.kept:  # studies ask for one only to learn what a search chose
+            outcomes.kept["chosen"] = outcomes.kept.pop("statistic")
+        if table not in self.tables:
+            self.tables[table] = Outcomes(*self.record.shape(table))
+        self.tables[table].paste(without_objects(outcomes), rows, request.first_split)
+        return models
+
+    def add_candidates(self, settings: Sequence[Mapping[str, Any]]) -> None:
+        self.record = replace(self.record, params=self.record.params + plain_params(settings))
+        for name, old in self.tables.items():
+            self.tables[name] = Outcomes(*self.record.shape(name))
+            self.tables[name].paste(old, range(old.shape[0]), 0)
+
+    def view(self) -> View:
+        return View(self.record, self.tables)
+
+    def results(self, live: Live) -> Results:
+        return Results(self.record, self.tables, live)

@@ -1,0 +1,101 @@
+"""Fixed predictions as a model's responses, and the shortcut that scores many resamples of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dcv.core.sklearn_private import scorer_parts
+from dcv.data.table import as_rows
+from dcv.metrics import Metric
+from dcv.metrics.recorded import Recorded
+from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep, SweepShortcut, Swept
+from dcv.splits.recipes import SplitBlock
+
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 128, 4096
+
+
+class RecordedSweep(SweepShortcut):
+    """Every sample shares the rows' responses, so they are sorted and compared only once."""
+
+    name = "fixed predictions"
+    estimators = (Recorded,)
+    varies = frozenset({"candidate"})
+    knows = frozenset({"methods", "classes"})
+
+    def splits_at_once(self, sweep: Sweep) -> int:
+        # A count takes a byte. Each block sorts anew, which only many samples make up for.
+        return int(np.clip(BLOCK_BYTES // 8 // len(sweep.X), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+
+    def fit(self, sweep: Sweep, block: SplitBlock, memo: dict[Any, Any]) -> Swept:
+        columns = np.array([member["candidate"] for member in sweep.members])
+        classes = sweep.members[0]["classes"]
+
+        def respond(method: str, members: slice, rows: np.ndarray) -> np.ndarray:
+            return np.moveaxis(sweep.X[method][:, columns[members]], 1, 0)[:, None]
+
+        proven = np.ones((len(columns), len(block)), bool)
+        return Swept(proven, respond, None if classes is None else np.array(classes), n_fits=0)
+
+
+def as_responses(
+    y: np.ndarray, predictions: Mapping[str, Any], metrics: Sequence[Metric]
+) -> tuple[np.ndarray, list[Recorded]]:
+    """A record for each row with what the metrics read, and a model for each set of predictions."""
+    arrays = {name: _as_array(values, name, len(y)) for name, values in predictions.items()}
+    methods = tuple(dict.fromkeys(map(_method_of, metrics)))
+    has_columns = y.ndim == 1 and any(values.ndim == 2 for values in arrays.values())
+    classes = np.unique(y) if has_columns or methods != ("predict",) else None
+    fields = {}
+    for method in methods:
+        responses = [_response(values, method, y, classes, name) for name, values in arrays.items()]
+        if len({(each.shape, each.dtype.kind in "biuf") for each in responses}) > 1:
+            raise ValueError("The sets of predictions must all be of one kind and shape.")
+        fields[method] = np.stack(responses, axis=1)
+    table = np.empty(len(y), [(name, each.dtype, each.shape[1:]) for name, each in fields.items()])
+    for name, values in fields.items():
+        table[name] = values
+    labels = None if classes is None else tuple(classes.tolist())
+    return table, [Recorded(column, methods, labels) for column in range(len(arrays))]
+
+
+def plain_array(data: Any, name: str) -> np.ndarray:
+    values = np.asarray(as_rows(data, name))
+    values = np.array(values.tolist()) if values.dtype == object else values
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.dtype == object or (values.dtype.kind == "f" and not np.isfinite(values).all()):
+        raise ValueError(f"{name} has missing or infinite values.")
+    return values.astype(float) if values.dtype.kind == "f" else values
+
+
+def _as_array(predictions: Any, name: str, n_rows: int) -> np.ndarray:
+    values = plain_array(predictions, name)
+    if len(values) != n_rows:
+        raise ValueError(f"y_true has {n_rows} rows, but {name} has {len(values)}.")
+    return values
+
+
+def _method_of(metric: Metric) -> str:
+    parts = scorer_parts(metric.scorer)
+    if parts is None:
+        raise ValueError(
+            f"{metric.name} may look at a model, and here there are only predictions. Pass a "
+            "metric's name, or sklearn.metrics.make_scorer(function)."
+        )
+    return "decision_function" if "decision_function" in parts.methods else parts.methods[0]
+
+
+def _response(
+    values: np.ndarray, method: str, y: np.ndarray, classes: Any, name: str
+) -> np.ndarray:
+    if y.ndim > 1 or classes is None:
+        return values
+    if values.ndim == 1:
+        return np.column_stack([1 - values, values]) if method == "predict_proba" else values
+    if values.shape[1:] != classes.shape:
+        raise ValueError(
+            f"{name} has {values.shape[1]} columns, but y_true has {len(classes)} classes."
+        )
+    if method == "predict":
+        return classes[values.argmax(axis=1)]
+    return values[:, 1] if method == "decision_function" and len(classes) == 2 else values

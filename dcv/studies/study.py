@@ -1,0 +1,157 @@
+"""What `evaluate`, `search` and `bootstrap` have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import type_of_target
+
+from dcv.core.sklearn_private import takes_sample_weight
+from dcv.data.table import Table, as_table
+from dcv.data.time import timestamps
+from dcv.metrics import Metric, block_metric, resolve_metrics
+from dcv.results.describe import is_plain, measure_of, plain_params
+from dcv.results.record import Record
+from dcv.results.results import Live
+from dcv.scheduler.session import Session
+from dcv.splits import Bootstrap, Rolling
+from dcv.splits.inner import marks_of
+from dcv.splits.recipes import Listed, Resamples
+from dcv.splits.safe import is_number, is_splitter, safe_splits
+from dcv.studies.candidates import Candidates
+from dcv.studies.design import check_metrics_suit, describe_splits, with_held_out
+from dcv.studies.models import seeded
+from dcv.worker.request import Job, Request, Scorer
+
+# Held-out responses are kept unasked up to this many rows, and trials, over all candidates.
+_MOST_ROWS, _MOST_TRIALS = 2**20, 2**15
+_MOST_ROWS_OF_A_HOLDOUT = 2**25  # it has no other source for an interval
+
+
+def study_table(X: Any, y: Any, cv: Any, groups: Any, time: Any, sample_weight: Any) -> Table:
+    """The table, with the time that the splitter brings or implies."""
+    own = cv.time if isinstance(cv, Rolling) else None
+    if own is not None and (time is None or time is False):
+        time = own
+    table = as_table(X, y, groups, time, sample_weight)
+    if own is not None and own is not time and not np.array_equal(timestamps(X, own), table.time):  # type: ignore[arg-type]
+        raise ValueError("The splitter's time is not the study's. Give time once, to the study.")
+    if table.time_is_given or is_number(cv) or isinstance(cv, Bootstrap):
+        return table
+    if isinstance(cv, Rolling) and table.time is not None:
+        return table
+    if isinstance(cv, Rolling | TimeSeriesSplit):
+        order = timestamps(table.X, None) if isinstance(cv, Rolling) else np.arange(table.n_rows)
+        return replace(table, time=order)
+    return replace(table, time=None)  # the user's own splits overrule the order of the rows
+
+
+def classifies(models: Mapping[str, Any]) -> bool:
+    return any(hasattr(m, "__sklearn_tags__") and is_classifier(m) for m in models.values())
+
+
+class Study:
+    """Models, rows, splits and metrics, all checked before any work."""
+
+    def __init__(self, models: Mapping[str, Any], table: Table, cv: Any, scoring: Any, seed: int):
+        self.models, self.table, self.seed = models, table, seed
+        self._classifies = classifies(models)
+        _check_target(models, table.y, self._classifies)
+        self.metrics = _metrics(models, scoring)
+        self.scorers = self.scorers_for(table)
+        cv = seeded(cv, seed) if is_splitter(cv) else cv
+        self.splits = safe_splits(cv, table, self._classifies, seed)
+        self._rows = self.splits[0].train
+        has_copies = isinstance(self.splits, Resamples) or np.bincount(self._rows).max() > 1
+        self._marks = marks_of(table, has_copies)
+
+    def scorers_for(self, table: Table) -> list[Scorer]:
+        weights = {} if table.weights is None else {"sample_weight": table.weights}
+        for metric in self.metrics if weights else ():
+            if not takes_sample_weight(metric.scorer):
+                raise ValueError(f"sample_weight is given, but {metric.name} takes no weights.")
+        return [
+            Scorer(each.name, each.scorer, weights, each.lower_is_better) for each in self.metrics
+        ]
+
+    def candidates_of(self, name: str) -> Candidates:
+        return Candidates(self.models[name], name, self.table, self._marks, self._rows, self.seed)
+
+    def record(self, call: str, settings: Sequence[Mapping[str, Any]], **fields: Any) -> Record:
+        measures = tuple(map(measure_of, self.metrics))
+        design = describe_splits(self.table, self.splits, self._classifies)
+        check_metrics_suit(measures, design)
+        return Record(call, plain_params(settings), measures, design, self.seed, **fields)
+
+    def record_of_models(self, call: str, **fields: Any) -> Record:
+        """For models that are given whole: their parameters are those with plain values."""
+        everything = (model.get_params() for model in self.models.values())
+        settings = [{k: v for k, v in params.items() if is_plain(v)} for params in everything]
+        return self.record(call, settings, names=tuple(self.models), **fields)
+
+    def keeping_rows(self, record: Record, n_candidates: int, numbering: Any = None) -> Record:
+        """The record with its held-out rows, if they are asked for or cheap and of use."""
+        design = record.design
+        n_trials = n_candidates * design.n_splits
+        if design.kind == "holdout":
+            is_kept = n_trials * design.test_size <= _MOST_ROWS_OF_A_HOLDOUT
+        else:
+            by_block = [block_metric(metric.scorer) for metric in self.metrics]
+            is_mean = [each is not None and each.row_kernel is not None for each in by_block]
+            if design.kind == "bootstrap":
+                is_useful = any(is_mean) and bool({"632", "632+"} & {*record.estimates})
+            else:
+                is_useful = (
+                    is_mean[0] and n_candidates > 1 and not (record.is_adaptive or design.in_time)
+                )
+            is_small = n_trials <= _MOST_TRIALS and n_trials * design.test_size <= _MOST_ROWS
+            is_kept = is_useful and is_small
+        if is_kept or record.predictions:
+            return replace(record, design=with_held_out(design, self.table, self.splits, numbering))
+        return record
+
+    def request(self, record: Record, candidates: Sequence[Any]) -> Request:
+        """These candidates on every split."""
+        responses: tuple[str, ...] | None = None if record.design.held_out is None else ()
+        if record.predictions:
+            methods = ("predict", "predict_proba")
+            responses = tuple(
+                m for m in methods if all(hasattr(c.estimator, m) for c in candidates)
+            )
+        parts: Any = ("test", "train") if record.train_score else ("test",)
+        return Request(
+            candidates, self.splits, self.scorers, self.seed, parts=parts, keep_responses=responses
+        )
+
+    def on_all_rows(self, candidates: Sequence[Any], scorers: Sequence[Scorer]) -> Request:
+        rows = np.arange(self.table.n_rows)
+        return Request(candidates, Listed([(rows, rows)], len(rows)), scorers, self.seed)
+
+    def session(self) -> Session:
+        return Session(Job(self.table.X, self.table.y))
+
+    def live(self, **fields: Any) -> Live:
+        return Live(scorers={metric.name: metric.scorer for metric in self.metrics}, **fields)
+
+
+def _metrics(models: Mapping[str, Any], scoring: Any) -> tuple[Metric, ...]:
+    if scoring is not None:
+        return resolve_metrics(scoring)
+    defaults = [resolve_metrics(None, model) for model in models.values()]
+    if len(names := sorted({default.name for (default,) in defaults})) > 1:
+        raise ValueError(f"Pass scoring: the models' default metrics differ ({', '.join(names)}).")
+    return defaults[0]
+
+
+def _check_target(models: Mapping[str, Any], y: Any, classifies: bool) -> None:
+    if y is None:
+        for name, model in models.items():
+            tags = hasattr(model, "__sklearn_tags__") and get_tags(model)
+            if tags and tags.estimator_type in ("classifier", "regressor"):
+                raise ValueError(f"{name!r} needs a target. Pass y, or the name of its column.")
+    elif classifies and np.asarray(y).dtype.kind == "f" and "continuous" in type_of_target(y):
+        raise ValueError("y is continuous, but a classifier needs classes. Use a regressor.")
