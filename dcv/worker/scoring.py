@@ -39,7 +39,9 @@ class Answered:
     is_real: np.ndarray | bool = True  # False in cells whose responses only fill a gap
 
     def of_cell(self, position: int, split: int, columns: Any) -> Responses:
-        picked = {method: block[position][split] for method, block in self.responses.items()}
+        # One line of responses may serve all the splits, as one line of rows may.
+        own = {method: block[position] for method, block in self.responses.items()}
+        picked = {method: lines[split if len(lines) > 1 else 0] for method, lines in own.items()}
         if not isinstance(columns, slice):
             picked = {method: response[columns] for method, response in picked.items()}
         return Responses(picked, self.classes)
