@@ -121,7 +121,8 @@ def _tune(job: Job, outer: Request, ask: Callable[[Any], Outcomes]) -> _Tuned:
     with job.ambient.applied(), recording_warnings() as caught:
         search = clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
         # scikit-learn's splitters only count the rows, and many copies would fill the memory.
-        reads_features = package_of(search.cv) not in ("sklearn", "builtins")
+        is_foreign = package_of(search.cv) not in ("sklearn", "builtins")
+        reads_features = getattr(search.cv, "reads_features", is_foreign)
         X = take(job.X, rows) if reads_features else np.empty((len(rows), 0))
         params = rows_of_params(job.X, candidate.fit_params)
         cut = partial(rows_of_params, job.X, indices=rows)
