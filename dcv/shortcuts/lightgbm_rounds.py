@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dcv.data.rows import private_copy
 from dcv.shortcuts.ensembles import (
     Responses,
     SizesShortcut,
@@ -61,7 +60,7 @@ class LightGBMRounds(SizesShortcut):
     def fit_largest(self, fold: Fold, member: int) -> _Run:
         n_kept: list[int] = []
         model = fold.build(member).fit(
-            private_copy(fold.X),
+            fold.X,
             fold.y,
             callbacks=[lambda progress: n_kept.append(progress.model.current_iteration())],
             **fold.fit_params,

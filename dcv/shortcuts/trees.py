@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-from dcv.data.rows import private_copy
 from dcv.shortcuts.ensembles import both_kinds, names, with_likeliest
 from dcv.shortcuts.forest_growth import grow_forest
 from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Shortcut
@@ -50,7 +50,7 @@ class Grove:
         model = fold.build(member, **changes)
         if is_classifier(model) and np.shape(fold.y)[1:] not in ((), (1,)):
             raise Decline("there are several targets to classify")
-        X = private_copy(fold.X)
+        X = fold.X.copy() if issparse(fold.X) else fold.X  # `fit` sorts sparse indices in place
         if not hasattr(model, "n_estimators"):
             return cls(model, [model.fit(X, fold.y, **fold.fit_params).tree_])
         trees = grow_forest(fold, model, X)

@@ -12,7 +12,6 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import _safe_indexing
 
-from dcv.core.outcomes import Status
 from dcv.splits.recipes import Listed
 from tests.parity import answered_by, classification_data, regression_data, run_grid
 
@@ -76,12 +75,13 @@ def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, toleranc
             alone = clone(model).set_params(**params)
             try:
                 alone.fit(_safe_indexing(X, train), y[train], **arguments)
+                wanted = {m: getattr(alone, m)(_safe_indexing(X, test)) for m in methods}
             except Exception:
-                assert outcomes.status[row, 0] == Status.FAILED
+                assert not outcomes.shared[row, 0]
+                assert any((row, 0) in cells for cells in outcomes.failures.values())
                 n_failed += 1
                 continue
-            for method in methods:
-                want = getattr(alone, method)(_safe_indexing(X, test))
+            for method, want in wanted.items():
                 got = outcomes.kept["responses"][row, 0].by_method[method]
                 if tolerance and want.dtype.kind == "f":
                     assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
