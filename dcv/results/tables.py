@@ -47,7 +47,8 @@ def params_table(keys: Mapping[str, Any], params: Sequence[Mapping[str, Any]]) -
     for name in dict.fromkeys(name for each in params for name in each):
         values = pd.Series([each.get(name, np.nan) for each in params], dtype=object)
         # Inference would turn None into NaN, and 1 beside 1.0 into a float.
-        is_uniform = len({type(each[name]) for each in params if name in each}) == 1
+        kinds = {type(each[name]) for each in params if name in each}
+        is_uniform = len(kinds) == 1 and type(None) not in kinds
         columns[f"param_{name}" if name in keys else name] = (
             values.infer_objects() if is_uniform else values
         )

@@ -107,8 +107,11 @@ class Board:
     @cached_property
     def undefined(self) -> np.ndarray:
         """The splits on which models were fitted, yet none has a score."""
-        fitted = (self.view.table().status == Status.OK).any(axis=0)
-        return fitted & np.isnan(self.scores).all(axis=0)
+        status = self.view.table().status
+        n_fitted = (status == Status.OK).sum(axis=0)
+        # One model alone proves nothing about a split, while a sound rival has yet to try it.
+        rivals = (status[(status <= Status.OK).all(axis=1)] < Status.OK).any(axis=0)
+        return (n_fitted > rivals) & np.isnan(self.scores).all(axis=0)
 
     @cached_property
     def counted(self) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import KFold
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.sklearn_private import are_valid_params
@@ -17,7 +17,13 @@ from dcv.splits.inner import InnerFolds, mark
 from dcv.splits.safe import is_number, is_splitter
 from dcv.studies.models import rebuilt, with_params
 from dcv.studies.weights import request_weights, takes_weights, weight_argument
-from dcv.studies.wrappers import OnDistinctRows, Wrapper, leaves_one_out, splits_by_itself
+from dcv.studies.wrappers import (
+    OnDistinctRows,
+    Wrapper,
+    leaves_one_out,
+    routed_marks,
+    splits_by_itself,
+)
 
 # Parameters that can make a model split its rows.
 SWITCHES = frozenset(
@@ -41,7 +47,7 @@ class Guarded(Wrapper):
         # Where the rows are cut more than once, only routing can tell each splitter which it has.
         routes = is_routing() or (marks is not None and _splits_within_samples(model, marks))
         if marks is not None:
-            model = armed(model, marks, self.inner_seed)
+            model = armed(model, marks, self.inner_seed, routes)
         params = {}
         if sample_weight is not None:
             params["sample_weight" if routes else weight_argument(model)] = sample_weight
@@ -49,18 +55,12 @@ class Guarded(Wrapper):
         with config_context(enable_metadata_routing=routes):
             if needs_requests:
                 request_weights(model)
-            if (
-                routes
-                and marks is not None
-                and get_routing_for_object(model).consumes("fit", ["groups"])
-            ):
-                params["groups"] = marks
-            model.fit(X, y, **params)
+            model.fit(X, y, **params, **routed_marks(model, marks))
         self.fitted_ = model
         return self
 
 
-def armed(model: Any, marks: np.ndarray, seed: int) -> Any:
+def armed(model: Any, marks: np.ndarray, seed: int, routes: bool = False) -> Any:
     """A copy whose splitters, at any depth, know the marks of the rows that it is fitted on."""
     switched = _switched_in_grids(model)
 
@@ -79,7 +79,15 @@ def armed(model: Any, marks: np.ndarray, seed: int) -> Any:
                 )
             if is_forced or (switched & params.keys() - {"cv"}):
                 return OnDistinctRows(part, marks)
+        if "final_estimator" in params:
+            changes["final_estimator"] = final_of(part, params["final_estimator"])
         return with_params(part, changes)
+
+    def final_of(stack: Any, final: Any) -> Any:
+        if final is None:
+            final = change(LogisticRegression() if is_classifier(stack) else RidgeCV(), "")
+        # A stack hands its last model all that was routed, asked for or not.
+        return OnDistinctRows(final, marks) if routes and not isinstance(final, Wrapper) else final
 
     return rebuilt(model, change)
 

@@ -5,8 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dcv.data.rows import take
+from dcv.model_selection.routing import is_routing
 from dcv.splits.inner import mark, own_marks
 
 # From this many rows on, histogram boosting stops early unless it is told not to.
@@ -74,19 +76,26 @@ class OnDistinctRows(Wrapper):
         self.bound_marks = bound_marks
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        model = clone(self.wrapped)
-        rows: Any = mark(own_marks(X, groups, self.bound_marks), "row")
-        _, firsts, original = np.unique(rows, return_index=True, return_inverse=True)
-        if len(firsts) < len(rows) and splits_by_itself(model, model.get_params(), len(rows)):
-            if getattr(model, "early_stopping", None) == "auto":
-                model.set_params(early_stopping=True)
-            X, y = take(X, firsts), take(y, firsts)
-            X = X[:, firsts] if get_tags(model).input_tags.pairwise else X
-            sample_weight = np.bincount(original, sample_weight)
+        model, marks = clone(self.wrapped), own_marks(X, groups, self.bound_marks)
+        rows = mark(marks, "row")
+        if rows is not None and splits_by_itself(model, model.get_params(deep=False), len(rows)):
+            _, firsts, original = np.unique(rows, return_index=True, return_inverse=True)
+            if len(firsts) < len(rows):
+                if getattr(model, "early_stopping", None) == "auto":
+                    model.set_params(early_stopping=True)
+                X, y, marks = (take(part, firsts) for part in (X, y, marks))
+                X = X[:, firsts] if get_tags(model).input_tags.pairwise else X
+                sample_weight = np.bincount(original, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        model.fit(X, y, **weights)
+        model.fit(X, y, **weights, **routed_marks(model, marks))
         self.fitted_ = model
         return self
+
+
+def routed_marks(model: Any, marks: np.ndarray | None) -> dict[str, Any]:
+    """The fit argument that takes marks to a model's splitters, while routing is on."""
+    is_wanted = is_routing() and get_routing_for_object(model).consumes("fit", ["groups"])
+    return {"groups": marks} if is_wanted and marks is not None else {}
 
 
 def splits_by_itself(model: Any, params: dict[str, Any], n_rows: int) -> bool:

@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+import sklearn.model_selection as sk
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.svm import LinearSVC
+
+import dcv
+from dcv.splits import Holdout
+from tests.studies.cases import DAYS, GROUPS, X, Xc, y, yc
+
+ENDS = ["low", "high"]
+MODELS = {"ridge": Ridge(), "near": KNeighborsRegressor(), "mean": DummyRegressor()}
+
+
+def test_folds_get_the_corrected_t_at_each_level():
+    results = dcv.evaluate(Ridge(), X, y, scoring=["mae", "r2"])
+    scores, table = results.scores.query("metric == 'mae'")["score"], results.summary([0.8, 0.99])
+    assert table[["metric", "level"]].to_numpy().tolist() == [
+        ["mae", 0.8],
+        ["mae", 0.99],
+        ["r2", 0.8],
+        ["r2", 0.99],
+    ]
+    error = scores.std() * np.sqrt(1 / 5 + 1 / 4)
+    assert_allclose(table[ENDS][:2].T, stats.t.interval([0.8, 0.99], 4, scores.mean(), error))
+    assert_allclose(table[["std", "median"]].iloc[0], [scores.std(), scores.median()])
+    assert_allclose(results.summary(0.5, "quantile")[ENDS].iloc[0], scores.quantile([0.25, 0.75]))
+    assert table["high"].iloc[3] <= 1
+
+
+def test_a_perfect_accuracy_still_has_width():
+    row = dcv.evaluate(KNeighborsClassifier(1), yc[:, None], yc).summary().iloc[0]
+    assert_allclose(row[ENDS].tolist(), stats.binomtest(120, 120).proportion_ci(method="wilson"))
+
+
+def test_a_holdout_gets_wilson_for_a_proportion_and_bca_for_the_rest():
+    train, test = next(Holdout(0.5).split(Xc))
+    models = {"logistic": LogisticRegression(), "margin": LinearSVC()}
+    table = dcv.evaluate(models, Xc, yc, cv=Holdout(0.5), scoring=["accuracy", "roc_auc"]).summary(
+        0.8
+    )
+    assert table["method"].tolist() == ["wilson", "bca"] * 2
+    model = LinearSVC().fit(Xc[train], yc[train])
+    right = int(np.sum(model.predict(Xc[test]) == yc[test]))
+    assert_allclose(table[ENDS].iloc[2], stats.binomtest(right, 60).proportion_ci(0.8, "wilson"))
+    data = yc[test], model.decision_function(Xc[test])
+    known = stats.bootstrap(
+        data, roc_auc_score, paired=True, n_resamples=600, confidence_level=0.8, rng=0
+    )
+    assert_allclose(table[ENDS].iloc[3], known.confidence_interval, atol=0.015)
+
+
+def test_a_holdout_of_groups_resamples_groups():
+    shared_error = np.random.default_rng(0).normal(size=20)[GROUPS]
+    cv = list(Holdout(0.5).split(X, groups=GROUPS))
+
+    def width(**known):
+        row = dcv.evaluate(
+            DummyRegressor(), X, shared_error, cv=cv, scoring="mae", **known
+        ).summary()
+        return (row["high"] - row["low"]).item()
+
+    assert 2 < width(groups=GROUPS) / width() < 3  # six equal rows to a group
+
+
+def test_a_users_metric_on_a_holdout_is_resampled_unless_it_reads_the_model():
+    scoring = {
+        "own": make_scorer(lambda truth, predicted: np.abs(truth - predicted).mean()),
+        "mae": "mae",
+        "size": lambda model, X, y: model.coef_.sum(),
+    }
+    results = dcv.evaluate(Ridge(), X, y, cv=Holdout(), scoring=scoring)
+    table = results.summary()
+    assert_allclose(table[ENDS].iloc[0], table[ENDS].iloc[1])
+    assert table["method"][2] == "none" and "no_interval" in set(results.notes["code"])
+
+
+def test_windows_in_time_are_marked_and_a_wrong_method_is_refused():
+    results = dcv.evaluate(Ridge(), X, y, time=DAYS)
+    assert "approximate" in results.summary()["method"].item()
+    for wrong, message in (
+        ({"method": "bca"}, "does not apply"),
+        ({"level": 95}, "between 0 and 1"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            results.summary(**wrong)
+
+
+def test_comparisons_are_corrected_t_tests_with_holm():
+    results = dcv.evaluate(MODELS, X, y, scoring="mae")
+    scores = results.scores.pivot(index="split", columns="candidate", values="score")
+    table = results.compare(rope=5)
+    assert table[["a", "b"]].to_numpy().tolist() == [
+        ["ridge", "near"],
+        ["ridge", "mean"],
+        ["near", "mean"],
+    ]
+    gaps = scores["ridge"] - scores["near"]
+    posterior, row = stats.t(4, gaps.mean(), gaps.std() * np.sqrt(0.45)), table.iloc[0]
+    assert_allclose(
+        row[["difference", "low", "high"]].tolist(), [gaps.mean(), *posterior.interval(0.95)]
+    )
+    assert_allclose([row["p"], row["p_better"]], [2 * posterior.sf(0), posterior.cdf(-5)])
+    assert_allclose(table["p_adjusted"].min(), 3 * table["p"].min())
+    assert results.compare(baseline="mean")["verdict"].tolist() == [
+        "ridge is better",
+        "near is better",
+    ]
+    with pytest.raises(ValueError, match="Did you mean 'mean'"):
+        results.compare(baseline="meen")
+
+
+@pytest.mark.parametrize("cv", [Holdout(0.5), dcv.splits.Bootstrap(50), 5])
+def test_each_design_tells_a_real_lead_from_noise(cv):
+    models = {"ridge": Ridge(), "twin": Ridge(1.001), "mean": DummyRegressor()}
+    results = dcv.evaluate(models, X, y, cv=cv)
+    assert results.compare()["verdict"].tolist() == [
+        "within noise",
+        "ridge is better",
+        "twin is better",
+    ]
+    assert "is within noise" in " ".join(repr(results).split())
+
+
+def test_the_best_of_many_useless_candidates_is_worth_chance():
+    naive, corrected = [], []
+    for seed in range(8):
+        space = {"random_state": range(50 * seed, 50 * seed + 50)}
+        labels = np.random.default_rng(seed).permutation(100) % 2
+        model = DummyClassifier(strategy="uniform")
+        results = dcv.search(model, space, X[:100], labels, cv=sk.KFold(2), refit=False)
+        naive.append(results.summary()["estimate"].max())
+        corrected.append(results.best_estimate()["estimate"])
+        assert len(results.compare()) == 49
+    assert np.mean(naive) > 0.59
+    assert abs(np.mean(corrected) - 0.5) < 0.035
+
+
+@pytest.mark.parametrize("scoring", ["mae", "r2"])
+@pytest.mark.parametrize("known", [{}, {"groups": GROUPS}, {"time": DAYS}, {"cv": Holdout(0.5)}])
+def test_a_clear_winner_keeps_its_score(scoring, known):
+    results = dcv.search(Ridge(), {"alpha": [1e4, 1]}, X, y, scoring=scoring, **known)
+    found, own = results.best_estimate(), results.summary()["estimate"][1]
+    assert_allclose(found["estimate"], own, rtol=0.02)
+    assert found["low"] < own < found["high"]
+
+
+def test_select_takes_the_simplest_within_one_standard_error():
+    alphas = np.logspace(-1, 2, 20)
+    results = dcv.search(
+        Ridge(), {"alpha": alphas}, X, y, cv=sk.RepeatedKFold(n_splits=4, n_repeats=3)
+    )
+    table = results.summary()
+    best = table.loc[table["estimate"].idxmax()]
+    close = table["candidate"][table["estimate"] >= best["estimate"] - best["std"] / 2]
+    assert results.select({"alpha": "high"}) == close.iloc[-1] != best["candidate"]
+    assert results.select({"alpha": list(alphas)}) == close.iloc[0]
+    for simpler, message in (
+        ({"alpah": "high"}, "Did you mean"),
+        ({"alpha": "big"}, "'high', 'low'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            results.select(simpler)

@@ -1,0 +1,1 @@
+from tests.studies.conftest import in_this_process  # noqa: F401
