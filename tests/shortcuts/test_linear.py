@@ -93,6 +93,13 @@ def test_the_classifier_is_answered(scoring, class_weight):
     assert answered_by(got, SWEEP) == 15
 
 
+def test_labels_held_as_objects_are_predicted_as_strings():
+    names = np.array(["a", "bb", "c"], object)[labels]
+    assert_array_equal(
+        *both(lambda m: m.cross_val_predict(RidgeClassifier(), X, names)), strict=True
+    )
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_frames_with_integer_and_boolean_columns_are_answered(library):
     columns = {"a": X[:, 0], "b": X[:, 1].astype(int), "c": X[:, 2] > 2}

@@ -94,7 +94,9 @@ def both_ways(seed):
     scoring = pick(draws, "neg_mean_squared_error", "neg_mean_absolute_error")
     if kind is RidgeClassifier:
         scoring = pick(draws, "accuracy", "f1_macro", "roc_auc")
-    X = pick(draws, X, X, np.asfortranarray(X), pd.DataFrame(X), X.round().astype(np.int64))
+    X = pick(
+        draws, X, X, np.asfortranarray(X), pd.DataFrame(X), X.clip(-1e18, 1e18).round().astype(int)
+    )
     arguments = (model, grid, X, y, some_splits(draws, n_rows), get_scorer(scoring), fit_params)
     parts = pick(draws, ("test",), ("test",), ("test", "train"))
     with warnings.catch_warnings():

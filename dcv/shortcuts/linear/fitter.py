@@ -51,8 +51,10 @@ class Fitter:
 
     def fit(self) -> Lines:
         lines, rows, orders = self._fit(), self.block.test.rows, self.block.target_orders
-        if rows.shape[1] != 1 or self.data.target.classes is not None:
+        if self.data.target.classes is not None:
             return lines
+        if rows.shape[1] != 1:
+            return lines.scored_on(self.n_scored)
         # The score of one row is its own residual, which may be far below the typical one.
         table = self.data.unweighted
         truth = table.Y[rows if orders is None else np.take_along_axis(orders, rows, axis=1)]

@@ -110,4 +110,5 @@ def _coded(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = np.unique(labels, return_inverse=True)
     if not 2 <= len(classes) < n_rows / 2 or type_of_target(labels) not in ("binary", "multiclass"):
         raise Decline("the target is not a few classes")
-    return classes, codes
+    # scikit-learn's classes are never objects.
+    return np.array(classes.tolist()) if classes.dtype == object else classes, codes

@@ -45,7 +45,8 @@ class RidgePath(LinearShortcut, Shortcut):
                 raise Decline("the columns differ from those in training")
             with np.errstate(all="ignore"):
                 features, lines = fitted(features)
-            return _answers(Responder(lines, features, target), len(features), target, methods)
+            responder = Responder(lines.scored_on(len(features)), features, target)
+            return _answers(responder, len(features), target, methods)
 
         return respond
 

@@ -4,7 +4,7 @@ The estimate of the error covers the rounding of the separate fit as well as our
 that entry (i, j) of a Gram matrix is off by `EPSILON * sqrt(bulk[i] * bulk[j])`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,11 @@ class Lines:
     def proven(self) -> np.ndarray:
         """(splits, members)"""
         return (self.error < _TOLERANCE * self.residual).all(axis=-1)
+
+    def scored_on(self, n_rows: np.ndarray | int) -> "Lines":
+        """Allows for the luck by which a few rows all lie much closer than is typical."""
+        luck = 100 ** (1 / np.reshape(n_rows, (-1, 1, 1)))
+        return replace(self, residual=self.residual / luck)
 
 
 class System:
