@@ -1,4 +1,8 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+import dcv
+from tests.processes import local_cluster
 
 settings.register_profile(
     "seeded",
@@ -9,3 +13,34 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two real worker processes, as a user's own cluster."""
+    with local_cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.get_client() as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.fixture(params=["process", "embedded", "cluster"])
+def anywhere(request):
+    """Runs a test in each of the places where work can run."""
+    if request.param == "cluster":
+        request.getfixturevalue("client")
+    with dcv.options(n_jobs={"process": 1, "embedded": 2}.get(request.param)):
+        yield request.param
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def on_workers(request):
+    if request.param == "cluster":
+        request.getfixturevalue("client")
+    with dcv.options(n_jobs=2):
+        yield request.param

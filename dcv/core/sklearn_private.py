@@ -113,6 +113,11 @@ def callbacks_of(estimator: Any) -> list[Any]:
     return getattr(estimator, "_skl_callbacks", [])
 
 
+def callback_socket(callback: Any) -> str | None:
+    """The file through which copies of a callback in other processes report to the original."""
+    return getattr(getattr(callback, "_listener_handle", None), "address", None)
+
+
 def cloned_settings(estimator: Any) -> dict[str, Any]:
     """What `clone` carries over besides the parameters."""
     names = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")

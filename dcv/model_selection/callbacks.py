@@ -53,7 +53,7 @@ class TrialTasks:
     """Gives each trial of a round its task."""
 
     def __init__(self, search: Any, parent: Any, shape: Sequence[int]) -> None:
-        self._search = search
+        self.search = search
         self._n_splits = shape[1]
         self._contexts = [
             parent.subcontext(task_name="candidate-split-evaluation", task_id=number)
@@ -64,4 +64,4 @@ class TrialTasks:
         self, candidate: int, split: int, estimator: Any, X: Any, y: Any, params: Mapping[str, Any]
     ) -> Any:
         context = self._contexts[candidate * self._n_splits + split]
-        return Task(self._search, context, X, y, params).fitting(estimator)
+        return Task(self.search, context, X, y, params).fitting(estimator)

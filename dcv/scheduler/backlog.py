@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Lot:
 class Ticket:
     """One task's worth of lots."""
 
-    slot: Hashable
+    slot: Any
     lots: list[Lot] = field(default_factory=list)
     seconds: float = 0.0  # expected; infinite before anything has been measured
     issued: float = field(default_factory=time.monotonic)
@@ -51,7 +52,7 @@ class Backlog:
         self.costs = Costs()
         self.n_left = 0  # leaves times splits
         self._plans = plans
-        self._heap: list[tuple[float, int, Lot]] = []
+        self._heap: list[tuple[float, tuple[int, ...], Lot]] = []
         self._claims: dict[Hashable, tuple[Lot, float]] = {}
         self._tie_breaks = itertools.count()
         groups = itertools.count()
@@ -61,26 +62,33 @@ class Backlog:
                 lot = Lot(Piece(number, tuple(leaves), range(status.shape[1])), next(groups))
                 rest = [lot] if is_fresh else self._unfinished(lot, status[self._rows(lot)])
                 for each in rest:
-                    self._add(each, _NOT_BEGUN)
+                    self._add(each)
 
     def seconds_left(self, guess: float = 0.0) -> float:
         """On one core. `guess` is the cost of a trial while none has been measured."""
         return self.n_left * (self.costs.mean if self.costs.are_known else guess)
 
-    def take(self, slot: Hashable, seconds: float, only_claimed: bool = False) -> Ticket | None:
+    def take(
+        self, slot: Hashable, seconds: float, only_claimed: bool = False, in_order: bool = False
+    ) -> Ticket | None:
+        """`in_order` ends one group before the next, which is as good for a single slot."""
         ticket = Ticket(slot)
         while ticket.seconds < seconds:
             has_work = slot in self._claims or (self._heap and not only_claimed)
             if not has_work and (ticket.lots or only_claimed or not self._steal(slot)):
                 break
-            took = self._from_claim if slot in self._claims else self._from_heap
-            if not took(ticket, seconds - ticket.seconds):
+            room = seconds - ticket.seconds
+            if slot in self._claims:
+                has_room = self._from_claim(ticket, room)
+            else:
+                has_room = self._from_heap(ticket, room, in_order)
+            if not has_room:
                 break
         self.n_left -= sum(map(_size, ticket.lots))
         return ticket if ticket.lots else None
 
     def settle(self, ticket: Ticket, results: Sequence[Worked]) -> None:
-        """Learn from what a task did, and take back what it left."""
+        """Learn from what a task did, and put what it left at the front."""
         for lot, worked in itertools.zip_longest(ticket.lots, results):
             if worked is None:
                 self._add(lot)
@@ -98,7 +106,7 @@ class Backlog:
         if slot in self._claims:
             self._push(self._claims.pop(slot)[0])
 
-    def _from_heap(self, ticket: Ticket, seconds: float) -> bool:
+    def _from_heap(self, ticket: Ticket, seconds: float, in_order: bool) -> bool:
         lot = self._costliest()
         piece = lot.piece
         at_once = self._plans[piece.plan].leaves[piece.leaves[0]].splits_at_once
@@ -112,7 +120,7 @@ class Backlog:
             n_splits *= int(seconds / max(each * at_once, 1e-6))
         taken = lot.with_(splits=piece.splits[:n_splits])
         if len(piece.splits) > n_splits:
-            self._push(lot.with_(splits=piece.splits[n_splits:]))
+            self._push(lot.with_(splits=piece.splits[n_splits:]), _NOT_BEGUN if in_order else None)
         if is_too_much and len(piece.leaves) > 1:
             self._claims[ticket.slot] = (taken, time.monotonic())
         else:
@@ -175,13 +183,14 @@ class Backlog:
         own = self.costs.of_leaves(lot.piece.plan, lot.piece.leaves)
         return sum(own) + self.costs.of_shared_steps(lot.group)
 
-    def _add(self, lot: Lot, priority: float | None = None) -> None:
+    def _add(self, lot: Lot) -> None:
         self.n_left += _size(lot)
-        self._push(lot, priority)
+        self._push(lot, _NOT_BEGUN)
 
     def _push(self, lot: Lot, priority: float | None = None) -> None:
         priority = self._priority(lot) if priority is None else priority
-        heapq.heappush(self._heap, (-priority, next(self._tie_breaks), lot))
+        order = (lot.group, lot.piece.splits.start, next(self._tie_breaks))
+        heapq.heappush(self._heap, (-priority, order, lot))
 
     def _rows(self, lot: Lot) -> list[int]:
         return lot.piece.candidates(self._plans[lot.piece.plan])

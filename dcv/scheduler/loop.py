@@ -1,5 +1,6 @@
 """The one run loop: hand batches to free slots, and take in their outcomes as they come."""
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -52,6 +53,7 @@ class Round:
         self.lock = threading.RLock()
         self.over = threading.Event()
         self._listeners = listeners
+        self._n_returned = 0
         self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
 
     def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
@@ -81,35 +83,52 @@ class Round:
                         self.backlog.settle(ticket, ())
                 for slot in slots:
                     self.backlog.release(slot)
+                self._wake_all()
 
     def stop(self) -> None:
         with self.lock:
             self.over.set()
-            for executor in self._running:
-                executor.wake()
+            self._wake_all()
 
-    def seconds_left(self) -> float:
-        """On one core. Until a trial has ended, each is taken to last as long as the first has."""
+    def _wake_all(self) -> None:
+        for executor in self._running:
+            executor.wake()
+
+    def seconds_left(self, may_guess: bool) -> float:
+        """Of work that has not begun, on one core. A guess goes by what is still running."""
         with self.lock:
-            ages = [time.monotonic() - ticket.issued for ticket in self._tickets()]
-            return max(self.backlog.seconds_left(max(ages, default=0)), self._overdue(ages))
+            if not may_guess:
+                return self.backlog.seconds_left() if self._n_returned > 1 else 0.0
+            age = max((time.monotonic() - ticket.issued for ticket in self._tickets()), default=0)
+            # After quick models, what waits may be as slow as the one that has not come back.
+            return max(self.backlog.seconds_left(guess=age), age * min(self.backlog.n_left, 4))
 
-    def _overdue(self, ages: list[float]) -> float:
-        # One slow model among quick ones: what waits may be as slow as what has not come back.
-        return max(ages, default=0) * min(self.backlog.n_left, 4)
+    def seconds_to_go(self) -> float | None:
+        """By the clock, on the slots now in use."""
+        with self.lock:
+            tickets, now = self._tickets(), time.monotonic()
+            if not tickets or not self.backlog.costs.are_known:
+                return None
+            ends = [ticket.issued + ticket.seconds for ticket in tickets]
+            begun = sum(end - now for end in ends if now < end < math.inf)
+            return (self.backlog.seconds_left() + begun) / len({ticket.slot for ticket in tickets})
 
     def _tickets(self) -> list[Ticket]:
         return [t for running in self._running.values() for ts in running.values() for t in ts]
 
     def _fill(self, executor: Executor, slots: Sequence[Hashable], only_claimed: bool) -> None:
         backlog, running = self.backlog, self._running[executor]
+        # Batches shrink toward the end, so that all slots finish together.
+        share = backlog.seconds_left() / (2 * len(slots) or 1)
+        seconds = min(executor.batch_seconds, max(share, _SHORTEST_BATCH_SECONDS))
         # Batches in the caller use one of the cores that its local workers would.
         elsewhere = [r for other, r in self._running.items() if not other.has_latency]
         n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
         issued = []
+        in_order = not executor.has_latency
         for slot in free:
-            if ticket := backlog.take(slot, self._batch_seconds(executor, slots), only_claimed):
+            if ticket := backlog.take(slot, seconds, only_claimed, in_order):
                 issued.append(ticket)
         n_idle = 0 if backlog.n_left else len(free) - len(issued) + self._n_ending(running, issued)
         for ticket in issued:
@@ -117,14 +136,9 @@ class Round:
             executor.submit(ticket, n_idle // len(issued))
         for slot in slots if executor.has_latency else ():
             wants_more = len(running[slot]) == 1 and self._has_plenty(running[slot][0], len(slots))
-            if wants_more and (ticket := backlog.take(slot, self._batch_seconds(executor, slots))):
+            if wants_more and (ticket := backlog.take(slot, seconds)):
                 running[slot].append(ticket)
                 executor.submit(ticket, 0)
-
-    def _batch_seconds(self, executor: Executor, slots: Sequence[Hashable]) -> float:
-        # Batches shrink toward the end, so that all slots finish together.
-        share = self.backlog.seconds_left() / (2 * len(slots))
-        return min(executor.batch_seconds, max(share, _SHORTEST_BATCH_SECONDS))
 
     def _has_plenty(self, current: Ticket, n_slots: int) -> bool:
         is_short = current.seconds < 2 and time.monotonic() - current.issued < 2 * current.seconds
@@ -144,6 +158,7 @@ class Round:
         if returned.lost_its_worker:
             self.backlog.settle_lost(ticket)
             return
+        self._n_returned += 1
         self.backlog.settle(ticket, returned.results)
         for lot, worked in zip(ticket.lots, returned.results, strict=False):
             piece = lot.piece

@@ -52,10 +52,11 @@ class _Planner:
             declined={},
             watches_writes=self.job.mirrors_sklearn and reads_rows_again,
             has_users_code=self.tree.has_users_code or extras.users_code,
+            has_callbacks=self.tree.has_callbacks or request.around_fit is not None,
         )
         for route in routes:
             route.last.may_use_global_generator |= extras.users_code
-        if self.options.shortcuts and not self.is_scripted:
+        if self.options.shortcuts and not (self.is_scripted or plan.has_callbacks):
             self._find_shortcuts(plan)
         plan.groups = _in_tree_order(plan)
         return plan

@@ -1,15 +1,27 @@
-"""One public call's use of the engine."""
+"""One public call's use of the engine: its data, where it runs, and what it leaves behind."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from dcv.core.errors import ClusterError
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, ShortcutUse
+from dcv.scheduler.embedded import Embedded, start_embedded
+from dcv.scheduler.handover import Handover
 from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.loop import Round
+from dcv.scheduler.obstacles import check_callbacks_reach_workers
+from dcv.scheduler.placement import is_inside_worker, place
 from dcv.scheduler.planner import make_plan
+from dcv.scheduler.progress import Progress
+from dcv.worker.batch import Piece
 from dcv.worker.request import Job, Request
+
+if TYPE_CHECKING:
+    from dcv.scheduler.on_cluster import OnCluster
 
 # Told of outcomes as they arrive: the candidates and the splits that they are for.
 Listener = Callable[[Sequence[int], range, Outcomes], None]
@@ -19,13 +31,23 @@ class Session:
     def __init__(self, job: Job, n_jobs: int | None = None) -> None:
         self.job = job
         options = current_options()
+        if is_inside_worker():
+            options = replace(options, store=None, progress=False)
         self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
+        self._placement = place(self.options)
+        self._progress = Progress(job, self.options)
+        self._cleanup = ExitStack()
+        self._cluster: OnCluster | None = None
+        self._cluster_lock = threading.Lock()
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Self:
+        self._cleanup.callback(self.job.memo.clear)
+        self._cleanup.enter_context(self._progress)
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self.job.memo.clear()
+        with self._cleanup:
+            self._close_cluster()
 
     def run_one(self, request: Request, listener: Listener | None = None) -> Outcomes:
         return self.run([request], [listener])[0]
@@ -33,15 +55,92 @@ class Session:
     def run(
         self, requests: Sequence[Request], listeners: Sequence[Listener | None] = ()
     ) -> list[Outcomes]:
-        plans = [make_plan(self.job, request, self.options) for request in requests]
+        """Run these requests together, and give the outcomes of each."""
         tables = [Outcomes(*request.shape) for request in requests]
+        plans = [make_plan(self.job, request, self.options) for request in requests]
 
-        def tell(piece: Any, outcomes: Outcomes) -> None:
+        def tell(piece: Piece, outcomes: Outcomes) -> None:
             if listeners and (listener := listeners[piece.plan]):
                 listener(piece.candidates(plans[piece.plan]), piece.splits, outcomes)
 
-        Round(plans, tables, [tell]).drive(InProcess(self.job, plans))
+        round = Round(plans, tables, [tell])
+        self._progress.follow(round)
+        if round.backlog.n_left:
+            self._drive(round)
         for plan, table in zip(plans, tables, strict=True):
             for declined in plan.declined.values():
                 table.shortcuts[ShortcutUse(*declined)] += table.shape[1]
         return tables
+
+    def _drive(self, round: Round) -> None:
+        placement = self._placement
+        has_callbacks = any(plan.has_callbacks for plan in round.plans)
+        if placement.only_if_it_pays and not has_callbacks:
+            self._hand_over(round)
+        elif placement.cluster is not None:
+            cluster = self._cluster or self._open(self._client_of(placement.cluster))
+            check_callbacks_reach_workers(cluster.client, round.plans)
+            self._drive_on(cluster, round)
+        elif placement.n_local_workers and not placement.only_if_it_pays:
+            self._drive_on(self._cluster or self._open_local(self._start_local()), round)
+        else:
+            round.drive(InProcess(self.job, round.plans))
+
+    def _drive_on(self, cluster: "OnCluster", round: Round) -> None:
+        try:
+            cluster.begin(round.plans)
+            round.drive(cluster)
+        except BaseException:
+            self._close_cluster()
+            raise
+
+    def _hand_over(self, round: Round) -> None:
+        def connect(embedded: Embedded) -> "OnCluster | None":
+            embedded.connect()
+            # The round may end meanwhile, and the session with it.
+            with self._cluster_lock:
+                if round.over.is_set():
+                    return None
+                cluster = self._cluster or self._open_local(embedded)
+                cluster.begin(round.plans)
+                return cluster
+
+        try:
+            Handover(self.job, round, self._start_local, connect).run()
+        finally:
+            if self._cluster is not None and self._cluster.has_tasks:
+                self._close_cluster()
+
+    def _start_local(self) -> Embedded:
+        return start_embedded(self._placement.n_local_workers, self._progress.is_shown)
+
+    def _open_local(self, embedded: Embedded) -> "OnCluster":
+        n_workers = self._placement.n_local_workers
+        return self._open(embedded.join(n_workers), embedded, n_workers)
+
+    def _open(
+        self, client: Any, embedded: Embedded | None = None, most_slots: int | None = None
+    ) -> "OnCluster":
+        from dcv.scheduler.on_cluster import OnCluster
+
+        self._cluster = OnCluster(client, self.job, self.options, embedded, most_slots)
+        self._progress.dashboard = lambda: embedded.dashboard if embedded else client.dashboard_link
+        return self._cluster
+
+    def _client_of(self, cluster: Any) -> Any:
+        from distributed import Client
+
+        if isinstance(cluster, Client):
+            return cluster
+        try:
+            client = Client(cluster, set_as_default=False)
+        except OSError as error:
+            raise ClusterError(f"The Dask scheduler at {cluster} cannot be reached.") from error
+        self._cleanup.callback(client.close)
+        return client
+
+    def _close_cluster(self) -> None:
+        with self._cluster_lock:
+            cluster, self._cluster = self._cluster, None
+        if cluster is not None:
+            cluster.close()

@@ -42,6 +42,7 @@ class Tree:
         self.anatomy = Anatomy()
         self.nodes: dict[Hashable, Node] = {}
         self.has_users_code = False
+        self.has_callbacks = False
         self._checked: set[Hashable] = set()
         self._traits: dict[int, tuple[Any, Traits]] = {}
         self._templates: dict[int, Any] = {}
@@ -125,6 +126,7 @@ class Tree:
         traits = [self.traits(node.estimator), *(self.traits([value]) for value in given)]
         found = Traits(*map(any, zip(*traits, strict=True)))
         self.has_users_code |= found.users_code
+        self.has_callbacks |= found.callbacks
         unseeds = any(k.endswith("__random_state") and v is None for k, v in node.overrides.items())
         node.may_use_global_generator = found.foreign_code or found.nested_unseeded or unseeds
         node.may_write_to_input = (

@@ -131,7 +131,8 @@ class Sweep:
 class Swept:
     """Members fitted on a block of splits."""
 
-    proven: np.ndarray  # (members, splits); the rest get separate fits
+    # (members, splits); the rest get separate fits. `respond` may clear more, as for near-ties.
+    proven: np.ndarray
     # Takes a method, a slice of the members and row numbers (splits or 1, rows).
     # Gives (members, splits, rows), with a last axis over classes or targets if the method has.
     respond: Callable[[str, slice, np.ndarray], np.ndarray]

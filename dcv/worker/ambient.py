@@ -12,6 +12,7 @@ import numpy as np
 import sklearn
 
 from dcv.core.anatomy import is_users_module
+from dcv.core.options import current_options, options
 from dcv.core.outcomes import Warned
 
 
@@ -94,15 +95,18 @@ class Ambient:
 
     config: dict[str, Any]
     filters: list[tuple[Any, ...]]
+    shortcut_options: dict[str, bool]  # for calls of dcv inside a fit
 
     @classmethod
     def here(cls) -> "Ambient":
-        return cls(sklearn.get_config(), list(warnings.filters))
+        chosen = current_options()
+        shortcut_options = {"exact": chosen.exact, "shortcuts": chosen.shortcuts}
+        return cls(sklearn.get_config(), list(warnings.filters), shortcut_options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By name, or a worker would import every library that the caller has a filter for.
         filters = [(*entry[:2], _name_of(entry[2]), *entry[3:]) for entry in self.filters]
-        return Ambient, (self.config, filters)
+        return Ambient, (self.config, filters, self.shortcut_options)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -110,7 +114,8 @@ class Ambient:
         scope = warnings.catch_warnings() if is_in_trial() else ExitStack()
         with sklearn.config_context(**self.config), _diverted_warnings, scope:
             self._install_filters()
-            yield
+            with options(**self.shortcut_options):
+                yield
 
     def _install_filters(self) -> None:
         # Repeats are all recorded. The caller's own filters thin them out when they are shown.

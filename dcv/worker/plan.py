@@ -97,4 +97,11 @@ class Plan:
     declined: dict[int, tuple[str, str]]  # by candidate: the shortcut it cannot take, and why
     watches_writes: bool
     has_users_code: bool
+    has_callbacks: bool
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def n_pieces_of_work(self) -> int:
+        """Fits of last steps, a shortcut's counted as one."""
+        leaves = [self.leaves[leaf] for group in self.groups for leaf in group]
+        return sum(-(-len(self.request.splits) // leaf.splits_at_once) for leaf in leaves)

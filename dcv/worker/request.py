@@ -27,6 +27,7 @@ class Scorer:
     name: str
     function: Any
     params: Mapping[str, Any] = field(default_factory=dict)  # for all rows
+    lower_is_better: bool = False  # then users are shown minus what it gives
 
 
 @dataclass(frozen=True)

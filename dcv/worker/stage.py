@@ -179,19 +179,27 @@ class Transformed(Stage):
         siblings = self.node.siblings
         assert siblings is not None
         fold = StageFold(self._parent, siblings.nodes, dice)
-        member = siblings.nodes.index(self.node)
+        arguments = (siblings.members, siblings.nodes.index(self.node), fold, memo)
+        # Each member is owed the warnings of the shared fit, whichever came first and ran it.
+        shared: list[Warned] = memo.setdefault(Warned, [])
         try:
-            with recording_warnings() as caught:
-                self.fitted, self._rows["fit"] = siblings.shortcut.fit_transform(
-                    siblings.members, member, fold, memo
-                )
+            with recording_warnings() as own:
+                derived = siblings.shortcut.fit_transform(*arguments)
+            if own and fold.n_fits:
+                caught = own
+                with recording_warnings() as own:
+                    derived = siblings.shortcut.fit_transform(*arguments)
+                shared += [warned for warned in caught if warned not in (*own, *shared)]
         except Exception as error:
             self.shortcut_use = ShortcutUse(siblings.shortcut.name, str(error))
             self.n_fits += fold.n_fits
+            if fold.n_fits and own:
+                memo.clear()  # the next member fits again, and hears these warnings itself
             return False
+        self.fitted, self._rows["fit"] = derived
         self.shortcut_use = ShortcutUse(siblings.shortcut.name)
         self.n_fits = fold.n_fits
-        self.warnings += caught
+        self.warnings += [*shared, *own]
         return True
 
     def _fit(self, dice: Dice) -> None:

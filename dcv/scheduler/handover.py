@@ -1,0 +1,107 @@
+"""Watches a round that runs in the caller, and moves it to local workers once that pays."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from dcv.core.errors import ClusterError
+from dcv.data.rows import approximate_bytes
+from dcv.scheduler.embedded import Embedded, running_embedded
+from dcv.scheduler.in_process import InProcess
+from dcv.scheduler.loop import Executor, Round
+from dcv.shortcuts.protocol import SweepShortcut
+from dcv.worker.request import Job
+
+# Seconds of work on one core that justify each step.
+_TO_START_WORKERS = 0.6
+_TO_CONNECT = 0.8
+_TO_SEND = 0.08
+# Code of the user's own may have side effects, which a small job should keep in this process.
+_TO_SEND_USERS_CODE = 1.0
+_BYTES_SENT_A_SECOND = 5e8
+_FIRST_LOOK_SECONDS = 0.01
+
+# Work that this process has done alone, and that workers would have sped up.
+_regret = 0.0
+
+
+class Handover:
+    def __init__(
+        self,
+        job: Job,
+        round: Round,
+        start: Callable[[], Embedded],
+        connect: Callable[[Embedded], Executor | None],
+    ) -> None:
+        self._job = job
+        self._round = round
+        self._start = start
+        self._connect = connect
+        self._has_taken_over = False
+        self._error: BaseException | None = None
+        self._began = time.monotonic()
+        self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
+        plans = round.plans
+        self._worthwhile = _TO_SEND + 2 * approximate_bytes(job.X) / _BYTES_SENT_A_SECOND
+        if any(plan.has_users_code for plan in plans):
+            self._worthwhile += _TO_SEND_USERS_CODE
+        leaves = [plan.leaves[leaf] for plan in plans for group in plan.groups for leaf in group]
+        # A sweep's first block prepares the whole table, so it says little about the next.
+        self._is_sweep = all(isinstance(leaf.shortcut, SweepShortcut) for leaf in leaves)
+
+    def run(self) -> None:
+        global _regret
+        here = InProcess(self._job, self._round.plans, self._shares_cores)
+        n_pieces = self._round.backlog.n_left
+        if n_pieces > 1:
+            self._thread.start()
+        try:
+            self._round.drive(here, is_relieved=lambda: self._has_taken_over)
+            if self._has_taken_over:
+                self._thread.join()
+            if self._error is not None:
+                raise self._error
+            self._round.drive(here)  # whatever the workers could not take
+        finally:
+            self._round.stop()
+            if self._has_taken_over:
+                self._thread.join()
+        seconds = time.monotonic() - self._began
+        if n_pieces > 1 and seconds > self._worthwhile:
+            _regret += seconds
+
+    def _shares_cores(self) -> bool:
+        """Native threads that spin while they wait would crawl beside the workers."""
+        may_send = self._thread.is_alive() and self._round.backlog.n_left and not self._is_sweep
+        return self._has_taken_over or bool(may_send and running_embedded())
+
+    def _watch(self) -> None:
+        try:
+            cluster = self._wait_until_it_pays()
+            executor = self._connect(cluster) if cluster else None
+            with self._round.lock:
+                self._has_taken_over = executor is not None and not self._round.over.is_set()
+            if self._has_taken_over and executor is not None:
+                self._round.drive(executor)
+        except ClusterError:
+            self._has_taken_over = False  # nobody asked for workers, so the caller carries on
+        except BaseException as error:
+            if self._has_taken_over:
+                self._error = error
+                self._round.stop()
+
+    def _wait_until_it_pays(self) -> Embedded | None:
+        pause = _FIRST_LOOK_SECONDS
+        while not self._round.over.wait(pause):
+            pause = min(1.3 * pause, 0.05)
+            spent = time.monotonic() - self._began
+            left = self._round.seconds_left(may_guess=not self._is_sweep)
+            if left < self._worthwhile:
+                continue
+            cluster = running_embedded()
+            if cluster is None:
+                if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > _TO_START_WORKERS:
+                    self._start()
+            elif cluster.is_connected or (cluster.is_up and _regret + left > _TO_CONNECT):
+                return cluster
+        return None

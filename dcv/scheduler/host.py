@@ -1,0 +1,126 @@
+"""The process behind the embedded cluster. It forks a scheduler and workers, and outlives them.
+
+It has no threads and never fits, so forking is safe. The libraries are imported once for all
+workers, and a worker that dies is replaced in milliseconds.
+"""
+
+import asyncio
+import gc
+import importlib
+import logging
+import multiprocessing
+import os
+import shutil
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import dask.config
+from distributed import Scheduler, Security, Worker
+
+from dcv.scheduler.processes import connection_to_parent, die_with_parent
+
+_LOOPBACK: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "protocol": "tls://",
+    "dashboard_address": "127.0.0.1:0",
+}
+_SETTINGS = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.work-stealing": False,
+    # A healthy fit may hold the GIL, and so miss its heartbeats, for any length of time.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.worker.profile.enabled": False,
+}
+_CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key", "require_encryption")
+_forks = multiprocessing.get_context("fork")
+
+
+def _fork(serve: Callable[..., Any], *args: Any) -> BaseProcess:
+    def run() -> None:
+        die_with_parent()
+        multiprocessing.set_start_method("spawn", force=True)
+        asyncio.run(serve(*args))
+
+    process = _forks.Process(target=run)
+    process.start()
+    return process
+
+
+async def _schedule(security: Security, dashboard: bool, n_workers: int, host: Connection) -> None:
+    async with Scheduler(security=security, dashboard=dashboard, port=0, **_LOOPBACK) as scheduler:
+        host.send(scheduler.address)
+        while len(scheduler.workers) < n_workers:
+            await asyncio.sleep(0.005)
+        host.send(f"http://127.0.0.1:{scheduler.http_server.port}/status" if dashboard else None)
+        await scheduler.finished()
+
+
+async def _work(address: str, security: Security, folder: str) -> None:
+    async with Worker(
+        address,
+        security=security,
+        nthreads=1,
+        name=os.getpid(),
+        memory_limit=0,
+        local_directory=folder,
+        dashboard=False,
+        **_LOOPBACK,
+    ) as worker:
+        await worker.finished()
+
+
+def _supervise(
+    caller: Connection, folder: str, n_workers: int, dashboard: bool, modules: Any
+) -> None:
+    caller_id = os.getppid()
+    security = Security.temporary()
+    from_scheduler, to_host = _forks.Pipe(duplex=False)
+    scheduler = _fork(_schedule, security, dashboard, n_workers, to_host)
+    to_host.close()
+    for module in ("dcv.scheduler.task", *modules):
+        with suppress(ImportError):
+            importlib.import_module(module)
+    gc.freeze()
+    address = from_scheduler.recv()
+    workers: list[BaseProcess] = []
+    # A child that the caller forked may keep its end of the connection open.
+    while scheduler.is_alive() and os.getppid() == caller_id:
+        workers = [worker for worker in workers if worker.is_alive()]
+        workers += [
+            _fork(_work, address, security, folder) for _ in range(n_workers - len(workers))
+        ]
+        ready = wait(
+            [caller, from_scheduler, *(worker.sentinel for worker in workers)], timeout=0.5
+        )
+        if from_scheduler in ready:
+            credentials = {name: getattr(security, name) for name in _CREDENTIALS}
+            caller.send((address, credentials, from_scheduler.recv()))
+        if caller in ready:
+            n_workers = caller.recv()
+
+
+def main() -> None:
+    caller = connection_to_parent()
+    folder, *settings = caller.recv()
+    dask.config.set({**_SETTINGS, "temporary-directory": folder})
+    for name in ("distributed", "bokeh", "tornado", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    try:
+        with suppress(EOFError, ConnectionError):
+            _supervise(caller, folder, *settings)
+    except Exception:
+        logging.getLogger("dcv").exception("dcv: the local workers' host failed")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

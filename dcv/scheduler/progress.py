@@ -1,0 +1,169 @@
+"""A progress bar for work that lasts, on a terminal or in a notebook."""
+
+import html
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from dcv.core.options import Options
+from dcv.core.outcomes import Outcomes, Status
+from dcv.scheduler.loop import Round
+from dcv.scheduler.planner import make_plan
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
+
+_DELAY_SECONDS = 1.0
+_REFRESH_SECONDS = 0.25
+_PIPED_REFRESH_SECONDS = 5.0
+_SAVING_WORTH_TELLING = 3
+
+
+@dataclass(frozen=True)
+class Standing:
+    done: int
+    total: int
+    text: str
+    advice: str
+
+
+Show = Callable[[Standing], None]
+
+
+class Progress:
+    def __init__(self, job: Job, options: Options) -> None:
+        self._job = job
+        self._options = options
+        self._is_notebook = _is_notebook()
+        can_show = self._is_notebook or _is_terminal(sys.stderr)
+        self.is_shown = can_show if options.progress is None else options.progress
+        self.dashboard: Callable[[], str | None] = lambda: None
+        self._rounds: list[Round] = []
+        self._advice: str | None = None
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._show, name="dcv-progress", daemon=True)
+
+    def __enter__(self) -> Self:
+        if self.is_shown:
+            self._thread.start()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._ended.set()
+        if self.is_shown:
+            self._thread.join()
+        self._rounds.clear()
+
+    def follow(self, round: Round) -> None:
+        if self.is_shown:
+            self._rounds.append(round)
+
+    def _show(self) -> None:
+        if self._ended.wait(_DELAY_SECONDS):
+            return
+        is_live = self._is_notebook or _is_terminal(sys.stderr)
+        display = _in_notebook if self._is_notebook else _on_terminal if is_live else _as_lines
+        with display() as show:
+            while not self._ended.is_set():
+                if self._rounds:
+                    show(self._standing())
+                self._ended.wait(_REFRESH_SECONDS if is_live else _PIPED_REFRESH_SECONDS)
+            if self._rounds:
+                show(self._standing())
+
+    def _standing(self) -> Standing:
+        round = self._rounds[-1]
+        with round.lock:
+            tables = [table for each in self._rounds for table in each.outcomes]
+            done = sum(int(table.finished.sum()) for table in tables)
+            failed = sum(int((table.status > Status.OK).sum()) for table in tables)
+            best = _best_so_far(round.plans[0], round.outcomes[0])
+        total = sum(table.status.size for table in tables)
+        parts = [f"{done:,}/{total:,} trials"]
+        if done < total and (seconds := round.seconds_to_go()) is not None:
+            parts.append(f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
+        parts += [f"{failed:,} failed", best]
+        if self._advice is None:
+            self._advice = self._saving(round.plans[0])
+        extras = (self.dashboard(), self._advice)
+        return Standing(
+            done, total, ", ".join(filter(None, parts)), "  ".join(filter(None, extras))
+        )
+
+    def _saving(self, plan: Plan) -> str:
+        if not self._options.exact:
+            return ""
+        inexact = make_plan(self._job, plan.request, replace(self._options, exact=False))
+        ratio = plan.n_pieces_of_work / max(inexact.n_pieces_of_work, 1)
+        is_worth_it = ratio >= _SAVING_WORTH_TELLING
+        return f"exact=False would need {ratio:.0f} times fewer fits" if is_worth_it else ""
+
+
+def _best_so_far(plan: Plan, outcomes: Outcomes) -> str:
+    """Among the candidates that have come furthest, by the first metric."""
+    names = outcomes.metric_names()
+    if not names:
+        return ""
+    scorer = next((s for s in plan.request.scorers if s.name in names), None)
+    name = scorer.name if scorer else names[0]
+    scores = outcomes.scores["test", name]
+    counts = np.isfinite(scores).sum(axis=1)
+    if not counts.any():
+        return ""
+    best = np.nanmean(scores[counts == counts.max()], axis=1).max()
+    sign = -1 if scorer and scorer.lower_is_better else 1
+    return f"best {name if name.isprintable() and name else 'score'} {sign * best:.4g}"
+
+
+def _is_terminal(stream: Any) -> bool:
+    with suppress(AttributeError, ValueError):
+        return stream.isatty()
+    return False
+
+
+def _is_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+@contextmanager
+def _on_terminal() -> Iterator[Show]:
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def show(standing: Standing) -> None:
+        line = Table.grid(padding=(0, 1))
+        line.add_row(ProgressBar(standing.total, standing.done, width=16), Text(standing.text))
+        live.update(Group(line, Text(standing.advice)) if standing.advice else line, refresh=True)
+
+    console = Console(file=sys.stderr)
+    with Live(
+        console=console, auto_refresh=False, redirect_stdout=_is_terminal(sys.stdout)
+    ) as live:
+        yield show
+
+
+@contextmanager
+def _in_notebook() -> Iterator[Show]:
+    from IPython.display import display
+
+    def show(standing: Standing) -> None:
+        text = f"{standing.text}  {standing.advice}"
+        bar = f'<progress value="{standing.done}" max="{standing.total}"></progress> '
+        handle.update({"text/plain": text, "text/html": bar + html.escape(text)}, raw=True)
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+    yield show
+
+
+@contextmanager
+def _as_lines() -> Iterator[Show]:
+    yield lambda standing: print(standing.text, standing.advice, file=sys.stderr)
