@@ -31,12 +31,7 @@ def results_of(tuning: Tuning) -> Results:
     first = 0
     for each in tuning.rounds:
         table.paste(each.outcomes, range(first, first := first + each.outcomes.shape[0]), 0)
-    lone = measures[0].name
-    table.scores = {(part, name or lone): scores for (part, name), scores in table.scores.items()}
-    table.failures = {
-        replace(failure, metric=lone) if failure.metric == UNNAMED else failure: cells
-        for failure, cells in table.failures.items()
-    }
+    _name_the_unnamed(table, measures[0].name)
     record = Record(
         type(search).__name__,
         plain_params(described),
@@ -50,6 +45,15 @@ def results_of(tuning: Tuning) -> Results:
     )
     live = Live(settings, best_model=search.best_estimator_ if search.refit else None)
     return Results(record, {MAIN: without_objects(table)}, live)
+
+
+def _name_the_unnamed(table: Outcomes, name: str) -> None:
+    for part in [part for part, metric in table.scores if metric == UNNAMED]:
+        table.scores.setdefault((part, name), table.scores.pop((part, UNNAMED)))
+    table.failures = {
+        replace(failure, metric=name) if failure.metric == UNNAMED else failure: cells
+        for failure, cells in table.failures.items()
+    }
 
 
 def _measures(tuning: Tuning) -> tuple[Measure, ...]:

@@ -107,7 +107,7 @@ def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -
     for number in range(n_splits):
         if tested.all():
             break
-        tested[splits[number].test] = True
+        tested[splits[number].test.astype(np.intp, copy=False)] = True
     train_size, test_size = map(float, splits.mean_sizes())
     n_tested = float(tested.sum())
     n_folds = max(1, round(n_tested / max(test_size, 1)))

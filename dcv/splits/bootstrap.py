@@ -147,8 +147,13 @@ def _uniform_counts(stream: np.random.Generator, n: int) -> np.ndarray:
     # Equal shares of the 32-bit range, and a redraw of what falls beyond them, are exactly
     # uniform; this is faster than `integers` because numpy vectorises division by a scalar.
     picks = stream.bit_generator.random_raw((n + 1) // 2).view(np.uint32)[:n]
-    picks //= (2**32 - 1) // n
-    counts = np.bincount(picks, minlength=n)
-    if len(counts) > n:
-        np.add.at(counts, stream.integers(n, size=counts[n:].sum()), 1)
+    share = (2**32 - 1) // n
+    picks //= share
+    if n < _LARGE_STRATUM:
+        counts = np.bincount(picks, minlength=n)
+    else:  # counts of a byte stay in the processor's cache, and one above 255 has no chance
+        counts = np.zeros((2**32 - 1) // share + 1, np.uint8)
+        np.add.at(counts, picks, np.uint8(1))
+    if len(counts) > n and (n_beyond := sum(counts[n:].tolist())):
+        np.add.at(counts, stream.integers(n, size=n_beyond), 1)
     return counts[:n]

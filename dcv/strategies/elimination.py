@@ -9,6 +9,7 @@ from dcv.stats.scores import complete, present_mean
 from dcv.strategies.protocol import Ask, Params
 
 _HALVING_FACTOR = 3
+_NEGLIGIBLE_ERRORS = 0.5  # a gain of so many standard errors of the final score is not worth a race
 
 
 class Exhaustive:
@@ -69,11 +70,11 @@ class Halving(Exhaustive):
 
 
 class Race(Exhaustive):
-    """Drops a candidate as soon as its scores are clearly behind the leader's."""
+    """Drops a candidate as soon as it clearly cannot beat the leader by enough to matter."""
 
     def next_stop(self, reached: int) -> int:
         # One more split tells less and less, so later rounds are longer.
         return max(FIRST_ROUND, reached + 1 + reached // 6)
 
     def survivors(self, gains: np.ndarray) -> np.ndarray:
-        return race_survivors(gains)
+        return race_survivors(gains, negligible=_NEGLIGIBLE_ERRORS / math.sqrt(self.n_splits))

@@ -54,7 +54,7 @@ def evaluate(
     >>> from sklearn.linear_model import Ridge
     >>> results = evaluate(Ridge(0.1), *load_diabetes(return_X_y=True), scoring="mae")
     >>> results.summary()[["estimate", "low", "high"]].round().to_numpy()
-    array([[45., 41., 49.]])
+    array([[44., 42., 47.]])
     """
     table = study_table(X, y, cv, groups, time, sample_weight)
     study = Study(named_models(models), table, cv, scoring, checked_seed(random_state))

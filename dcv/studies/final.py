@@ -43,7 +43,7 @@ def divide(
     rows = [np.sort(side) for side in set_aside(test_size, cv, whole, classifies(models), seed)]
     sides = [whole.of_rows(side) for side in rows]
     (model,) = models.values()
-    if hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise:
+    if get_tags(model).input_tags.pairwise:
         sides = [replace(side, X=side.X[:, rows[0]]) for side in sides]
     return sides[0], rows[0], sides[1]
 

@@ -38,10 +38,12 @@ def by_name(things: Any, name_of: Callable[[Any], str], what: str) -> dict[str, 
 def named_models(models: Any) -> dict[str, Any]:
     named = by_name(models, lambda model: type(last_step(model)).__name__, "models")
     for model in named.values():
-        if not (is_estimator(model) and hasattr(model, "fit")):
+        if not (
+            is_estimator(model) and hasattr(model, "fit") and hasattr(model, "__sklearn_tags__")
+        ):
             hint = f" Did you mean {model.__name__}()?" if isinstance(model, type) else ""
             raise TypeError(
-                "A model must be an estimator, with fit and get_params; several go in a dict. "
+                "A model must be a scikit-learn estimator (a BaseEstimator); several go in a dict. "
                 f"Got {model!r}.{hint}"
             )
     return named

@@ -12,7 +12,7 @@ from dcv.metrics.recorded import Recorded
 from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep, SweepShortcut, Swept
 from dcv.splits.recipes import SplitBlock
 
-_FEWEST_AT_ONCE, _MOST_AT_ONCE = 128, 4096
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 4096
 
 
 class RecordedSweep(SweepShortcut):

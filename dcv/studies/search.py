@@ -52,7 +52,7 @@ def search(
         For each parameter, a list of values or a distribution from `scipy.stats`.
     strategy : "grid", "random", "halving", "race" or "bayes"
         "halving" gives the best third of the candidates three times the splits, round by round.
-        "race" drops a candidate once it is clearly behind. "bayes" proposes candidates from the
+        "race" drops a candidate once it clearly cannot gain. "bayes" proposes candidates from the
         scores so far, and needs optuna.
     n_candidates : int
         How many to draw: by default 10 for "random" and 30 for "bayes". "halving" and "race"
@@ -79,7 +79,8 @@ def search(
     models, seed, space = named_models(model), checked_seed(random_state), Space(space)
     n_candidates = _checked_count(strategy, n_candidates, space)
     whole = study_table(X, y, cv, groups, time, sample_weight)
-    named = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+    dated = getattr(cv, "time", None) if time is None else time
+    named = {"y": y, "groups": groups, "time": dated, "sample_weight": sample_weight}
     table, numbering, test_table = divide(whole, models, cv, seed, test_size, test, named)
     study = Study(models, table, cv, scoring, seed)
     chooser = _strategy(strategy, space, n_candidates, len(study.splits), seed)

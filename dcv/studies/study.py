@@ -51,7 +51,7 @@ def study_table(X: Any, y: Any, cv: Any, groups: Any, time: Any, sample_weight: 
 
 
 def classifies(models: Mapping[str, Any]) -> bool:
-    return any(hasattr(m, "__sklearn_tags__") and is_classifier(m) for m in models.values())
+    return any(map(is_classifier, models.values()))
 
 
 class Study:
@@ -150,8 +150,7 @@ def _metrics(models: Mapping[str, Any], scoring: Any) -> tuple[Metric, ...]:
 def _check_target(models: Mapping[str, Any], y: Any, classifies: bool) -> None:
     if y is None:
         for name, model in models.items():
-            tags = hasattr(model, "__sklearn_tags__") and get_tags(model)
-            if tags and tags.estimator_type in ("classifier", "regressor"):
+            if get_tags(model).estimator_type in ("classifier", "regressor"):
                 raise ValueError(f"{name!r} needs a target. Pass y, or the name of its column.")
     elif classifies and np.asarray(y).dtype.kind == "f" and "continuous" in type_of_target(y):
         raise ValueError("y is continuous, but a classifier needs classes. Use a regressor.")

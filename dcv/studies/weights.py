@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dcv.core.anatomy import Anatomy, is_estimator
@@ -50,5 +50,5 @@ def request_weights(model: Any) -> None:
             setter = getattr(part, f"set_{method}_request", None)
             if setter and "sample_weight" in inspect.signature(setter).parameters:
                 setter(sample_weight=hasattr(part, "predict"))
-        if isinstance(vars(part).get("scoring"), str) and hasattr(part, "cv"):
+        if hasattr(part, "cv") and vars(part).get("scoring") in get_scorer_names():
             part.scoring = get_scorer(part.scoring).set_score_request(sample_weight=True)

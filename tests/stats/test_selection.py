@@ -55,3 +55,9 @@ def test_a_wild_candidate_does_not_stall_the_race(wild):
 def test_races_drop_failures_at_once_and_never_equals():
     assert_array_equal(race_survivors([[1, 1], [0, 0], [2, np.nan]]), [True, True, False])
     assert race_survivors(np.tile([0.1, 0.2, 0.4], (5, 1))).all()
+
+
+def test_a_race_drops_near_twins_that_cannot_gain_enough_to_matter():
+    scores = np.array([0.5, 0.7, 0.6, 0.8]) + np.random.default_rng(0).normal(0, 1e-5, (6, 4))
+    assert race_survivors(scores).sum() > 1
+    assert np.flatnonzero(race_survivors(scores, negligible=0.1)) == scores.mean(axis=1).argmax()

@@ -26,7 +26,12 @@ def test_a_strategy_runs_some_of_the_grids_trials_the_same_anywhere(strategy, an
     keys = ["candidate", "split"]
     pd.testing.assert_frame_equal(results.scores[keys], here.scores[keys])
     both = results.scores.merge(grid.scores, on=keys)
-    assert len(both) == len(results.scores) == results.work.n_trials < 1000
+    assert (
+        len(both)
+        == len(results.scores)
+        == results.work.n_trials
+        < (700 if strategy == "bayes" else 400)
+    )
     assert_allclose(both["score_x"], both["score_y"])
     assert results.work.n_fits < results.work.n_trials
     best, chosen = (each.summary().query("rank == 1").iloc[0] for each in (grid, results))

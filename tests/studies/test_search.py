@@ -132,3 +132,12 @@ def test_a_failed_refit_keeps_the_scores_and_says_why():
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dcv.search(**{"model": Ridge(), "space": GRID, "X": X, "y": y, **changes})
+
+
+def test_own_test_rows_must_follow_in_time():
+    frame = pd.DataFrame({"x": X[:, 0], "target": y, "day": np.sort(DAYS)})
+    cv = Rolling(2, time="day")
+    results = dcv.search(Ridge(), GRID, frame[:90], "target", cv=cv, test=frame[90:])
+    assert results.final_test()["n_splits"].item() == 1
+    with pytest.raises(ValueError, match="earlier in time"):
+        dcv.search(Ridge(), GRID, frame[30:], "target", cv=cv, test=frame[:30])
