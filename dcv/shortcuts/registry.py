@@ -11,9 +11,13 @@ from dcv.shortcuts.protocol import BaseShortcut
 _MODULES: dict[str, tuple[str, ...]] = {
     "sklearn.ensemble": ("tree_shapes", "forest_sizes", "gradient_boosting", "adaboost", "bagging"),
     "sklearn.tree": ("tree_shapes",),
+    "sklearn.neighbors": ("neighbours",),
+    "sklearn.decomposition": ("pca",),
+    "sklearn.feature_selection": ("feature_scores",),
+    "sklearn.svm": ("svm",),
     "xgboost": ("xgboost_rounds",),
     "lightgbm": ("lightgbm_rounds",),
-    "sklearn.linear_model": ("linear",),
+    "sklearn.linear_model": ("linear", "lasso_path", "logistic_sweep", "logistic_path"),
 }
 
 _registered: list[BaseShortcut] = []

@@ -1,0 +1,134 @@
+"""Every alpha of a lasso or an elastic net, from one Gram matrix or along a warm path."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.linear_model import enet_path
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_random_state, validate_data
+
+from dcv.shortcuts.linear.inputs import Target, as_features, shape_of_features
+from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
+from dcv.shortcuts.warm_path import (
+    LOOSEST_TOL,
+    STOPS_EARLY,
+    Linear,
+    WarmPath,
+    are_close,
+    respond_with,
+)
+
+# A Gram matrix of this many features costs about as much as a short fit.
+_FEATURES_PER_FIT = 300
+_ROWS_AT_ONCE = 1024
+
+
+class LassoPath(WarmPath):
+    name = "lasso path"
+    estimators = ("sklearn.linear_model.Lasso", "sklearn.linear_model.ElasticNet")
+    varies = frozenset({"alpha", "l1_ratio"})
+    knows = frozenset(
+        {"fit_intercept", "precompute", "max_iter", "copy_X", "tol", "warm_start", "positive"}
+        | {"random_state", "selection"}
+    )
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        if params["alpha"] == 0 or params["max_iter"] is None:
+            return "alpha is 0, or max_iter is not set"
+        if not params["copy_X"]:
+            return "copy_X=False writes to the input"
+        if np.ndim(params["precompute"]):
+            return "precompute is a matrix"
+        return None
+
+    def weakness(self, params: Params) -> float:
+        return -params["alpha"]
+
+    def agree(self, real: Linear, found: Linear, X: Any) -> bool:
+        return are_close(real, found, X, share=1e-3)
+
+    def response(self, like: Any, outputs: np.ndarray, method: str) -> np.ndarray:
+        return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+
+    def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
+        if not _gram_pays(fold.X, len(members)):
+            if members[0]["tol"] > LOOSEST_TOL:
+                raise Decline(STOPS_EARLY)
+            if len(members) < 5 * len({params.get("l1_ratio") for params in members}):
+                raise Decline("there are too few alphas for a path to pay")
+            return super().fit(members, fold)
+        like = fold.build(0)
+        validate_data(like, fold.X, skip_check_array=True)
+        gram = _Gram(like, fold)
+        # The weakest come first: if any fit is cut short, it is one of those.
+        order = sorted(range(len(members)), key=lambda m: members[m]["alpha"])
+        with sklearn.config_context(skip_parameter_validation=True):
+            models = {member: gram.descend(members[member]) for member in order}
+        return respond_with(models, like, lambda *asked: self.response(like, *asked))
+
+    def walk(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[Linear]:
+        # With nearly a coefficient for each row the optimum is flat, and fits end far apart on it.
+        n_rows = np.count_nonzero(fold.fit_params.get("sample_weight", np.ones(len(fold.y))))
+        models = super().walk(path, weakest, fold)
+        return takewhile(lambda model: 2 * (model.coef != 0).sum(axis=1).max() <= n_rows, models)
+
+
+def _gram_pays(X: Any, n_members: int) -> bool:
+    try:
+        n_rows, n_features = shape_of_features(X)
+    except Decline:
+        return False
+    return n_features < min(n_rows, _FEATURES_PER_FIT * n_members)
+
+
+class _Gram:
+    """Descent on a Gram matrix is so cheap that each member starts from zero, as a real fit does.
+
+    It then takes the same steps and stops at the same place, however loose `tol` is.
+    """
+
+    def __init__(self, like: Any, fold: Fold) -> None:
+        X = as_features(fold.X)
+        target = Target.of(fold.kind, fold.y, len(X), fold.fit_params)
+        y, weights = target.values, target.sample_weight
+        shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+        self._X_mean, self._y_mean = (like.fit_intercept * (shares @ part) for part in (X, y))
+        roots = np.sqrt(shares * len(X))[:, None]
+        self._X, self._y = X, np.ascontiguousarray((roots * (y - self._y_mean)).T)
+        self._dice = check_random_state(like.random_state if like.selection == "random" else 0)
+        self._gram = np.zeros((X.shape[1], X.shape[1]))
+        self._products = np.zeros((len(self._y), X.shape[1]))
+        for rows in gen_batches(len(X), _ROWS_AT_ONCE):
+            centred = X[rows] - self._X_mean
+            if weights is not None:
+                centred *= roots[rows]
+            self._gram += centred.T @ centred
+            self._products += self._y[:, rows] @ centred
+        if not np.isfinite(self._gram).all():
+            raise Decline("the features are not finite")
+
+    def descend(self, params: Params) -> Linear:
+        coefs = []
+        for y, products in zip(self._y, self._products, strict=True):
+            _, coef, _, (n_iter,) = enet_path(
+                self._X,  # read only for its shape
+                y,
+                alphas=[params["alpha"]],
+                l1_ratio=params.get("l1_ratio", 1.0),
+                precompute=self._gram,
+                Xy=products,
+                check_input=False,
+                return_n_iter=True,
+                random_state=self._dice,
+                **{name: params[name] for name in ("positive", "tol", "max_iter", "selection")},
+            )
+            if n_iter >= params["max_iter"]:
+                raise Decline(STOPS_EARLY)
+            coefs.append(coef[:, 0])
+        return Linear(np.array(coefs), self._y_mean - np.array(coefs) @ self._X_mean)
+
+
+SHORTCUTS = (LassoPath(),)
