@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from dcv.core.errors import ClusterError as ClusterError
     from dcv.core.errors import StoreError as StoreError
     from dcv.core.options import options as options
+    from dcv.files.reader import read_table as read_table
     from dcv.results.results import Results as Results
     from dcv.studies.bootstrap import bootstrap as bootstrap
     from dcv.studies.evaluate import evaluate as evaluate
@@ -21,6 +22,7 @@ _HOMES = {
     "ClusterError": "dcv.core.errors",
     "StoreError": "dcv.core.errors",
     "options": "dcv.core.options",
+    "read_table": "dcv.files.reader",
     "Results": "dcv.results.results",
     "bootstrap": "dcv.studies.bootstrap",
     "bootstrap_predictions": "dcv.studies.fixed",

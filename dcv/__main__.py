@@ -1,0 +1,4 @@
+from dcv.cli.app import app
+
+if __name__ == "__main__":
+    app(prog_name="dcv")

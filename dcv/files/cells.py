@@ -1,0 +1,56 @@
+"""Questions about columns of text cells."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+# Missing in any column.
+MISSING = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "<NA>",
+    "NaT",
+    "?",
+    r"\N",
+    *_SPREADSHEET_ERRORS,
+)
+# Missing among numbers or dates, in any letter case. Among words they may be a category.
+NO_NUMBER = {*map(str.lower, MISSING), "none", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
+
+
+def matches(cells: Any, pattern: str) -> np.ndarray:
+    return as_mask(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def is_among(cells: Any, values: Iterable[str]) -> Any:
+    return pc.is_in(cells, pa.array(list(values), pa.string()))
+
+
+def as_mask(flags: Any) -> np.ndarray:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def composed(cells: Any) -> Any:
+    """Text that looks the same is the same: one form for accents, and one kind of space."""
+    if pc.all(pc.string_is_ascii(cells)).as_py():
+        return cells
+    return pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\u00a0", " ")
+
+
+def where_all(columns: Sequence[Any], cells: Sequence[str]) -> np.ndarray:
+    """The positions of the rows that consist of these cells."""
+    rows = np.flatnonzero(as_mask(pc.equal(columns[0], cells[0])))
+    for column, cell in zip(columns[1:], cells[1:], strict=True):
+        if rows.size:
+            rows = rows[as_mask(pc.equal(column.take(rows), cell))]
+    return rows

@@ -1,0 +1,74 @@
+"""Numbers as they are written: with either decimal mark, in thousands, with a unit."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dcv.files.cells import matches
+
+_LONGEST_EXACT = r"[-+]?\d{1,15}"
+_AMOUNT = (
+    r"^(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
+    r"(?P<after> ?[$€£¥₹%]| [\pL°][\pL°/]{0,5}[23]?|)(?P<end>[-)]?)$"
+)
+
+
+def _pattern(mark: str) -> str:
+    other = "," if mark == "." else r"\."
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{other}\d{{3}})+|(?:[ ']\d{{3}})+)"
+    return rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+
+
+def plain_numbers(cells: Any) -> np.ndarray | None:
+    """The quick way, for a column that holds nothing but numbers as programs write them."""
+    try:
+        cells[:100].cast(pa.float64())  # a cast that fails is slow to give up
+        values = cells.cast(pa.float64()).to_numpy()
+        if (
+            np.nanmax(abs(values), initial=0) >= 2**53
+            and matches(cells.drop_null(), r"-?\d+").all()
+        ):
+            return None if cells.null_count else cells.cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).sum() == len(cells) - cells.null_count else None
+
+
+def could_be_thousands(cells: Any) -> bool:
+    """Whether plain numbers would read as well with a decimal comma, as 1.234 does."""
+    pattern = rf"[-+]?(?:{_pattern(',')})"
+    return all(matches(part.drop_null(), pattern).all() for part in (cells[:100], cells))
+
+
+def has_point(cells: Any) -> bool:
+    return bool(pc.any(pc.match_substring(cells, ".")).as_py())
+
+
+def written_numbers(cells: Any, decimal: str | None) -> dict[str, np.ndarray]:
+    """For each decimal mark, the cells' values: NaN for what is no number with that mark."""
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    sign, before, inner, digits, after, end = (
+        part.fill_null("") for part in pc.extract_regex(cells, _AMOUNT).flatten()
+    )
+    signs = pc.binary_join_element_wise(sign, inner, end, "")
+    is_amount = matches(signs, r"[-+]?|\(\)") & _have_one_unit(before, after)
+    # Floats would make one value of long codes that differ in their last digits.
+    is_amount &= matches(digits, _LONGEST_EXACT) | ~matches(digits, r"\d+")
+    factor = np.where(matches(signs, r"-|\(\)"), -1, 1)
+    readings = {}
+    for mark in decimal or ".,":
+        bare = pc.replace_substring_regex(digits, rf"[^-+\deE{mark}]", "")
+        fits = is_amount & matches(digits, _pattern(mark))
+        values = pc.if_else(fits, pc.replace_substring(bare, mark, "."), None).cast(pa.float64())
+        values = factor * values.to_numpy(zero_copy_only=False)
+        readings[mark] = np.where(np.isfinite(values), values, np.nan)
+    return readings
+
+
+def _have_one_unit(before: Any, after: Any) -> np.ndarray:
+    """A unit counts only if most cells have it: 3 kg among 2 lb is not a number like them."""
+    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
+    codes = units.dictionary_encode().indices.to_numpy()
+    return (codes == np.bincount(codes).argmax()) | matches(units, "")
