@@ -1,0 +1,109 @@
+"""A bounded sample of any table of features, as one array of floats."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dcv.data.rows import approximate_bytes, take
+
+_MOST_CELLS = 2**20
+_MOST_TEXT_BYTES = 2**24
+_FEWEST_ROWS = 100
+_MOST_MIXED_COLUMNS = 256  # unless all are numbers, they are read one by one
+_NUMBERS = ("integer", "floating", "mixed-integer-float")
+
+
+class Sample(NamedTuple):
+    rows: np.ndarray  # in random order
+    values: np.ndarray  # NaN where missing; what is not a number is numbered
+    names: Sequence[Any]  # labels, or positions
+    originals: dict[int, np.ndarray]  # the columns that were numbered
+
+    def name(self, column: int) -> str:
+        name = self.names[column]
+        return repr(str(name)) if isinstance(name, str) else f"column {name}"
+
+
+def some_rows(n_rows: int, most: int) -> np.ndarray:
+    """The same ones for every study, whatever its seed."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
+
+
+def sample_of(X: Any, most_rows: int, most_columns: int, *, folded: bool = False) -> Sample:
+    """Random rows of evenly spaced columns.
+
+    A sparse matrix gives its fullest columns or, if `folded`, sums that depend on all of them.
+    """
+    if sp.issparse(X):
+        return _of_sparse(X, most_rows, most_columns, folded)
+    is_list = isinstance(X, list | tuple)
+    n_rows, *shape = (len(X), *np.shape(X[0])) if is_list else X.shape
+    width = int(np.prod(shape))
+    columns = _spaced(width, most_columns)
+    affordable = _MOST_CELLS // (width if is_list else len(columns))
+    if not shape:
+        first = np.asarray(take(X, np.arange(min(n_rows, 20))), object)
+        affordable = _MOST_TEXT_BYTES * len(first) // approximate_bytes(first)
+    rows = some_rows(n_rows, min(most_rows, max(affordable, _FEWEST_ROWS)))
+    if hasattr(X, "columns"):
+        return _of_frame(X, rows, columns)
+    if isinstance(X, np.ndarray) and shape:
+        part = np.asarray(X)[rows[:, None], *np.unravel_index(columns, shape)]
+    else:
+        part = np.asarray(take(X, rows), None if shape else object)
+        part = part.reshape(len(rows), -1)[:, columns]
+    if part.dtype.kind in "biuf":
+        return Sample(rows, part.astype(float, copy=False), columns.tolist(), {})
+    columns_read = _spaced(len(columns), _MOST_MIXED_COLUMNS)
+    return _of_columns(rows, list(part.T[columns_read]), columns[columns_read].tolist())
+
+
+def _spaced(width: int, most: int) -> np.ndarray:
+    """The first and the last are among them: ids and targets tend to be there."""
+    return np.arange(width) if width <= most else np.arange(most) * (width - 1) // (most - 1)
+
+
+def _of_frame(X: Any, rows: np.ndarray, columns: np.ndarray) -> Sample:
+    is_pandas = isinstance(X, pd.DataFrame)
+    if not is_pandas:
+        part = X[rows, columns.tolist()]
+    elif len(columns) == X.shape[1]:
+        part = X.take(rows)
+    else:
+        part = X.iloc[rows, columns]
+    if all(kind.kind in "biuf" if is_pandas else kind.is_numeric() for kind in part.dtypes):
+        values = part.to_numpy(float, na_value=np.nan) if is_pandas else part.to_numpy()
+        return Sample(rows, values.astype(float, copy=False), list(part.columns), {})
+    each = [column for _, column in part.items()] if is_pandas else part.get_columns()
+    each = [each[place] for place in _spaced(len(each), _MOST_MIXED_COLUMNS)]
+    return _of_columns(rows, [np.asarray(one) for one in each], [one.name for one in each])
+
+
+def _of_columns(rows: np.ndarray, columns: list[np.ndarray], names: list[Any]) -> Sample:
+    values, originals = np.empty((len(rows), len(columns))), {}
+    for place, column in enumerate(columns):
+        if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMBERS:
+            values[:, place] = pd.to_numeric(column) if column.dtype == object else column
+        else:
+            codes = pd.factorize(column)[0]
+            values[:, place], originals[place] = np.where(codes < 0, np.nan, codes), column
+    return Sample(rows, values, names, originals)
+
+
+def _of_sparse(X: Any, most_rows: int, most_columns: int, folded: bool) -> Sample:
+    affordable = _MOST_CELLS * X.shape[0] // max(X.nnz, 1)
+    most_rows = min(most_rows, max(affordable, _FEWEST_ROWS))
+    rows = some_rows(X.shape[0], most_rows)
+    part = X[rows].tocoo()
+    width = min(X.shape[1], most_columns, _MOST_CELLS // len(rows))
+    if folded:
+        cells = part.row.astype(np.intp) * width + part.col % width
+        sums = np.bincount(cells, part.data * np.sqrt(part.col + 2.0), len(rows) * width)
+        return Sample(rows, sums.reshape(len(rows), width), range(width), {})
+    used, places, counts = np.unique(part.col, return_inverse=True, return_counts=True)
+    fullest = np.sort(np.argsort(-counts, kind="stable")[:width])
+    packed = sp.csc_array((part.data, (part.row, places)), (len(rows), len(used)), float)
+    return Sample(rows, packed[:, fullest].toarray(), used[fullest].tolist(), {})
