@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dcv.core.options import options as options
     from dcv.files.reader import read_table as read_table
     from dcv.results.results import Results as Results
+    from dcv.results.results import load as load
     from dcv.studies.bootstrap import bootstrap as bootstrap
     from dcv.studies.evaluate import evaluate as evaluate
     from dcv.studies.fixed import bootstrap_predictions as bootstrap_predictions
@@ -24,6 +25,7 @@ _HOMES = {
     "options": "dcv.core.options",
     "read_table": "dcv.files.reader",
     "Results": "dcv.results.results",
+    "load": "dcv.results.results",
     "bootstrap": "dcv.studies.bootstrap",
     "bootstrap_predictions": "dcv.studies.fixed",
     "bootstrap_statistic": "dcv.studies.fixed",

@@ -37,11 +37,11 @@ def is_users_module(name: str) -> bool:
     if name == "__main__" or name not in sys.modules:
         return True
     path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-    return isinstance(path, str) and path.endswith(".py") and not _is_library_file(path)
+    return isinstance(path, str) and path.endswith(".py") and not is_library_file(path)
 
 
 @functools.cache
-def _is_library_file(path: str) -> bool:
+def is_library_file(path: str) -> bool:
     return any(Path(path).is_relative_to(folder) for folder in _library_folders())
 
 

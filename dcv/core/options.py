@@ -27,12 +27,19 @@ class Options:
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise ValueError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}.")
-        if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
+        if self.timeout is not None and not _is_positive(self.timeout):
             raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        needs = {} if self.resources is None else self.resources
+        if not (isinstance(needs, Mapping) and all(map(_is_positive, needs.values()))):
+            raise ValueError(f"resources must map names to positive numbers, not {needs!r}.")
         for name in ("exact", "shortcuts", "progress"):
             value = getattr(self, name)
             if value not in (True, False) and not (name == "progress" and value is None):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and float(value) > 0
 
 
 _NAMES = tuple(field.name for field in fields(Options))

@@ -1,7 +1,7 @@
 """What became of trials: a table of candidates by splits, kept in arrays."""
 
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -88,23 +88,58 @@ class Outcomes:
     def add_failure(self, failure: Failure, candidate: int, split: int) -> None:
         self.failures.setdefault(failure, []).append((candidate, split))
 
+    def copy_missing(
+        self, other: "Outcomes", cells: np.ndarray, rows: Sequence[tuple[int, int]], shift: int
+    ) -> None:
+        """Copy the marked cells of `other` that are unfinished here.
+
+        `rows` pairs its rows with ours, and its columns lie `shift` further on here.
+        """
+        theirs, ours = np.transpose(rows)
+        pair, column = np.nonzero(cells[theirs])
+        is_missing = self.status[ours[pair], column + shift] < Status.OK
+        pair, column = pair[is_missing], column[is_missing]
+        if not len(pair):
+            return
+        source, target = (theirs[pair], column), (ours[pair], column + shift)
+        self._copy_arrays(other, source, target)
+        copied = np.zeros((len(rows), other.shape[1]), bool)
+        copied[pair, column] = True
+        pairs_of = defaultdict(list)
+        for number, row in enumerate(theirs.tolist()):
+            pairs_of[row].append(number)
+        for failure, places in other.failures.items():
+            for at, number in ((at, n) for row, at in places for n in pairs_of[row]):
+                if copied[number, at]:
+                    self.add_failure(failure, int(ours[number]), at + shift)
+        for (row, warned), count in other.warnings.items():
+            for number in (number for number in pairs_of[row] if copied[number].any()):
+                self.warnings[int(ours[number]), warned] += count
+        self._add_totals(other)
+
     def paste(self, part: "Outcomes", candidates: Sequence[int], first_split: int) -> None:
         """Copy in a smaller table, whose rows are these candidates."""
         rows = slice(candidates[0], candidates[0] + 1) if len(candidates) == 1 else list(candidates)
         cells: Any = (rows, slice(first_split, first_split + part.shape[1]))
-        self.status[cells] = part.status
-        self.fit_time[cells] = part.fit_time
-        self.score_time[cells] = part.score_time
-        self.shared[cells] = part.shared
-        for key, table in part.scores.items():
-            self.score_table(*key)[cells] = table
-        for what, table in part.kept.items():
-            self.kept_table(what)[cells] = table
+        self._copy_arrays(part, ..., cells)
         for failure, places in part.failures.items():
             moved = [(candidates[row], first_split + column) for row, column in places]
             self.failures.setdefault(failure, []).extend(moved)
         for (row, warned), count in part.warnings.items():
             self.warnings[candidates[row], warned] += count
+        self._add_totals(part)
+
+    def _copy_arrays(self, part: "Outcomes", source: Any, target: Any) -> None:
+        self.status[target] = part.status[source]
+        self.fit_time[target] = part.fit_time[source]
+        self.score_time[target] = part.score_time[source]
+        self.shared[target] = part.shared[source]
+        for key, table in part.scores.items():
+            self.score_table(*key)[target] = table[source]
+        for what, table in part.kept.items():
+            self.kept_table(what)[target] = table[source]
+
+    def _add_totals(self, part: "Outcomes") -> None:
         self.fractional |= part.fractional
         if part.shortcuts:
             self.shortcuts.update(part.shortcuts)

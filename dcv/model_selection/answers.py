@@ -40,8 +40,18 @@ def _namespace_of(filename: str) -> dict[str, Any]:
     return next((names for names in namespaces if names.get("__file__") == filename), {})
 
 
+def _rebuilt(warned: Warned) -> Warning:
+    """The store keeps only the name of a warning's class."""
+    kinds = [Warning]
+    for kind in kinds:
+        if kind.__name__ == warned.category and kind.__str__ is Warning.__str__:
+            return kind.__new__(kind, warned.text)
+        kinds += kind.__subclasses__()
+    return UserWarning(warned.text)
+
+
 def _warn(warned: Warned, namespace: dict[str, Any]) -> None:
-    warning = warned.warning or UserWarning(warned.text)
+    warning = warned.warning or _rebuilt(warned)
     warnings.warn_explicit(
         warning,
         type(warning),

@@ -1,5 +1,6 @@
 """`learning_curve` and `validation_curve`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.utils import check_random_state, indexable
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import absolute_train_sizes, check_groups, validated_like
 from dcv.model_selection.answers import error_handling, raise_if_stopped, report_failures, scores_of
+from dcv.model_selection.record import record_of_call
+from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
 from dcv.model_selection.running import run_trials
 from dcv.splits.recipes import Growing, Listed, draw_splits
@@ -20,6 +23,7 @@ _FIFTHS = np.linspace(0.1, 1.0, 5)
 
 
 @validated_like(sk.learning_curve)
+@resumable
 def learning_curve(
     estimator: Any,
     X: Any,
@@ -81,6 +85,7 @@ def learning_curve(
 
 
 @validated_like(sk.validation_curve)
+@resumable
 def validation_curve(
     estimator: Any,
     X: Any,
@@ -111,7 +116,8 @@ def validation_curve(
         parts=("test", "train"),
         **error_handling(error_score),
     )
-    outcomes = run_trials(X, y, request, n_jobs, verbose)
+    describe = partial(record_of_call, "validation_curve", request, cv)
+    outcomes = run_trials(X, y, request, n_jobs, verbose, describe)
     if error_score == "raise":
         raise_if_stopped(outcomes)
     return (

@@ -21,7 +21,8 @@ from dcv.core.sklearn_private import calls_own_score, num_samples, rows_of_param
 from dcv.data.rows import take
 from dcv.model_selection.callbacks import callbacks_in
 from dcv.model_selection.lockstep import in_lockstep
-from dcv.model_selection.searches import SEARCH_CLASSES
+from dcv.model_selection.record import results_of
+from dcv.model_selection.searches import OUR_SEARCHES, SEARCH_CLASSES
 from dcv.model_selection.tuning import Tuning, install_refit, tune
 from dcv.model_selection.verbose import FitLog
 from dcv.scheduler.session import Listener, Session
@@ -137,6 +138,8 @@ def _refit(outer: Request, tuning: Tuning) -> Request:
         tuning.estimator, search.best_params_, tuning.fit_params, name=outer.candidates[0].name
     )
     if outer.keep_models or outer.statistic is not None or None in scorers:
+        if type(search) in OUR_SEARCHES:
+            search.results_ = results_of(tuning)
         return replace(outer, candidates=[replace(winner, finish=partial(install_refit, search))])
     return replace(outer, candidates=[winner], scorers=list(filter(None, scorers)))
 

@@ -17,6 +17,7 @@ from dcv.core.sklearn_private import (
 )
 from dcv.data.rows import take
 from dcv.model_selection.answers import error_handling, raise_if_stopped
+from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
 from dcv.model_selection.running import run_trials
 from dcv.splits.recipes import Permuted, draw_splits
@@ -36,6 +37,7 @@ _BLIND_TO_THE_TARGET = (
 
 
 @validated_like(sk.permutation_test_score)
+@resumable
 def permutation_test_score(
     estimator: Any,
     X: Any,

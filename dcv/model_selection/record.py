@@ -1,70 +1,87 @@
-"""The `results_` of a fitted search."""
+"""Drop-in calls as studies: for `results_`, the run folder and the dashboard."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.model_selection import TimeSeriesSplit
 
-from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
 from dcv.metrics import describe_scorer, resolve_metrics
 from dcv.model_selection.routing import UNNAMED
 from dcv.model_selection.tuning import Tuning
-from dcv.results.describe import design_of, measure_of, plain_params, without_objects
+from dcv.results.describe import design_of, measure_of, plain_params, tables_from
 from dcv.results.record import MAIN, Measure, Record
 from dcv.results.results import Live, Results
 from dcv.splits import Rolling
+from dcv.worker.request import Request
 
 _USUAL_SCORES = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
 
-def results_of(tuning: Tuning) -> Results:
-    search, last = tuning.search, tuning.rounds[-1].request
-    settings = search.cv_results_["params"]
-    described, is_halving = settings, isinstance(search, BaseSuccessiveHalving)
+def record_of_call(call: str, request: Request, cv: Any) -> Record:
+    settings = [candidate.params for candidate in request.candidates]
+    model = type(request.candidates[0].estimator).__name__
+    return _record(
+        call, request, cv, settings, _measures(request), names=None if any(settings) else (model,)
+    )
+
+
+def record_of_search(tuning: Tuning, requests: Sequence[Request]) -> Record:
+    """As far as the search has come."""
+    search, last = tuning.search, requests[-1]
+    settings = [candidate.params for request in requests for candidate in request.candidates]
+    is_halving = isinstance(search, BaseSuccessiveHalving)
     if is_halving:
-        sizes = search.cv_results_["n_resources"]
-        described = [{**each, search.resource: n} for each, n in zip(settings, sizes, strict=True)]
-    measures = _measures(tuning)
-    table = Outcomes(len(settings), search.n_splits_)
-    first = 0
-    for each in tuning.rounds:
-        table.paste(each.outcomes, range(first, first := first + each.outcomes.shape[0]), 0)
-    _name_the_unnamed(table, measures[0].name)
-    record = Record(
+        rounds = zip(requests, search.n_resources_, strict=False)
+        settings = [{**c.params, search.resource: n} for each, n in rounds for c in each.candidates]
+    lone_name = search.scoring if isinstance(search.scoring, str) else "score"
+    measures = _measures(last, lone_name, tuning.metric_names())
+    has_chosen = tuning.has_chosen and (callable(search.refit) or is_halving)
+    return _record(
         type(search).__name__,
-        plain_params(described),
-        measures,
-        design_of(last.splits, in_time=isinstance(search.cv, Rolling | TimeSeriesSplit)),
-        seed=0,
+        last,
+        search.cv,
+        settings,
+        # The metric that picks the winner comes first.
+        tuple(sorted(measures, key=lambda measure: measure.name != search.refit)),
         strategy="halving" if is_halving else None,
         first_contender=len(settings) - len(last.candidates) if is_halving else 0,
-        winner=int(search.best_index_) if callable(search.refit) or is_halving else None,
-        train_score=bool(search.return_train_score),
+        winner=int(search.best_index_) if has_chosen else None,
     )
-    live = Live(settings, best_model=search.best_estimator_ if search.refit else None)
-    return Results(record, {MAIN: without_objects(table)}, live)
 
 
-def _name_the_unnamed(table: Outcomes, name: str) -> None:
-    for part in [part for part, metric in table.scores if metric == UNNAMED]:
-        table.scores.setdefault((part, name), table.scores.pop((part, UNNAMED)))
-    table.failures = {
-        replace(failure, metric=name) if failure.metric == UNNAMED else failure: cells
-        for failure, cells in table.failures.items()
-    }
+def results_of(tuning: Tuning) -> Results:
+    search = tuning.search
+    record = record_of_search(tuning, [each.request for each in tuning.rounds])
+    first = 0
+    parts = [
+        (MAIN, range(first, first := first + each.outcomes.shape[0]), 0, each.outcomes)
+        for each in tuning.rounds
+    ]
+    best_model = getattr(search, "best_estimator_", None) if search.refit else None
+    live = Live(search.cv_results_["params"], best_model=best_model)
+    return Results(record, tables_from(record, parts), live)
 
 
-def _measures(tuning: Tuning) -> tuple[Measure, ...]:
-    """The metric that picks the winner comes first."""
-    search, names = tuning.search, tuning.metric_names()
-    if names is None:
-        name = search.scoring if isinstance(search.scoring, str) else "score"
-        return (_measure(name, tuning.scorer, search.estimator),)
-    scorers = named_scorers(tuning.scorer) or {}
-    names.sort(key=lambda name: name != search.refit)
-    return tuple(_measure(name, scorers.get(name), search.estimator) for name in names)
+def _record(
+    call: str, request: Request, cv: Any, settings: Any, measures: Any, **fields: Any
+) -> Record:
+    design = design_of(request.splits, in_time=isinstance(cv, Rolling | TimeSeriesSplit))
+    train_score = "train" in request.parts
+    params = plain_params(settings)
+    return Record(call, params, measures, design, request.seed, train_score=train_score, **fields)
+
+
+def _measures(
+    request: Request, lone_name: str = "score", found: Sequence[str] | None = None
+) -> tuple[Measure, ...]:
+    scorers = {scorer.name: scorer.function for scorer in request.scorers}
+    if UNNAMED in scorers:
+        lone = scorers[UNNAMED]
+        scorers = named_scorers(lone) or dict.fromkeys(found or ()) or {lone_name: lone}
+    estimator = request.candidates[0].estimator
+    return tuple(_measure(name, scorer, estimator) for name, scorer in scorers.items())
 
 
 def _measure(name: str, scorer: Any, estimator: Any) -> Measure:

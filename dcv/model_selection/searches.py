@@ -13,9 +13,12 @@ from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import fit_context, rows_of_params
 from dcv.data.rows import private_copy
 from dcv.model_selection.answers import use_up_global_seed
-from dcv.model_selection.record import results_of
+from dcv.model_selection.record import record_of_search, results_of
+from dcv.model_selection.resuming import resumable
 from dcv.model_selection.tuning import Tuning, install_refit
 from dcv.model_selection.verbose import FitLog
+from dcv.results.book import Book
+from dcv.results.record import MAIN
 from dcv.scheduler.session import Session
 from dcv.worker.request import Job, Request
 
@@ -27,13 +30,19 @@ class _OnEngine:
     best_params_: dict[str, Any]
 
     @fit_context(prefer_skip_nested_validation=False)
+    @resumable
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Try the candidates, and refit the best. `params` are as in scikit-learn."""
         X, y = indexable(X, y)
         tuning = Tuning(self, X, y, rows_of_params(X, params))
+        requests: list[Request] = []
+        book = Book(lambda: record_of_search(tuning, requests))
         with Session(Job(X, y, mirrors_sklearn=True), self.n_jobs) as session:
 
             def run(request: Request) -> Outcomes:
+                first = sum(len(earlier.candidates) for earlier in requests)
+                requests.append(request)
+                book.place(session, request, MAIN, range(first, first + len(request.candidates)))
                 log = FitLog(request, self.verbose, is_search=True) if self.verbose > 1 else None
                 return use_up_global_seed(session.run_one(request, log))
 
@@ -81,6 +90,6 @@ class HalvingRandomSearchCV(_OnEngine, sklearn_private.HalvingRandomSearchCV):
     """`sklearn.model_selection.HalvingRandomSearchCV` on dcv's engine, with `results_`."""
 
 
-_OURS = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
+OUR_SEARCHES = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
 # A subclass of any of these may have a `fit` of its own.
-SEARCH_CLASSES = frozenset({*_OURS, *(ours.__bases__[1] for ours in _OURS)})
+SEARCH_CLASSES = frozenset({*OUR_SEARCHES, *(ours.__bases__[1] for ours in OUR_SEARCHES)})

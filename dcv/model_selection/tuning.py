@@ -57,6 +57,7 @@ class Tuning:
         self.fit_params = routed.estimator.fit
         self._split_params = split_params(routed.splitter.split)
         self._scorers = as_scorers(self.scorer, routed.scorer.score, y)
+        self.has_chosen = False
         self.rounds: list[SearchRound] = []
         self._extra_columns: dict[str, list[Any]] = defaultdict(list)
         self._table: dict[str, Any] = {}
@@ -164,6 +165,7 @@ class Tuning:
         if search.refit or not names:
             search.best_index_ = search._select_best_index(search.refit, metric, self._table)
             search.best_params_ = self._table["params"][search.best_index_]
+            self.has_chosen = True
             if scores_best:
                 search.best_score_ = self._table[f"mean_test_{metric}"][search.best_index_]
 

@@ -1,5 +1,6 @@
 """`cross_validate` and `cross_val_score`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.utils import indexable
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import check_groups, num_samples, validated_like
 from dcv.model_selection.answers import error_handling, metric_names, report_failures, scores_of
+from dcv.model_selection.record import record_of_call
+from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, as_scorers, route
 from dcv.model_selection.running import run_trials
 from dcv.splits.recipes import Listed, draw_splits
@@ -18,6 +21,7 @@ from dcv.worker.request import Candidate, Request
 
 
 @validated_like(sk.cross_validate)
+@resumable
 def cross_validate(
     estimator: Any,
     X: Any,
@@ -59,7 +63,8 @@ def cross_validate(
         keep_models=return_estimator,
         **error_handling(error_score),
     )
-    outcomes = run_trials(X, y, request, n_jobs, verbose)
+    describe = partial(record_of_call, "cross_validate", request, cv)
+    outcomes = run_trials(X, y, request, n_jobs, verbose, describe)
     report_failures(outcomes, error_score)
 
     answer: dict[str, Any] = {

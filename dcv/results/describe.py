@@ -12,7 +12,7 @@ from sklearn import metrics
 from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import scorer_parts
 from dcv.metrics import Metric
-from dcv.results.record import Design, Measure
+from dcv.results.record import Design, Measure, Record
 from dcv.splits.recipes import EachRowOut, Resamples, Splits
 
 _LONGEST_VALUE = 60
@@ -41,8 +41,34 @@ def plain_params(settings: Iterable[Mapping[str, Any]]) -> tuple[dict[str, Any],
     return tuple({name: plain(value) for name, value in params.items()} for params in settings)
 
 
+def tables_from(
+    record: Record, parts: Iterable[tuple[str, Sequence[int], int, Outcomes]]
+) -> dict[str, Outcomes]:
+    """A study's tables, from outcomes with their table's name, rows and first column."""
+    tables: dict[str, Outcomes] = {}
+    for name, rows, first_column, outcomes in parts:
+        if name not in tables:
+            tables[name] = Outcomes(*record.shape(name))
+        tables[name].paste(outcomes, rows, first_column)
+    for table in tables.values():
+        _name_the_unnamed(without_objects(table), record.measures[0].name)
+    return tables
+
+
+def _name_the_unnamed(table: Outcomes, name: str) -> None:
+    for part in [part for part, metric in table.scores if not metric]:
+        table.scores.setdefault((part, name), table.scores.pop((part, "")))
+    table.failures = {
+        replace(failure, metric=name) if failure.metric == "" else failure: cells
+        for failure, cells in table.failures.items()
+    }
+
+
 def without_objects(outcomes: Outcomes) -> Outcomes:
-    """Turn what a table holds of warnings and chosen parameters into plain data, in place."""
+    """Leave only plain data in a table, in place."""
+    outcomes.kept.pop("model", None)
+    if "statistic" in outcomes.kept:  # studies ask for one only to learn what a search chose
+        outcomes.kept["chosen"] = outcomes.kept.pop("statistic")
     outcomes.warnings = Counter(
         {(row, replace(warned, warning=None)): n for (row, warned), n in outcomes.warnings.items()}
     )

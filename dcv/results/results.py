@@ -1,5 +1,6 @@
 """What every study returns."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from dcv.results import display, selection, tables
 from dcv.results.comparison import comparison_table
 from dcv.results.notes import notes_table, trouble_notes
 from dcv.results.record import FINAL, Record
+from dcv.results.stored import load_study, save_study
 from dcv.results.summary import checked_levels, summary_table
 from dcv.results.view import View
 from dcv.stats.pairs import Rope
@@ -174,8 +176,21 @@ class Results:
             self._live.run_final_test(number)
         return summary_table(view.on_test_rows(), level, candidates=[number])
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Add this study to a run folder, new or not, from which `dcv.load` opens it."""
+        save_study(folder, self._record, self._outcomes)
+
     def __repr__(self) -> str:
         return display.as_text(self._view)
 
     def _repr_html_(self) -> str:
         return display.as_html(self._view)
+
+
+def load(folder: str | os.PathLike[str], study: int | None = None) -> Results:
+    """The results of a study in a run folder: saved, finished, interrupted or still running.
+
+    `study` counts the folder's studies from 0, the oldest; the default is the latest.
+    Nothing is unpickled, and the results hold neither data nor models.
+    """
+    return Results(*load_study(folder, study))

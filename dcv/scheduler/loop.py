@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from dcv.core.outcomes import Outcomes
@@ -13,6 +14,7 @@ from dcv.worker.batch import Piece, Worked
 from dcv.worker.plan import Plan
 
 _SHORTEST_BATCH_SECONDS = 0.02
+_SECONDS_TO_SCHEDULE_A_TASK = 0.003
 
 
 class Returned(NamedTuple):
@@ -28,6 +30,9 @@ class Executor(Protocol):
     has_latency: bool  # then a slot is sent its next batch before it ends this one
 
     def slots(self) -> Sequence[Hashable]: ...
+
+    def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
+        """A chance to ask for more slots. The work is in seconds on one core, and in pieces."""
 
     def submit(self, ticket: Ticket, n_idle_slots: int) -> None: ...
 
@@ -46,11 +51,12 @@ class Round:
         plans: Sequence[Plan],
         outcomes: Sequence[Outcomes],
         listeners: Sequence[Callable[[Piece, Outcomes], None]],
+        lock: AbstractContextManager[object],
     ) -> None:
         self.plans = plans
         self.outcomes = outcomes
         self.backlog = Backlog(plans, [table.status for table in outcomes])
-        self.lock = threading.RLock()
+        self.lock = lock
         self.over = threading.Event()
         self._listeners = listeners
         self._n_returned = 0
@@ -72,6 +78,7 @@ class Round:
                         self.stop()
                     if self.over.is_set() or (only_claimed and not any(running.values())):
                         break
+                executor.expect(self._work_left)
                 for returned in executor.collect():
                     with self.lock:
                         running[returned.ticket.slot].remove(returned.ticket)
@@ -103,6 +110,10 @@ class Round:
             # After quick models, what waits may be as slow as the one that has not come back.
             return max(self.backlog.seconds_left(guess=age), age * min(self.backlog.n_left, 4))
 
+    def _work_left(self) -> tuple[float, int]:
+        with self.lock:
+            return self.seconds_left(may_guess=True), self.backlog.n_left + len(self._tickets())
+
     def seconds_to_go(self) -> float | None:
         """By the clock, on the slots now in use."""
         with self.lock:
@@ -120,14 +131,15 @@ class Round:
         backlog, running = self.backlog, self._running[executor]
         # Batches shrink toward the end, so that all slots finish together.
         share = backlog.seconds_left() / (2 * len(slots) or 1)
-        seconds = min(executor.batch_seconds, max(share, _SHORTEST_BATCH_SECONDS))
+        shortest = max(_SHORTEST_BATCH_SECONDS, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
+        seconds = min(executor.batch_seconds, max(share, shortest))
         # Batches in the caller use one of the cores that its local workers would.
         elsewhere = [r for other, r in self._running.items() if not other.has_latency]
         n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
         issued = []
         in_order = not executor.has_latency
-        for slot in free:
+        for slot in free if backlog.n_left else ():
             if ticket := backlog.take(slot, seconds, only_claimed, in_order):
                 issued.append(ticket)
         n_idle = 0 if backlog.n_left else len(free) - len(issued) + self._n_ending(running, issued)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
@@ -12,7 +13,7 @@ from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_part
 from dcv.metrics import block_metric
 from dcv.scheduler.matching import Family, Matcher
 from dcv.scheduler.tree import Tree
-from dcv.shortcuts.protocol import Decline, Shortcut, Step, StepShortcut, SweepShortcut
+from dcv.shortcuts.protocol import Decline, Params, Shortcut, Step, StepShortcut, SweepShortcut
 from dcv.worker.families import sweep_of
 from dcv.worker.plan import Leaf, Node, Plan, Reading, Route, Siblings
 from dcv.worker.request import Job, Request, Scorer
@@ -24,12 +25,18 @@ _USUAL_SCORES = {
 }
 
 
-def make_plan(job: Job, request: Request, options: Options) -> Plan:
-    return _Planner(job, request, options).plan()
+def make_plan(
+    job: Job, request: Request, options: Options, finished: np.ndarray | None = None
+) -> Plan:
+    """`finished` marks the trials that need not run."""
+    return _Planner(job, request, options, finished).plan()
 
 
 class _Planner:
-    def __init__(self, job: Job, request: Request, options: Options) -> None:
+    def __init__(
+        self, job: Job, request: Request, options: Options, finished: np.ndarray | None
+    ) -> None:
+        self.finished = finished if finished is not None and finished.any() else None
         self.job = job
         self.request = request
         self.options = options
@@ -88,13 +95,18 @@ class _Planner:
                 node.siblings = siblings
 
         def add_leaf(family: Family) -> str | None:
-            pairs = zip(family.nodes, family.members, strict=True)
-            candidates, members = zip(
-                *((number, params) for node, params in pairs for number in candidates_of[node]),
-                strict=True,
-            )
+            # Members run together on a split, so those that lack other splits stay apart.
+            cohorts: dict[bytes, dict[int, Params]] = defaultdict(dict)
+            for node, params in zip(family.nodes, family.members, strict=True):
+                for number in candidates_of[node]:
+                    done = b"" if self.finished is None else self.finished[number].tobytes()
+                    cohorts[done][number] = params
+            leaves = [Leaf(tuple(c), family.shortcut, list(c.values())) for c in cohorts.values()]
+            enough = [
+                each for each in leaves if len(each.members) >= family.shortcut.fewest_members
+            ]
             try:
-                plan.leaves.append(self._leaf(plan, Leaf(candidates, family.shortcut, members)))
+                plan.leaves += [self._leaf(plan, leaf) for leaf in enough]
             except Decline as reason:
                 return str(reason)
             return None

@@ -71,12 +71,12 @@ class Progress:
         with display() as show:
             while not self._ended.is_set():
                 if self._rounds:
-                    show(self._standing())
+                    show(self.standing())
                 self._ended.wait(_REFRESH_SECONDS if is_live else _PIPED_REFRESH_SECONDS)
             if self._rounds:
-                show(self._standing())
+                show(self.standing())
 
-    def _standing(self) -> Standing:
+    def standing(self) -> Standing:
         round = self._rounds[-1]
         with round.lock:
             tables = [table for each in self._rounds for table in each.outcomes]

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from dcv.core.errors import ClusterError
+from dcv.core.errors import ClusterError, StoreError
 from dcv.core.options import current_options
-from dcv.core.outcomes import Outcomes, ShortcutUse
+from dcv.core.outcomes import Outcomes, ShortcutUse, Status
 from dcv.scheduler.embedded import Embedded, start_embedded
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.in_process import InProcess
@@ -17,6 +17,7 @@ from dcv.scheduler.obstacles import check_callbacks_reach_workers
 from dcv.scheduler.placement import is_inside_worker, place
 from dcv.scheduler.planner import make_plan
 from dcv.scheduler.progress import Progress
+from dcv.store.keeper import Keeper
 from dcv.worker.batch import Piece
 from dcv.worker.request import Job, Request
 
@@ -27,11 +28,22 @@ if TYPE_CHECKING:
 Listener = Callable[[Sequence[int], range, Outcomes], None]
 
 
+class Study(Protocol):
+    """What a door knows of the meaning of its requests."""
+
+    def results_so_far(self, keeper: Keeper) -> Any: ...
+
+    def write(self, keeper: Keeper) -> None: ...
+
+
 class Session:
     def __init__(self, job: Job, n_jobs: int | None = None) -> None:
         self.job = job
+        self.study: Study | None = None
+        self.lock = threading.RLock()  # held while outcomes are taken in
         options = current_options()
-        if is_inside_worker():
+        self._is_nested = is_inside_worker()
+        if self._is_nested:
             options = replace(options, store=None, progress=False)
         self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
         self._placement = place(self.options)
@@ -41,13 +53,45 @@ class Session:
         self._cluster_lock = threading.Lock()
 
     def __enter__(self) -> Self:
+        self._keeper = self._cleanup.enter_context(closing(Keeper(self.job, self.options)))
         self._cleanup.callback(self.job.memo.clear)
         self._cleanup.enter_context(self._progress)
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         with self._cleanup:
             self._close_cluster()
+            if error is None:
+                self._write_study()
+            elif isinstance(error, KeyboardInterrupt | ClusterError) and not self._is_nested:
+                self._hand_back(error)
+        self.study = None
+
+    def _hand_back(self, error: BaseException) -> None:
+        """Put what has finished within reach of whoever catches, or reads, the error."""
+        keeper = self._keeper
+        error.results = self.results_so_far()  # type: ignore[attr-defined]
+        if not keeper.n_finished:
+            return
+        with suppress(StoreError):
+            keeper.rescue()
+            self._write_study()
+            assert keeper.trials is not None
+            folder = error.store = str(keeper.trials.journal.folder)  # type: ignore[attr-defined]
+            shows = f" dcv.load({folder!r}) shows them." if self.study else ""
+            error.add_note(
+                f"dcv has kept the {keeper.n_finished:,} trials that finished.{shows} To resume, "
+                f"make the same call inside `with dcv.options(store={folder!r}):`."
+            )
+
+    def results_so_far(self) -> Any:
+        """The study's `Results` as they stand, or None. Any thread may ask."""
+        with self.lock:
+            return None if self.study is None else self.study.results_so_far(self._keeper)
+
+    def _write_study(self) -> None:
+        if self.study is not None:
+            self.study.write(self._keeper)
 
     def run_one(self, request: Request, listener: Listener | None = None) -> Outcomes:
         return self.run([request], [listener])[0]
@@ -56,21 +100,26 @@ class Session:
         self, requests: Sequence[Request], listeners: Sequence[Listener | None] = ()
     ) -> list[Outcomes]:
         """Run these requests together, and give the outcomes of each."""
-        tables = [Outcomes(*request.shape) for request in requests]
-        plans = [make_plan(self.job, request, self.options) for request in requests]
+        with self.lock:
+            runs = [self._keeper.begin(request) for request in requests]
+        plans = [make_plan(self.job, r.request, self.options, r.outcomes.finished) for r in runs]
+        self._write_study()
 
-        def tell(piece: Piece, outcomes: Outcomes) -> None:
+        def take_in(piece: Piece, outcomes: Outcomes) -> None:
+            candidates = piece.candidates(plans[piece.plan])
+            self._keeper.keep(runs[piece.plan], candidates, piece.splits.start, outcomes)
             if listeners and (listener := listeners[piece.plan]):
-                listener(piece.candidates(plans[piece.plan]), piece.splits, outcomes)
+                listener(candidates, piece.splits, outcomes)
 
-        round = Round(plans, tables, [tell])
+        for plan, run in zip(plans, runs, strict=True):
+            for candidate, declined in plan.declined.items():
+                if n_to_run := int((run.outcomes.status[candidate] < Status.OK).sum()):
+                    run.outcomes.shortcuts[ShortcutUse(*declined)] += n_to_run
+        round = Round(plans, [run.outcomes for run in runs], [take_in], self.lock)
         self._progress.follow(round)
         if round.backlog.n_left:
             self._drive(round)
-        for plan, table in zip(plans, tables, strict=True):
-            for declined in plan.declined.values():
-                table.shortcuts[ShortcutUse(*declined)] += table.shape[1]
-        return tables
+        return list(round.outcomes)
 
     def _drive(self, round: Round) -> None:
         placement = self._placement
@@ -78,9 +127,7 @@ class Session:
         if placement.only_if_it_pays and not has_callbacks:
             self._hand_over(round)
         elif placement.cluster is not None:
-            cluster = self._cluster or self._open(self._client_of(placement.cluster))
-            check_callbacks_reach_workers(cluster.client, round.plans)
-            self._drive_on(cluster, round)
+            self._drive_on(self._cluster or self._open(self._client_of(placement.cluster)), round)
         elif placement.n_local_workers and not placement.only_if_it_pays:
             self._drive_on(self._cluster or self._open_local(self._start_local()), round)
         else:
@@ -88,6 +135,7 @@ class Session:
 
     def _drive_on(self, cluster: "OnCluster", round: Round) -> None:
         try:
+            check_callbacks_reach_workers(cluster.client, round.plans)
             cluster.begin(round.plans)
             round.drive(cluster)
         except BaseException:

@@ -6,11 +6,13 @@ from typing import Any
 
 from dcv.core.outcomes import Outcomes
 from dcv.model_selection.nested import run_with_searches_flattened
+from dcv.results.book import Book
 from dcv.results.describe import plain_params, without_objects
 from dcv.results.record import Record
 from dcv.results.results import Live, Results
 from dcv.results.view import View
 from dcv.scheduler.session import Session
+from dcv.studies.caller import stop_if_rehearsing, with_remarks
 from dcv.worker.request import Request
 
 
@@ -18,21 +20,24 @@ class Ledger:
     """A study's record, and its tables of outcomes by name."""
 
     def __init__(self, record: Record) -> None:
-        self.record = record
+        self.record = with_remarks(record)
         self.tables: dict[str, Outcomes] = {}
+        self._book = Book(lambda: self.record)
 
     def run(self, session: Session, request: Request, table: str, rows: Sequence[int]) -> Any:
         """Fill these rows of a table, from the column `request.first_split` on.
 
         Gives the fitted models if the request keeps them; they never go into a table.
         """
+        stop_if_rehearsing(session.job, request)
+        placement = self._book.place(session, request, table, rows)
         outcomes = run_with_searches_flattened(session, request)
-        models = outcomes.kept.pop("model", None)
-        if "statistic" in outcomes.kept:  # studies ask for one only to learn what a search chose
-            outcomes.kept["chosen"] = outcomes.kept.pop("statistic")
+        models = outcomes.kept.get("model")
+        with session.lock:
+            placement.outcomes = without_objects(outcomes)
         if table not in self.tables:
             self.tables[table] = Outcomes(*self.record.shape(table))
-        self.tables[table].paste(without_objects(outcomes), rows, request.first_split)
+        self.tables[table].paste(outcomes, rows, request.first_split)
         return models
 
     def add_candidates(self, settings: Sequence[Mapping[str, Any]]) -> None:

@@ -77,16 +77,19 @@ def _diverting_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def _restoring_global_generator() -> Iterator[None]:
-    state = np.random.get_state(legacy=False)
+def swapping_global_generator(substitute: np.random.MT19937) -> Iterator[None]:
+    original, state = np.random.get_bit_generator(), np.random.get_state(legacy=False)
+    np.random.set_bit_generator(substitute)
     try:
         yield
     finally:
-        np.random.set_state(state)
+        np.random.set_bit_generator(original)
+        np.random.set_state(state)  # for the normal variate that it holds in reserve
 
 
 _diverted_warnings = Shared(_diverting_warnings)
-borrowed_global_generator = Shared(_restoring_global_generator)
+_spare_generator = np.random.MT19937(0)
+borrowed_global_generator = Shared(lambda: swapping_global_generator(_spare_generator))
 
 
 @dataclass(frozen=True)

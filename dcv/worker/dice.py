@@ -43,7 +43,7 @@ class Dice(ExitStack):
 
     def _check_global(self) -> None:
         # Seeding stores the seed as the twister's first word; the first draw replaces it.
-        words = np.random.get_state(legacy=False)["state"].get("key", [None])
+        words = np.random.get_state(legacy=False)["state"]["key"]
         self.were_thrown |= bool(words[0] != self._global_seed)
 
 

@@ -1,0 +1,105 @@
+"""Studies in a run folder: their records, and which stored trials fill their tables."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from dcv.core.errors import StoreError
+from dcv.core.outcomes import Outcomes
+from dcv.results import record as record_types
+from dcv.results.describe import tables_from
+from dcv.results.record import Record
+from dcv.store.encoding import Encoder, decode, fields_of
+from dcv.store.journal import Journal
+from dcv.store.keys import library_versions, unique_keys
+from dcv.store.trials import Trials
+
+_RECORDS = [
+    kind
+    for kind in vars(record_types).values()
+    if isinstance(kind, type) and kind.__module__ == record_types.__name__
+]
+
+
+class StudyWriter:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._name = uuid.uuid4().hex
+        self._written: dict[str, Any] = {}
+
+    def describe(self, trials: Trials, record: Record, repeats: str | None = None) -> None:
+        """Write what has changed. Of studies that name the same `repeats`, the latest stands."""
+        body: dict[str, Any] = {}
+        if not trials.journal.has("study", self._name):
+            self._written = {}
+            began = datetime.now(UTC).isoformat(timespec="seconds")
+            body = {"began": began, "versions": library_versions(), "repeats": repeats}
+        fields, old = fields_of(record), self._written
+        changed = {k: v for k, v in fields.items() if k not in old or old[k] is not v}
+        self._written = fields
+        if changed:
+            body["record"] = Encoder(_RECORDS)(changed)
+            trials.journal.append("study", self._name, body)
+
+    def link(self, trials: Trials, table: str, rows: Sequence[int], first: int, name: str) -> None:
+        body = {"table": table, "rows": rows, "first_column": first, "request": name}
+        trials.journal.append("place", self._name, Encoder()({**body, "rows": list(rows)}))
+
+    def put(
+        self, trials: Trials, table: str, rows: Sequence[int], first: int, outcomes: Outcomes
+    ) -> None:
+        name = trials.register(unique_keys(outcomes.shape))
+        trials.write(name, range(outcomes.shape[0]), 0, outcomes)
+        self.link(trials, table, rows, first, name)
+
+
+def save_study(
+    folder: str | os.PathLike[str], record: Record, tables: Mapping[str, Outcomes]
+) -> None:
+    with closing(Journal(folder, writes=True)) as journal:
+        trials, writer = Trials(journal), StudyWriter(journal.folder)
+        writer.describe(trials, record)
+        for name, table in tables.items():
+            writer.put(trials, name, range(table.shape[0]), 0, table)
+
+
+def load_study(
+    folder: str | os.PathLike[str], study: int | None
+) -> tuple[Record, dict[str, Outcomes]]:
+    with closing(Journal(folder, writes=False)) as journal:
+        name = _choose(journal, study)
+        fields: dict[str, Any] = {}
+        try:
+            for body in journal.read("study", name):
+                fields.update(decode(body["record"], _RECORDS))
+            record = Record(**fields)
+        except (KeyError, TypeError) as error:
+            raise StoreError(f"The study in {journal.folder} is damaged: {error!r}.") from error
+        trials = Trials(journal)
+        parts = (
+            (place["table"], place["rows"], place["first_column"], outcomes)
+            for place in journal.read("place", name)
+            if (outcomes := trials.read(place["request"])) is not None
+        )
+        return record, tables_from(record, parts)
+
+
+def _choose(journal: Journal, study: int | None) -> str:
+    latest: dict[str, str] = {}
+    for name in journal.subjects("study"):
+        key = next(journal.read("study", name)).get("repeats") or name
+        latest.pop(key, None)
+        latest[key] = name
+    names = list(latest.values())
+    if not names:
+        raise StoreError(f"{journal.folder} holds no study that has results to show.")
+    if study is not None and not (isinstance(study, int) and -len(names) <= study < len(names)):
+        raise ValueError(
+            f"study must be a number from 0 to {len(names) - 1}, counting the folder's studies "
+            f"from the oldest; got {study!r}."
+        )
+    return names[-1 if study is None else study]

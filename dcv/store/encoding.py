@@ -1,0 +1,80 @@
+"""Values as JSON and back. Reading runs no code: only the record types named can be built."""
+
+import base64
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+
+class Encoder:
+    """What has no form here is written as its `repr`, and `is_lossy` is set."""
+
+    def __init__(self, records: Iterable[type] = ()) -> None:
+        self._records = frozenset(records)
+        self.is_lossy = False
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$": "float", "value": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if type(value) in self._records:
+            return {"$": type(value).__name__, **{k: self(v) for k, v in fields_of(value).items()}}
+        if isinstance(value, list):
+            return list(map(self, value))
+        if isinstance(value, tuple):
+            return {"$": "tuple", "items": list(map(self, value))}
+        if isinstance(value, Mapping):
+            if all(isinstance(key, str) and key != "$" for key in value):
+                return {key: self(item) for key, item in value.items()}
+            return {"$": "dict", "items": [[self(key), self(item)] for key, item in value.items()]}
+        self.is_lossy = True
+        return repr(value)
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype.kind not in "biufcmMSU":
+            return {"$": "objects", "shape": array.shape, "items": list(map(self, array.flat))}
+        data = base64.b64encode(array.tobytes()).decode()
+        return {"$": "array", "dtype": array.dtype.str, "shape": array.shape, "data": data}
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return record._asdict()
+
+
+def decode(value: Any, records: Iterable[type] = ()) -> Any:
+    by_name = {record.__name__: record for record in records}
+
+    def read(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(read, value))
+        if not isinstance(value, dict):
+            return value
+        fields = {key: read(item) for key, item in value.items() if key != "$"}
+        match value.get("$"):
+            case None:
+                return fields
+            case "float":
+                return float(fields["value"])
+            case "tuple":
+                return tuple(fields["items"])
+            case "dict":
+                return dict(fields["items"])
+            case "objects":
+                return np.fromiter(fields["items"], object).reshape(fields["shape"])
+            case "array":
+                data = bytearray(base64.b64decode(fields["data"]))
+                return np.frombuffer(data, fields["dtype"]).reshape(fields["shape"])
+            case name:
+                return by_name[name](**fields)
+
+    return read(value)

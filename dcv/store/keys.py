@@ -1,0 +1,110 @@
+"""Names a request's trials by everything that their outcomes depend on."""
+
+import platform
+import uuid
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+import sklearn
+
+import dcv
+from dcv.core.anatomy import SCALARS
+from dcv.core.options import Options
+from dcv.splits.recipes import Listed, Some, Splits
+from dcv.store.digest import Unidentifiable, digest
+from dcv.worker.request import Job, Request
+
+_COSMETIC_CONFIG = ("display", "print_changed_only")
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A trial is named by its candidate's key, and by its split's key and number."""
+
+    candidates: list[str]
+    splits: list[tuple[str, int, int]]  # runs of numbers that have one key: key, start, stop
+    seed: int  # it matters only to trials that drew random numbers
+    responses: tuple[str, ...] | None
+    timeout: float | None
+
+    @property
+    def first_split(self) -> int:
+        return self.splits[0][1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.candidates), self.splits[-1][2] - self.first_split
+
+
+def library_versions() -> dict[str, str]:
+    libraries = {"dcv": dcv, "scikit-learn": sklearn, "numpy": np, "scipy": scipy, "pandas": pd}
+    versions = {name: library.__version__ for name, library in libraries.items()}
+    return {"python": ".".join(platform.python_version_tuple()[:2]), **versions}
+
+
+def unique_keys(shape: tuple[int, int], first_split: int = 0) -> Keys:
+    """For outcomes that can be read back, but never answer another request."""
+    name = uuid.uuid4().hex
+    splits = [(name, first_split, first_split + shape[1])]
+    return Keys([f"{name}{row}" for row in range(shape[0])], splits, 0, None, None)
+
+
+class Namer:
+    def __init__(self, job: Job, options: Options) -> None:
+        self._job = job
+        self._options = options
+        self._digests: dict[int, tuple[str, Any]] = {}
+
+    def keys(self, request: Request) -> Keys:
+        if request.around_fit is None:
+            try:
+                return self._keys(request)
+            except Unidentifiable as reason:
+                warnings.warn(
+                    "These trials are stored but cannot be resumed, since nothing tells whether "
+                    f"one of their objects stays the same ({reason}).",
+                    stacklevel=2,
+                )
+        return unique_keys(request.shape, request.first_split)
+
+    def _keys(self, request: Request) -> Keys:
+        job, of = self._job, self._of
+        setting = digest(
+            (of(job.X), of(job.y), job.mirrors_sklearn, library_versions()),
+            {k: v for k, v in job.ambient.config.items() if k not in _COSMETIC_CONFIG},
+            [entry for entry in job.ambient.filters if entry[0] == "error"],
+            [(s.name, of(s.function), self._of_each(s.params)) for s in request.scorers],
+            (request.parts, request.raise_fit_errors, request.on_score_error, request.carry),
+            (of(request.statistic), self._options.exact, self._options.shortcuts),
+        )
+        candidates = [
+            digest(setting, of(c.estimator), self._of_each(c.params), self._of_each(c.fit_params))
+            + ("" if c.finish is None else of(c.finish))
+            for c in request.candidates
+        ]
+        splits = self._runs(request.splits, range(len(request.splits)), request.first_split)
+        timeout = self._options.timeout
+        return Keys(candidates, splits, request.seed, request.keep_responses, timeout)
+
+    def _runs(self, splits: Splits, numbers: range, first: int) -> list[tuple[str, int, int]]:
+        if isinstance(splits, Some):
+            return self._runs(splits.whole, splits.numbers[numbers.start : numbers.stop], first)
+        if isinstance(splits, Listed):
+            return [(digest(splits[n]), at, at + 1) for at, n in enumerate(numbers, start=first)]
+        # Resamples do not depend on how many are drawn, so more replicates can follow them.
+        recipe = self._of(getattr(splits, "draws", splits))
+        return [(digest(type(splits), recipe, numbers.start - first), first, first + len(numbers))]
+
+    def _of_each(self, values: Any) -> tuple[Any, ...]:
+        return tuple((name, self._of(value)) for name, value in values.items())
+
+    def _of(self, thing: Any) -> Any:
+        if type(thing) in SCALARS or isinstance(thing, np.number):
+            return (thing,)
+        if id(thing) not in self._digests:
+            self._digests[id(thing)] = (digest(thing), thing)
+        return self._digests[id(thing)][0]

@@ -1,0 +1,154 @@
+"""Each piece of work is done once, and the numbers are the same wherever it is done."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from sklearn.decomposition import PCA
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import dcv
+from dcv.core.options import Options
+from dcv.core.outcomes import Outcomes, Status
+from dcv.model_selection import GridSearchCV, KFold, cross_validate
+from dcv.scheduler.backlog import Backlog
+from dcv.scheduler.planner import make_plan
+from dcv.splits.recipes import draw_splits
+from dcv.worker.batch import Worked
+from dcv.worker.request import Candidate, Job, Request
+from tests.models import Probe, Step, count, read_log
+from tests.parity import regression_data
+from tests.processes import local_cluster
+
+X, y = regression_data()
+
+
+def test_each_prefix_is_fitted_and_each_model_asked_once(anywhere, tmp_path):
+    first, second, last = (tmp_path / name for name in "abc")
+    inner = Pipeline([("a", Step(log=first)), ("b", Step(log=second))])
+    model = Pipeline([("prepare", inner), ("last", Probe(log=last))])
+    grid = {"prepare__b__factor": [1, 2], "last__shift": [0, 1, 2]}
+    GridSearchCV(model, grid, scoring=["r2", "neg_max_error"], cv=4, refit=False).fit(X, y)
+    assert [count(first, "fit"), count(second, "fit"), count(last, "begin")] == [4, 8, 24]
+    assert [count(first, "transform"), count(second, "transform")] == [8, 16]
+    assert count(last, "predict") == 24
+
+
+def test_separate_models_share_equal_first_steps(tmp_path):
+    models = {str(n): make_pipeline(Step(log=tmp_path / "log"), Probe(n)) for n in range(3)}
+    assert dcv.evaluate(models, X, y).scores["fit_is_shared"].all()
+    assert count(tmp_path / "log", "fit") == 5
+
+
+def test_shortcuts_compose_and_can_be_turned_off():
+    model = make_pipeline(StandardScaler(), PCA(), KNeighborsRegressor())
+    grid = {"pca__n_components": [1, 2, 3], "kneighborsregressor__n_neighbors": [1, 3, 5, 7]}
+    shared = dcv.search(model, grid, X, y, refit=False)
+    with dcv.options(shortcuts=False):
+        separate = dcv.search(model, grid, X, y, refit=False)
+    assert (shared.work.n_fits, separate.work.n_fits) == (5 * (1 + 1 + 3), 5 * (1 + 3 + 12))
+    np.testing.assert_allclose(shared.scores["score"], separate.scores["score"], rtol=1e-9)
+
+
+def test_one_shared_group_is_split_among_idle_workers(on_workers, tmp_path):
+    model = make_pipeline(Step(), Probe(seconds=0.15, log=tmp_path / "log"))
+    dcv.search(model, {"probe__shift": range(10)}, X, y, cv=dcv.splits.Holdout(), refit=False)
+    assert len({event[0] for event in read_log(tmp_path / "log")}) == 2
+
+
+def study():
+    models = {
+        "ridge": make_pipeline(StandardScaler(), Ridge()),
+        "trees": make_pipeline(StandardScaler(), ExtraTreesRegressor(2)),
+        "global": Probe(act="draw"),
+    }
+    return dcv.bootstrap(models, X, y, n_replicates=60).scores.drop(columns="fit_time")
+
+
+def test_the_numbers_do_not_depend_on_the_place(on_workers):
+    there = study()
+    with dcv.options(n_jobs=1):
+        assert_frame_equal(study(), there, check_exact=True)
+
+
+def test_nor_on_workers_having_several_threads():
+    def scores():
+        np.random.seed(0)
+        return cross_validate(ExtraTreesRegressor(5), X, y, cv=20)["test_score"].tolist()
+
+    alone = scores()
+    with local_cluster(n_workers=1, threads_per_worker=4) as cluster, cluster.get_client():
+        assert scores() == alone
+
+
+class CountedRows(np.ndarray):
+    log = None
+
+    def __reduce_ex__(self, protocol):
+        return arrive, (np.asarray(self), self.log)
+
+
+def arrive(rows, log):
+    with open(log, "a") as file:
+        file.write(f"{os.getpid()} arrived\n")
+    return rows
+
+
+def test_data_goes_to_each_worker_once_over_all_rounds(on_workers, tmp_path):
+    rows = X.view(CountedRows)
+    rows.log = tmp_path / "log"
+    cross_validate(GridSearchCV(Probe(seconds=0.03), {"shift": range(4)}, cv=2), rows, y, cv=4)
+    arrivals = [event[0] for event in read_log(tmp_path / "log")]
+    assert len(arrivals) == len(set(arrivals)) == 2
+
+
+def test_cheap_trials_are_batched_into_few_well_named_tasks(client):
+    from dask.utils import key_split
+    from distributed import get_task_stream
+
+    with get_task_stream(client) as stream:
+        dcv.bootstrap({"My probe 2": Probe()}, X, y, n_replicates=600)
+    names = [key_split(task["key"]) for task in stream.data]
+    assert set(names) == {"send-data", "send-plan", "open-data", "open-plan", "fit-myprobe"}
+    assert names.count("fit-myprobe") < 150
+
+
+@given(st.data())
+def test_the_backlog_hands_out_every_trial_exactly_once(data):
+    model = make_pipeline(Step(), Probe())
+    grid = [{"step__factor": f, "probe__shift": s} for f in (1, 2) for s in range(4)]
+    request = Request([Candidate(model, p) for p in grid], draw_splits(KFold(6), X, y), [], seed=0)
+    plan = make_plan(Job(X, y), request, Options())
+    done = np.zeros(request.shape, int)
+    backlog, running = Backlog([plan], [np.zeros(request.shape, np.int8)]), []
+    draws = np.random.default_rng(data.draw(st.integers(0, 9999)))
+    while backlog.n_left or running:
+        running += filter(None, [backlog.take(draws.integers(3), draws.choice([0.01, 1, 50]))])
+        if not running or draws.random() < 0.3:
+            continue
+        ticket = running.pop(draws.integers(len(running)))
+        if draws.random() < 0.2:
+            backlog.settle_lost(ticket)
+            continue
+        results = []
+        for lot in ticket.lots[: draws.integers(1, 4)]:
+            rows, splits = lot.piece.candidates(plan), lot.piece.splits
+            table = Outcomes(len(rows), len(splits))
+            table.status.T.flat[: draws.integers(1, 9)] = Status.OK
+            done[np.ix_(rows, splits)] += table.finished
+            results.append(Worked(table, {lot.piece.leaves[0]: (draws.exponential(), 1)}))
+        backlog.settle(ticket, results)
+    assert (done == 1).all()
+
+
+def test_an_unknown_parameter_raises_before_any_fit(tmp_path):
+    with pytest.raises(ValueError, match="Invalid parameter 'shfit'"):
+        GridSearchCV(Probe(log=tmp_path / "log"), [{"shift": [1]}, {"shfit": [1]}]).fit(X, y)
+    assert not read_log(tmp_path / "log")

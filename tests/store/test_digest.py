@@ -1,0 +1,64 @@
+import functools
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from dcv.store.digest import Unidentifiable, digest
+
+
+def adder(amount):
+    return lambda value: value + amount
+
+
+def different_things():
+    table = pd.DataFrame({"a": [1, 2], "b": ["x", None]})
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"])
+    return [
+        *(DecisionTreeRegressor(max_features=value) for value in (1, 1.0, True, "1", np.int64(1))),
+        StandardScaler(),
+        StandardScaler().set_output(transform="pandas"),
+        *(FrozenEstimator(Ridge().fit([[0], [1]], [0, top])) for top in (1, 2)),
+        *(make_scorer(fbeta_score, beta=beta) for beta in (1, 2)),
+        *(np.random.RandomState(seed) for seed in (0, 1)),
+        *(adder(1), adder(2), (adder(1), adder(2)), (adder(2), adder(1))),
+        *(functools.partial(round, ndigits=digits) for digits in (1, 2)),
+        *(np.log, np.log1p, np.mean),
+        *(np.zeros(4), np.zeros((2, 2)), np.zeros(4, np.int64), np.zeros((2, 2), order="F")),
+        *(np.array([last] * 99, object) for last in ("1", 1, 1.0)),
+        *(sp.csr_array(np.eye(2)), sp.csc_array(np.eye(2)), sp.csr_array(2 * np.eye(2))),
+        table,
+        table.rename(columns={"a": "c"}),
+        table.set_axis([5, 6]),
+        table.fillna("None"),
+        table.astype({"b": "category"}),
+        table.astype({"a": "Int64"}),
+        *(pd.Series(pd.array([big, None], "Int64")) for big in (2**60, 2**60 + 1)),
+        *(pd.Series(days), pd.Series(days.tz_localize("UTC")), pd.Series(days[::-1])),
+        *(pl.DataFrame({"a": [1, last]}) for last in (2, 3)),
+        *({"a", "b"}, ["a", "b"], ("a", "b"), ["ab"], {"a": "b"}),
+    ]
+
+
+def test_equal_things_agree_and_no_others_do():
+    digests = list(map(digest, different_things()))
+    assert digests == list(map(digest, different_things()))
+    assert len(set(digests)) == len(digests)
+
+
+def test_fitting_does_not_change_an_estimator_that_is_cloned():
+    assert digest(Ridge().fit([[0], [1]], [0, 1])) == digest(Ridge())
+
+
+def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
+    assert digest(threading.Lock()) == digest(threading.Lock())
+    with pytest.raises(Unidentifiable):
+        digest(number for number in range(3))

@@ -1,0 +1,147 @@
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal, assert_series_equal
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import dcv
+from dcv.model_selection import GridSearchCV
+from tests.models import Probe
+from tests.parity import classification_data, regression_data
+
+X, y = regression_data()
+WORDS = np.array(["no", "yes"], object)[classification_data()[1]]
+STUDIES = {
+    "search": lambda: dcv.search(Ridge(), {"alpha": [1, 50, -1]}, X, y, scoring=["mae", "r2"]),
+    "holdout": lambda: dcv.evaluate(
+        {"a": LogisticRegression(), "b": LogisticRegression(C=0.01)},
+        X,
+        WORDS,
+        cv=dcv.splits.Holdout(0.5),
+        scoring=["roc_auc", "accuracy"],
+        predictions=True,
+    ),
+    "nested": lambda: dcv.evaluate(
+        {"t": GridSearchCV(Ridge(), {"alpha": [1, 9]}), "p": Probe()}, X, y
+    ),
+    "bootstrap": lambda: dcv.bootstrap(
+        {"r": Ridge(), "p": Probe()}, X, y, n_replicates=30, scoring="mse", estimates=["632+"]
+    ),
+    "fixed": lambda: dcv.bootstrap_predictions(
+        y, {"a": y + X[:, 2], "b": X[:, 0]}, n_replicates=50
+    ),
+}
+
+
+@pytest.mark.parametrize("how", ["store", "save"])
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_loaded_study_gives_the_same_tables_without_unpickling(tmp_path, monkeypatch, study, how):
+    with dcv.options(store=tmp_path if how == "store" else None):
+        live = STUDIES[study]()
+    if how == "save":
+        live.save(tmp_path)
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(pickle, name, None)
+    loaded = dcv.load(tmp_path)
+    for table in ("scores", "notes", "chosen", *["predictions"] * (study == "holdout")):
+        assert_frame_equal(getattr(loaded, table), getattr(live, table))
+    assert_frame_equal(loaded.summary(), live.summary())
+    assert_frame_equal(loaded.compare(), live.compare())
+    if study == "search":
+        assert_series_equal(loaded.best_estimate(), live.best_estimate())
+        with pytest.raises(ValueError, match="neither data nor models"):
+            loaded.best_model  # noqa: B018
+    if study == "bootstrap":
+        assert_frame_equal(loaded.summary(method="632+"), live.summary(method="632+"))
+    for line in (tmp_path / "journal.jsonl").read_text().splitlines():
+        assert json.loads(line)
+
+
+def test_a_final_test_is_recorded_even_after_the_with_block(tmp_path):
+    with dcv.options(store=tmp_path):
+        live = dcv.search(Ridge(), {"alpha": [1, 50]}, X, y, test_size=0.3)
+    with pytest.raises(ValueError, match="first final test"):
+        dcv.load(tmp_path).final_test()
+    tested = live.final_test()
+    assert_frame_equal(dcv.load(tmp_path).final_test(), tested)
+    with pytest.raises(ValueError, match="already judged"):
+        dcv.load(tmp_path).final_test("alpha=50")
+
+
+def test_a_folder_holds_several_studies_and_a_rerun_is_not_another(tmp_path):
+    with dcv.options(store=tmp_path):
+        for name, alpha in (("first", 1), ("second", 2), ("second", 2)):
+            dcv.evaluate({name: Ridge(alpha)}, X, y)
+    names = [dcv.load(tmp_path, study).candidates["candidate"].item() for study in (None, 0, 1)]
+    assert names == ["second", "first", "second"]
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        dcv.load(tmp_path, 2)
+
+
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("thesis.tex", "mine", "holds other files"),
+        ("journal.jsonl", '{"dear": "diary"}\n', "someone else's"),
+        ("journal.jsonl", '{"format": "dcv run", "version": 99}\ntorn', "newer"),
+    ],
+)
+def test_a_folder_that_is_not_ours_is_refused_and_left_alone(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(dcv.StoreError, match=message), dcv.options(store=tmp_path):
+        dcv.evaluate(Ridge(), X, y)
+    with pytest.raises(dcv.StoreError):
+        dcv.load(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: content}
+
+
+def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch):
+    def study():
+        with dcv.options(store=tmp_path, n_jobs=1):
+            return dcv.search(Probe(), {"shift": range(9)}, X, y, refit=False)
+
+    write, room = os.write, [7000]
+
+    def write_to_small_disk(descriptor, data):
+        if not room[0]:
+            raise OSError(28, "No space left on device")
+        room[0] -= (written := write(descriptor, data[: room[0]]))
+        return written
+
+    with monkeypatch.context() as patch, pytest.raises(dcv.StoreError, match="No space left"):
+        patch.setattr(os, "write", write_to_small_disk)
+        study()
+    assert (tmp_path / "journal.jsonl").read_bytes().endswith(b"]\n")
+    n_kept = len(dcv.load(tmp_path).scores)
+    assert 0 < n_kept == 45 - study().work.n_fits
+
+
+def test_a_spoilt_line_loses_only_itself(tmp_path):
+    with dcv.options(store=tmp_path, n_jobs=1):
+        whole = dcv.search(Probe(), {"shift": range(3)}, X, y, refit=False).scores
+    journal = tmp_path / "journal.jsonl"
+    journal.write_text(
+        journal.read_text().replace('"first_column":0,"status"', '"first_column":1,"status"', 1)
+    )
+    assert_frame_equal(dcv.load(tmp_path).scores, whole.iloc[1:].reset_index(drop=True))
+
+
+def test_format_version_1_still_opens(tmp_path):
+    shutil.copytree(Path(__file__).parent / "version_1", tmp_path / "run")
+    search, bootstrap = dcv.load(tmp_path / "run", 0), dcv.load(tmp_path / "run", 1)
+    expected = json.loads((Path(__file__).parent / "version_1.json").read_text())
+    assert search.best_params == {"alpha": 1}
+    assert set(search.scores["status"]) == {"ok", "failed"}
+    for name, table in {
+        "search": search.summary(),
+        "final": search.final_test(),
+        "bootstrap": bootstrap.summary(method="632+"),
+    }.items():
+        assert_allclose(table["estimate"], np.array(expected[name], float))
+    assert len(search.predictions) == expected["n_predictions"]
