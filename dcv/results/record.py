@@ -92,6 +92,7 @@ class Record:
     estimates: tuple[str, ...] = ()
     test: Design | None = None  # of the rows set aside
     findings: tuple[Note, ...] = ()  # about the data and the splits
+    remarks: tuple[str, ...] = ()  # how the command line read and prepared the data
 
     @property
     def is_adaptive(self) -> bool:

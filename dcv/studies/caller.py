@@ -1,16 +1,16 @@
 """What the command line asks of a study, beyond the study's own arguments."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from dcv.core.options import options
-from dcv.results.record import Note, Record
+from dcv.results.record import Record
 from dcv.worker.request import Job, Request
 
-_remarks: ContextVar[tuple[Note, ...]] = ContextVar("dcv_remarks", default=())
+_remarks: ContextVar[tuple[str, ...]] = ContextVar("dcv_remarks", default=())
 _rehearsing = ContextVar("dcv_rehearsing", default=False)
 
 
@@ -27,13 +27,13 @@ def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
         variable.reset(token)
 
 
-def remarking(notes: Iterable[Note]) -> Any:
-    """Studies inside this block keep these notes with their own."""
-    return _set(_remarks, tuple(notes))
+def remarking(remarks: Iterable[str]) -> AbstractContextManager[None]:
+    """Studies inside this block record these sentences about their data."""
+    return _set(_remarks, tuple(remarks))
 
 
 def with_remarks(record: Record) -> Record:
-    return replace(record, findings=(*record.findings, *_remarks.get()))
+    return replace(record, remarks=_remarks.get())
 
 
 def first_request(study: Callable[[], Any]) -> tuple[Job, Request]:

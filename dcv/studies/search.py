@@ -77,7 +77,7 @@ def search(
     if isinstance(model, dict):
         raise TypeError("search tunes one model. To try several, list them for a pipeline's step.")
     models, seed, space = named_models(model), checked_seed(random_state), Space(space)
-    n_candidates = _checked_count(strategy, n_candidates, space)
+    n_candidates = checked_count(strategy, n_candidates, space)
     whole = study_table(X, y, cv, groups, time, sample_weight)
     dated = getattr(cv, "time", None) if time is None else time
     named = {"y": y, "groups": groups, "time": dated, "sample_weight": sample_weight}
@@ -124,7 +124,7 @@ def _drive(strategy: Strategy, study: Study, ledger: Ledger, session: Session) -
     return candidates
 
 
-def _checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:
+def checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:
     """How many candidates to draw; 0 for the whole grid."""
     if not isinstance(strategy, str) or strategy not in _DEFAULT_CANDIDATES:
         raise ValueError(
