@@ -26,6 +26,9 @@ class InProcess:
     def slots(self) -> Sequence[str]:
         return ("caller",)
 
+    def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
+        pass
+
     def submit(self, ticket: Ticket, n_idle_slots: int) -> None:
         self._ticket = ticket
 

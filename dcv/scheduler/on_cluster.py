@@ -4,7 +4,7 @@ import operator
 import pickle
 import queue
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
@@ -24,18 +24,22 @@ from dcv.scheduler.replies import Raised
 from dcv.scheduler.roster import Roster, Slot
 from dcv.scheduler.shipment import Shipment, task_key
 from dcv.scheduler.task import MOVED, Order
+from dcv.scheduler.versions import versions_here
 from dcv.worker.batch import Batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
 _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
+# A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
+_TASKS_A_SECOND = 64
+_BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.25, 30.0
 
 
 class OnCluster:
     """Each task is meant for one worker, which has the data and perhaps its fitted first steps."""
 
-    batch_seconds = 0.25
+    batch_seconds = _BATCH_SECONDS
     has_latency = True
 
     def __init__(
@@ -57,6 +61,8 @@ class OnCluster:
         resources = None if embedded else options.resources
         self._roster = Roster(client, resources, most_slots, self.wake)
         self._resources = resources
+        self._slots: Sequence[Slot] = ()
+        self._checked: set[str] = set()
 
     def begin(self, plans: Sequence[Plan]) -> None:
         self._plans = plans
@@ -74,7 +80,20 @@ class OnCluster:
         return bool(self._futures)
 
     def slots(self) -> Sequence[Slot]:
-        return self._roster.slots()
+        before, self._slots = self._slots, self._roster.slots()
+        if self._slots is not before:
+            spaced = len(self._slots) / _TASKS_A_SECOND
+            self.batch_seconds = min(max(_BATCH_SECONDS, spaced), _LONGEST_BATCH_SECONDS)
+            self._drop_broken()
+        return self._slots
+
+    def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
+        if self._embedded is None:
+            self._roster.ask_for_workers(work_left)
+
+    def _drop_broken(self) -> None:
+        for shipment in self._shipments:
+            shipment.drop_broken(self._roster.workers)
 
     def submit(self, ticket: Ticket, n_idle_slots: int) -> None:
         worker = ticket.slot.worker
@@ -92,6 +111,7 @@ class OnCluster:
             n_threads=1 + n_idle_slots if self._embedded else 1,
             is_isolated=bool(timeout or losses or self._has_seen_a_crash),
             timeout=timeout,
+            versions={} if self._embedded or worker in self._checked else versions_here(),
         )
         future = self.client.submit(
             operator.call,
@@ -143,8 +163,7 @@ class OnCluster:
         if isinstance(reply, KilledWorker | CancelledError) or (
             reply == MOVED and worker not in self._roster.workers
         ):
-            for shipment in self._shipments:
-                shipment.drop_broken(self._roster.workers)
+            self._drop_broken()
             return Returned(ticket, lost_its_worker=True)
         if isinstance(reply, BaseException):
             raise ClusterError(f"The worker at {worker} cannot run dcv: {reply}.") from reply
@@ -152,6 +171,7 @@ class OnCluster:
             if not any(other.slot == ticket.slot for other in self._futures):
                 self._roster.shun(worker)
             return Returned(ticket)
+        self._checked.add(worker)
         reply = load_reply(reply, [code for each in self._shipments for code in each.code])
         if isinstance(reply, Raised):
             reply.again()

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from distributed import Client, Future
+from distributed import Client
 
 from dcv.core.errors import ClusterError
 from dcv.scheduler.dask_private import call_on_loop, describe_workers
-from dcv.scheduler.shipment import task_key
+from dcv.scheduler.demand import SECONDS_FOR_A_SLOT, Demand
 
 _REFRESH_SECONDS = 0.5
+_WORKERS_DESCRIBED_A_SECOND = 200
 _PATIENCE_SECONDS = 2.0
 _log = logging.getLogger("dcv")
 
@@ -37,9 +38,9 @@ class Roster:
         self._most_slots = most_slots
         self._on_change = on_change
         self._slots: list[Slot] = []
-        self._asked = self._last_had_workers = time.monotonic()
+        self._asked = self._told = self._last_had_workers = time.monotonic()
         self._shunned: dict[str, float] = {}
-        self._demand: Future | None = None
+        self._demand = Demand(client)
         self._has_said_so = False
         self.check_scheduler()
         client.sync(self.refresh)
@@ -77,24 +78,32 @@ class Roster:
     def slots(self) -> list[Slot]:
         self.check_scheduler()
         now = time.monotonic()
-        if now - self._asked > (_REFRESH_SECONDS if self._slots else _REFRESH_SECONDS / 10):
+        pause = max(_REFRESH_SECONDS, len(self.workers) / _WORKERS_DESCRIBED_A_SECOND)
+        if now - self._asked > (pause if self._slots else pause / 10):
             self._asked = now
             call_on_loop(self._client, self.refresh)
         if self._slots:
-            self._last_had_workers, self._demand, self._has_said_so = now, None, False
+            self._last_had_workers, self._has_said_so = now, False
         else:
             self._wait_for_workers(now)
         return self._slots
 
+    def ask_for_workers(self, work_left: Callable[[], tuple[float, int]]) -> None:
+        if time.monotonic() - self._told < _REFRESH_SECONDS:
+            return
+        self._told = time.monotonic()
+        seconds, n_pieces = work_left()
+        n_slots = max(1, int(min(n_pieces, seconds / SECONDS_FOR_A_SLOT)))
+        # Dask counts threads, and a slot that holds resources may stand for several.
+        threads = sum(info["nthreads"] for w, info in self.workers.items() if self.capacity(w))
+        each = threads / len(self._slots) if self._slots else 1
+        self._demand.ask_for(int(n_slots * each), n_present=threads)
+
     def _wait_for_workers(self, now: float) -> None:
-        if self._demand is None:
-            # An adaptive cluster scales up from zero only when it sees a task.
-            key = task_key("await-workers")
-            self._demand = self._client.submit(int, key=key, resources=self._resources)
         if now - self._last_had_workers > _PATIENCE_SECONDS and not self._has_said_so:
             self._has_said_so = True
             wanted = f" with the resources {dict(self._resources)}" if self._resources else ""
             _log.warning("dcv: the cluster has no workers%s; waiting for one to join.", wanted)
 
     def close(self) -> None:
-        self._demand = None
+        self._demand.close()

@@ -17,6 +17,7 @@ from dcv.scheduler.parcel import Parcel
 from dcv.scheduler.replies import make_warnings_portable, reply_with
 from dcv.scheduler.sandbox import Limits, Sandbox
 from dcv.scheduler.threads import native_threads
+from dcv.scheduler.versions import Versions, make_check
 from dcv.worker.batch import Batch, run_batch
 
 
@@ -27,6 +28,7 @@ class Order:
     n_threads: int
     is_isolated: bool
     timeout: float | None
+    versions: Versions  # to check first: Dask may have had another worker open the parcel
 
 
 # Dask gave the task to another worker. It may be what killed the first, so it did not run.
@@ -44,6 +46,7 @@ class JobParcel(Parcel):
         order = pickle.loads(pickled_order)
         if get_worker().address != order.worker:
             return MOVED
+        make_check(order.versions)()
         return reply_with(partial(self._run, plans, order), lambda: self.code + plans.code)
 
     def _run(self, plans: Parcel, order: Order) -> Any:
