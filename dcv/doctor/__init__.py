@@ -1,0 +1,7 @@
+"""Makes a cluster's keys, and checks a cluster before a long run."""
+
+from dcv.doctor.certificates import make_certificates
+from dcv.doctor.check import Check
+from dcv.doctor.examination import examine
+
+__all__ = ["Check", "examine", "make_certificates"]

@@ -1,0 +1,94 @@
+"""What the workers have. They are asked through library functions, so they need no dcv."""
+
+import os
+import platform
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pkgutil import resolve_name
+from typing import Any
+
+import threadpoolctl
+from dask.utils import format_bytes
+from distributed import Client
+
+from dcv.doctor.check import Check
+from dcv.scheduler.versions import DIGITS, make_comparison, versions_here
+
+Workers = Mapping[str, Mapping[str, Any]]
+_DISTRIBUTIONS = {"sklearn": "scikit-learn"}
+_LEAST_MEMORY_FOR_A_THREAD = 2**29
+_RECIPES = "The recipes in deploy/ do so."
+
+
+def check_size(workers: Workers) -> Iterator[Check]:
+    n_threads = sum(info["nthreads"] for info in workers.values())
+    n_hosts = len({info["host"] for info in workers.values()})
+    yield Check(
+        True, "workers", f"Workers: {len(workers)}. Threads: {n_threads}. Hosts: {n_hosts}."
+    )
+    shares = {
+        address: info["memory_limit"] // info["nthreads"]
+        for address, info in workers.items()
+        if info["memory_limit"]
+    }
+    least = min(shares.values(), default=None)
+    yield Check.of_workers(
+        "memory",
+        {
+            address: f"has only {format_bytes(share)} for each thread"
+            for address, share in shares.items()
+            if share < _LEAST_MEMORY_FOR_A_THREAD
+        },
+        f"At least {format_bytes(least)} for each thread." if least else "No limit is set.",
+        "Start fewer workers on each host, or raise --memory-limit. "
+        "Each worker holds the libraries and a copy of the data.",
+    )
+
+
+def check_versions(client: Client) -> Check:
+    here = {"python": platform.python_version()}
+    there = {"python": client.run(platform.python_version)}
+    for name in DIGITS:
+        with suppress(ImportError):
+            here[name] = resolve_name(f"{name}:__version__")
+            there[name] = client.run(resolve_name, f"{name}:__version__", on_error="return")
+    wanted = versions_here()
+    compare = make_comparison(wanted)
+    differences, pins = defaultdict(list), {}
+    for name, versions in there.items():
+        for address, version in versions.items():
+            if difference := compare(name, version if isinstance(version, str) else None):
+                differences[address].append(difference)
+                pins[name] = f"{_DISTRIBUTIONS.get(name, name)}=={here[name]}"
+    faults = {address: "; it ".join(found) for address, found in differences.items()}
+    agreed = ", ".join(f"{name} {'.'.join(version)}" for name, version in wanted.items())
+    fix = f"Install these on the workers, and start them again: {' '.join(pins.values())}"
+    return Check.of_workers("versions", faults, f"The workers agree with: {agreed}.", fix)
+
+
+def check_threads(client: Client) -> Check:
+    """Call once the libraries are imported, as only then do their thread pools exist."""
+    most = {
+        address: max((pool["num_threads"] for pool in pools), default=1)
+        for address, pools in client.run(threadpoolctl.threadpool_info).items()
+    }
+    return Check.of_workers(
+        "threads",
+        {address: f"lets each fit start {n} threads" for address, n in most.items() if n > 1},
+        "BLAS and OpenMP use one thread for each fit.",
+        "Start the workers with OMP_NUM_THREADS, OPENBLAS_NUM_THREADS and MKL_NUM_THREADS at 1, "
+        f"so that fits do not fight for cores. {_RECIPES}",
+    )
+
+
+def check_allocator(client: Client) -> Check:
+    name = "MALLOC_TRIM_THRESHOLD_"
+    fault = f"has {name} set, which slows numpy's temporary arrays"
+    return Check.of_workers(
+        "allocator",
+        {address: fault for address, value in client.run(os.getenv, name).items() if value},
+        f"{name} is not set.",
+        f"Unset it, and set distributed.nanny.pre-spawn-environ.{name} to null in the workers' "
+        f"Dask configuration. {_RECIPES}",
+    )
