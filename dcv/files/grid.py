@@ -48,7 +48,7 @@ def text_grid(path: Path, settings: Settings) -> Grid:
     sample = "".join(islice(_lines(data), _SAMPLE_LINES))[:_SAMPLE_CHARACTERS]
     if not sample.strip():
         raise ValueError("The file is empty.")
-    separator = settings.separator or _separator(sample)
+    separator = settings.separator or _separator(sample, ".tsv" in path.name.lower())
     data = _without_spaces_before_quotes(data, separator.encode())
     head = islice(csv.reader(_lines(data), delimiter=separator), HEAD_ROWS)
     widths = Counter(len(row) for row in head if len(row) > 1)
@@ -85,11 +85,12 @@ def _lines(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
 
 
-def _separator(sample: str) -> str:
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS, method="consistency")
+def _separator(sample: str, is_tsv: bool) -> str:
+    choices = ["\t", ";"] if is_tsv else _SEPARATORS  # a TSV file does not quote its commas
+    dialect = clevercsv.Detector().detect(sample, delimiters=choices, method="consistency")
     if dialect is None:
         raise ValueError("What separates the columns is not clear. Name it with --separator.")
-    return dialect.delimiter or ","  # a single column has none
+    return dialect.delimiter or choices[0]  # a single column has none
 
 
 def _without_spaces_before_quotes(data: bytes, separator: bytes) -> bytes:

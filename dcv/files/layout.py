@@ -59,7 +59,7 @@ def _find_header(head: Rows) -> int:
     wide = {n: row for n, row in head.items() if _n_filled(row) >= min(max(width / 2, 3), width)}
     first = _first_row_of_figures(wide)
     if first is None:
-        line = min(wide)
+        line = next((n for n in list(wide)[:3] if n + 1 in head), min(wide))
         if _recurs(wide[line], list(wide.values())):
             raise _no_header(line)
         return line
@@ -102,7 +102,7 @@ def _no_header(line: int) -> ValueError:
     return ValueError(
         f"There seems to be no header: line {line} looks like data. Pass --no-header "
         f"(header=False) to name the columns column_1, column_2 and so on, or --header {line} "
-        "if that line does hold the names."
+        "if that line does hold the names. If an earlier line does, set --separator."
     )
 
 

@@ -102,6 +102,14 @@ def test_compressed_files(read):
         assert_frame_equal(read(content, f"table [1].csv.{suffix}"), CLEAN)
 
 
+def test_a_tsv_file_with_a_comma_in_every_row(read):
+    assert read("a\tb\n" + "Lee, K\tLee, J\n" * 9, "names.tsv").shape == (9, 2)
+
+
+def test_a_title_above_a_table_of_words(read):
+    assert list(read("Report, May\n\nname,town\nAnn,Rome\nBo,Oslo\n")) == ["name", "town"]
+
+
 def test_workbook(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         pd.DataFrame({"about": ["sales"]}).to_excel(book, sheet_name="about", index=False)
