@@ -13,7 +13,9 @@ from dcv.model_selection.tuning import Tuning
 from dcv.results.describe import design_of, measure_of, plain_params, tables_from
 from dcv.results.record import MAIN, Measure, Record
 from dcv.results.results import Live, Results
+from dcv.results.sketch import model_text, sketched, splitter_text
 from dcv.splits import Rolling
+from dcv.splits.safe import is_number
 from dcv.worker.request import Request
 
 _USUAL_SCORES = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
@@ -67,7 +69,10 @@ def results_of(tuning: Tuning) -> Results:
 def _record(
     call: str, request: Request, cv: Any, settings: Any, measures: Any, **fields: Any
 ) -> Record:
-    design = design_of(request.splits, in_time=isinstance(cv, Rolling | TimeSeriesSplit))
+    in_time = isinstance(cv, Rolling | TimeSeriesSplit)
+    splitter = "folds without shuffling" if is_number(cv) else splitter_text(cv)
+    design = sketched(design_of(request.splits, in_time=in_time, splitter=splitter), request.splits)
+    fields["models"] = (model_text(request.candidates[0].estimator),)
     train_score = "train" in request.parts
     params = plain_params(settings)
     return Record(call, params, measures, design, request.seed, train_score=train_score, **fields)

@@ -86,13 +86,13 @@ def names_from_params(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     seen: Counter[str] = Counter()
     names = []
     for params in settings:
-        name = ", ".join(f"{labels[k]}={_brief(v)}" for k, v in params.items()) or "default"
+        name = ", ".join(f"{labels[k]}={brief(v)}" for k, v in params.items()) or "default"
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return names
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     text = str(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 

@@ -52,7 +52,7 @@ def _page(view: View) -> _Page:
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
         lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
-    lines.append(f"{_LEVEL:.0%} intervals are for {_target(view.record.design)}.")
+    lines.append(f"{_LEVEL:.0%} intervals are for {interval_target(view.record.design)}.")
     lines += _verdict(view)
     notes = notes_table(view)
     for note in notes.head(_MOST_NOTES).to_dict("records"):
@@ -62,7 +62,7 @@ def _page(view: View) -> _Page:
         lines.append(f"[{note['code']}{times}]{who} {message}")
     if len(notes) > _MOST_NOTES:
         lines.append(f"{len(notes) - _MOST_NOTES} more are in notes.")
-    return _Page(printable(_title(view)), _formatted(summary), list(map(printable, lines)))
+    return _Page(printable(title_of(view)), _formatted(summary), list(map(printable, lines)))
 
 
 def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
@@ -70,32 +70,34 @@ def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
     names += ["train_estimate"] * ("train_estimate" in summary)
     names += ["n_splits"] * (summary["n_splits"].nunique() > 1)
     names += ["n_failed"] * bool(summary["n_failed"].any())
-    return summary[names].head(_MOST_ROWS).map(_cell)
+    return summary[names].head(_MOST_ROWS).map(cell)
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     if not isinstance(value, float):
         return printable(value)
     return "-" if np.isnan(value) else format(value, ".0f" if 1e4 <= abs(value) < 1e12 else ".4g")
 
 
-def _title(view: View) -> str:
+def title_of(view: View) -> str:
     record, design = view.record, view.record.design
     splits = {"folds": "split", "holdout": "holdout split"}.get(design.kind, "resample")
-    rows = _count(design.n_rows, "row")
-    rows += "" if design.n_groups is None else f" in {_count(design.n_groups, 'group')}"
+    rows = counted(design.n_rows, "row")
+    rows += "" if design.n_groups is None else f" in {counted(design.n_groups, 'group')}"
     rows += " in time" * design.in_time
-    aside = f"; {_count(record.test.n_rows, 'row')} set aside" if record.test else ""
+    aside = f"; {counted(record.test.n_rows, 'row')} set aside" if record.test else ""
     how = f" ({record.strategy})" if record.strategy else ""
-    candidates = _count(len(view.names), "candidate")
-    return f"{record.call}{how}: {candidates} on {_count(design.n_splits, splits)} of {rows}{aside}"
+    candidates = counted(len(view.names), "candidate")
+    return (
+        f"{record.call}{how}: {candidates} on {counted(design.n_splits, splits)} of {rows}{aside}"
+    )
 
 
-def _count(n: int, thing: str) -> str:
+def counted(n: int, thing: str) -> str:
     return f"{n:,} {thing}{'s' * (n != 1)}"
 
 
-def _target(design: Design) -> str:
+def interval_target(design: Design) -> str:
     if design.kind == "fixed":
         return "the value in the population that these rows were drawn from"
     if design.kind == "bootstrap":

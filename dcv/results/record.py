@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from dcv.core.software import software_versions
+
 # The tables of outcomes. Each has a row for every candidate.
 MAIN = "main"  # a column for each split or replicate
 APPARENT = "apparent"  # one column: fitted and scored on all rows
@@ -16,6 +18,8 @@ FINAL = "final"  # one column: scored on the test rows
 
 # A statistic's components are named "statistic", or "statistic[0]" and so on.
 STATISTIC = "statistic"
+
+TESTED = -1  # marks a test row in a design's sketch
 
 
 def no_information_name(metric: str) -> str:
@@ -74,6 +78,10 @@ class Design:
     odd_draws: Mapping[str, np.ndarray] = field(default_factory=dict)
     held_out: HeldOut | None = None  # present when held-out responses are kept
     n_jackknife: int = 0
+    splitter: str = ""  # how the splits were drawn, in words
+    # The first splits by some of the rows: how often each is trained on, or TESTED.
+    sketch: np.ndarray | None = None
+    window_starts: tuple[str, ...] = ()  # the date on which each split's test rows begin
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,9 @@ class Record:
     estimates: tuple[str, ...] = ()
     test: Design | None = None  # of the rows set aside
     findings: tuple[Note, ...] = ()  # about the data and the splits
+    target: str | None = None  # the name of its column
+    models: tuple[str, ...] = ()  # the class of each model given, or those of its steps
+    versions: Mapping[str, str] = field(default_factory=software_versions)
     remarks: tuple[str, ...] = ()  # how the command line read and prepared the data
 
     @property

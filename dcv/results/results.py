@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -179,6 +180,27 @@ class Results:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Add this study to a run folder, new or not, from which `dcv.load` opens it."""
         save_study(folder, self._record, self._outcomes)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        metric: str | None = None,
+        level: float | Sequence[float] = 0.95,
+    ) -> Any:
+        """A Bokeh figure of one metric, by default the first. Show it with `bokeh.io.show`.
+
+        The study picks the default `kind`. The kinds are "intervals", "curve", "heatmap",
+        "distribution", "components", "windows" and "race", where they apply.
+        """
+        from dcv.report.plots import plot
+
+        return plot(self._view, kind, metric, level)
+
+    def report(self, path: str | os.PathLike[str], level: float | Sequence[float] = 0.95) -> Path:
+        """Write one HTML file that opens offline: the answer, tables, plots, findings, methods."""
+        from dcv.report.page import write_report
+
+        return write_report(self._view, path, level)
 
     def __repr__(self) -> str:
         return display.as_text(self._view)

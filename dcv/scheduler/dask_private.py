@@ -1,9 +1,11 @@
 """Every undocumented name of Dask that dcv uses. Tests fail here first when one moves."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from distributed import Client, Worker
+from distributed import Client, Scheduler, Worker
 
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
@@ -24,3 +26,30 @@ def cancellation_check(worker: Worker) -> Callable[[], bool]:
     """Call inside a task. The result says whether anyone still wants it."""
     task = worker.state.tasks[worker.get_current_task()]
     return lambda: task.state == "cancelled"
+
+
+def has_operation(scheduler: Scheduler, name: str) -> bool:
+    return name in scheduler.handlers
+
+
+def add_operation(scheduler: Scheduler, name: str, function: Callable[..., Any]) -> None:
+    """Unlike `run_on_scheduler` and `log_event`, a call to it is neither logged nor kept."""
+    scheduler.handlers[name] = function
+
+
+def call_operation(client: Client, name: str, seconds: float, **arguments: Any) -> Any:
+    return client.sync(getattr(client.scheduler, name), callback_timeout=seconds, **arguments)
+
+
+def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, Any]]) -> bool:
+    """Serve these routes under `name`, linked from the dashboard. False if there is none."""
+    server = scheduler.http_application
+    dashboard: Any = next((a for a in server.applications if hasattr(a, "app_paths")), None)
+    if dashboard is None:
+        return False
+    root = re.escape(f"{dashboard.prefix}/{name}")
+    server.add_handlers(".*", [(root + path, *rest) for path, *rest in routes])
+    with suppress(AttributeError, LookupError):  # the page works without its link
+        draw_status = dashboard.applications["/status"].application.handlers[0]._func
+        draw_status.args[1]["pages"].append(name)
+    return True

@@ -43,7 +43,7 @@ class Progress:
         can_show = self._is_notebook or _is_terminal(sys.stderr)
         self.is_shown = can_show if options.progress is None else options.progress
         self.dashboard: Callable[[], str | None] = lambda: None
-        self._rounds: list[Round] = []
+        self._latest: tuple[Round, np.ndarray] | None = None  # with the counts of those before
         self._advice: str | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._show, name="dcv-progress", daemon=True)
@@ -57,11 +57,10 @@ class Progress:
         self._ended.set()
         if self.is_shown:
             self._thread.join()
-        self._rounds.clear()
+        self._latest = None
 
     def follow(self, round: Round) -> None:
-        if self.is_shown:
-            self._rounds.append(round)
+        self._latest = round, _counts(*self._latest) if self._latest else np.zeros(3, int)
 
     def _show(self) -> None:
         if self._ended.wait(_DELAY_SECONDS):
@@ -70,20 +69,18 @@ class Progress:
         display = _in_notebook if self._is_notebook else _on_terminal if is_live else _as_lines
         with display() as show:
             while not self._ended.is_set():
-                if self._rounds:
+                if self._latest:
                     show(self.standing())
                 self._ended.wait(_REFRESH_SECONDS if is_live else _PIPED_REFRESH_SECONDS)
-            if self._rounds:
+            if self._latest:
                 show(self.standing())
 
     def standing(self) -> Standing:
-        round = self._rounds[-1]
+        assert self._latest is not None
+        round, before = self._latest
         with round.lock:
-            tables = [table for each in self._rounds for table in each.outcomes]
-            done = sum(int(table.finished.sum()) for table in tables)
-            failed = sum(int((table.status > Status.OK).sum()) for table in tables)
+            done, failed, total = _counts(round, before).tolist()
             best = _best_so_far(round.plans[0], round.outcomes[0])
-        total = sum(table.status.size for table in tables)
         parts = [f"{done:,}/{total:,} trials"]
         if done < total and (seconds := round.seconds_to_go()) is not None:
             parts.append(f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
@@ -102,6 +99,13 @@ class Progress:
         ratio = plan.n_pieces_of_work / max(inexact.n_pieces_of_work, 1)
         is_worth_it = ratio >= _SAVING_WORTH_TELLING
         return f"exact=False would need {ratio:.0f} times fewer fits" if is_worth_it else ""
+
+
+def _counts(round: Round, before: np.ndarray) -> np.ndarray:
+    """The trials done, failed and asked for."""
+    tables = [table.status for table in round.outcomes]
+    counts = [((each >= Status.OK).sum(), (each > Status.OK).sum(), each.size) for each in tables]
+    return np.sum([before, *counts], axis=0)
 
 
 def _best_so_far(plan: Plan, outcomes: Outcomes) -> str:

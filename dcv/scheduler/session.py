@@ -169,10 +169,18 @@ class Session:
     def _open(
         self, client: Any, embedded: Embedded | None = None, most_slots: int | None = None
     ) -> "OnCluster":
+        from dcv.dashboard.broadcast import Broadcast
         from dcv.scheduler.on_cluster import OnCluster
 
         self._cluster = OnCluster(client, self.job, self.options, embedded, most_slots)
-        self._progress.dashboard = lambda: embedded.dashboard if embedded else client.dashboard_link
+        news = Broadcast(
+            client,
+            lambda: embedded.dashboard if embedded else client.dashboard_link,
+            self._progress.standing,
+            self.results_so_far,
+        )
+        self._cleanup.callback(news.close)
+        self._progress.dashboard = news.address
         return self._cluster
 
     def _client_of(self, cluster: Any) -> Any:

@@ -11,7 +11,9 @@ from dcv.data.labels import label_codes
 from dcv.data.table import Table
 from dcv.results.describe import design_of
 from dcv.results.record import Design, HeldOut, Measure
+from dcv.results.sketch import splitter_text
 from dcv.splits.recipes import Resamples, Splits
+from dcv.splits.safe import is_number
 from dcv.stats.jackknife import rows_per_block
 
 # With more rows or groups than this outside the commonest class, an odd draw has no chance.
@@ -32,6 +34,15 @@ def describe_splits(table: Table, splits: Splits, classifies: bool) -> Design:
     if isinstance(splits, Resamples):
         return replace(design, odd_draws=_odd_draws(table, splits, classifies))
     return design
+
+
+def describe_splitter(cv: Any, table: Table, classifies: bool) -> str:
+    if not is_number(cv):
+        return splitter_text(cv)
+    if table.time is not None:
+        return "expanding windows, each tested on the rows that follow it in time"
+    units = "" if table.groups is None else " of whole groups"
+    return f"shuffled folds{units}{', stratified where the classes allowed' * classifies}"
 
 
 def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:

@@ -17,13 +17,14 @@ from dcv.metrics import Metric, block_metric, resolve_metrics
 from dcv.results.describe import is_plain, measure_of, plain_params
 from dcv.results.record import Record
 from dcv.results.results import Live
+from dcv.results.sketch import model_text, sketched
 from dcv.scheduler.session import Session
 from dcv.splits import Bootstrap, Rolling
 from dcv.splits.inner import marks_of
 from dcv.splits.recipes import Listed, Resamples
 from dcv.splits.safe import is_number, is_splitter, safe_splits
 from dcv.studies.candidates import Candidates
-from dcv.studies.design import check_metrics_suit, describe_splits, with_held_out
+from dcv.studies.design import check_metrics_suit, describe_splits, describe_splitter, with_held_out
 from dcv.studies.models import seeded
 from dcv.worker.request import Job, Request, Scorer
 
@@ -65,6 +66,7 @@ class Study:
         self.scorers = self.scorers_for(table)
         cv = seeded(cv, seed) if is_splitter(cv) else cv
         self.splits = safe_splits(cv, table, self._classifies, seed)
+        self._splitter = describe_splitter(cv, table, self._classifies)
         self._rows = self.splits[0].train
         has_copies = isinstance(self.splits, Resamples) or np.bincount(self._rows).max() > 1
         self._marks = marks_of(table, has_copies)
@@ -85,6 +87,11 @@ class Study:
         measures = tuple(map(measure_of, self.metrics))
         design = describe_splits(self.table, self.splits, self._classifies)
         check_metrics_suit(measures, design)
+        design = sketched(design, self.splits, self.table.time, self.table.group_codes)
+        design = replace(design, splitter=self._splitter)
+        target = getattr(self.table.y, "name", None)
+        fields["target"] = target if isinstance(target, str) else None
+        fields["models"] = tuple(map(model_text, self.models.values()))
         return Record(call, plain_params(settings), measures, design, self.seed, **fields)
 
     def record_of_models(self, call: str, **fields: Any) -> Record:

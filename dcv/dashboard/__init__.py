@@ -1,0 +1,1 @@
+"""The live page on Dask's dashboard."""

@@ -1,0 +1,105 @@
+"""One study as the live page shows it: progress, leaders, histograms and failures."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from dcv.core.outcomes import Status
+from dcv.report.standings import (
+    Standing,
+    heading_of,
+    histogram,
+    is_resampled,
+    metric_label,
+    percent,
+    rounded,
+    standings,
+)
+from dcv.report.templating import render
+from dcv.results.display import title_of
+from dcv.results.notes import trouble_notes
+from dcv.results.results import Results
+from dcv.results.view import Board
+from dcv.scheduler import progress
+from dcv.stats.scores import as_gains
+
+_LEVEL = 0.95
+_MOST_ROWS, _MOST_HISTOGRAMS, _MOST_NOTES = 12, 6, 6
+_TROUBLES = ("failed", "crashed", "timeout", "warning")
+
+
+def panel(standing: progress.Standing, results: Results | None, is_over: bool) -> str:
+    """Without results, as for `cross_validate`, there is only the progress."""
+    shown: dict[str, Any] = {"heading": "Fitting models", "title": "", "board": None, "notes": []}
+    if results is not None:
+        view = results._view
+        troubles = (note for note in trouble_notes(view) if note.code in _TROUBLES)
+        with np.errstate(all="ignore"):
+            shown = {
+                "heading": heading_of(view.record),
+                "title": title_of(view),
+                "board": _leaderboard(view.boards[0]),
+                "notes": [note._asdict() for note in islice(troubles, _MOST_NOTES)],
+            }
+    ended = "ended" if standing.done == standing.total else "stopped"
+    return render("panel.html", standing=standing, state=ended if is_over else "running", **shown)
+
+
+def _leaders(board: Board) -> np.ndarray:
+    """Best first, however far each has come, unless a strategy keeps back the poor ones."""
+    reach = np.isfinite(board.scores).sum(axis=1)
+    has_failed = (board.status > Status.OK).any(axis=1)
+    losses = -as_gains(board.estimates, board.greater_is_better)
+    is_earlier = np.arange(len(reach)) < board.view.record.first_contender
+    order = np.lexsort((losses, -reach * board.view.record.is_adaptive, has_failed, is_earlier))
+    return order[(reach > 0)[order] & np.isfinite(board.estimates)[order]]
+
+
+def _leaderboard(board: Board) -> dict[str, Any] | None:
+    leaders = _leaders(board)
+    numbers = leaders[: _MOST_HISTOGRAMS if is_resampled(board) else _MOST_ROWS]
+    if not len(numbers):
+        return None
+    rows = _rows(board, numbers)
+    bins = [histogram(board.scores[n]) for n in numbers] if is_resampled(board) else []
+    marks = [(row.estimate, row.low, row.high) for row in rows]
+    everything = np.concatenate([*marks, *(edges for _, edges in bins)])
+    low, high = np.nanmin(everything), np.nanmax(everything)
+    margin = (high - low or abs(high) or 1) * 0.02
+    low, high = low - margin, high + margin
+
+    def across(values: Any) -> list[float]:
+        return np.interp(values, [low, high], [0, 100]).round(2).tolist()
+
+    n_splits, width = board.scores.shape[1], rows[0].high - rows[0].low
+    lines = [
+        {
+            "name": row.name,
+            "numbers": [rounded(each, width) for each in mark],
+            "places": across(mark[:1] if np.isnan(row.low) else mark),
+            "n_scores": row.n_scores,
+            "bars": [],
+        }
+        for row, mark in zip(rows, marks, strict=True)
+    ]
+    for line, row, (counts, edges) in zip(lines, rows, bins, strict=False):
+        # It grows to its full height as the replicates come in.
+        heights = 100 * counts / counts.max() * max(row.n_scores / n_splits, 0.04) ** 0.5
+        line["bars"] = list(zip(across(edges), across(edges[1:]), heights.round(1), strict=False))
+    return {
+        "metric": metric_label(board),
+        "level": percent(_LEVEL),
+        "lines": lines,
+        "n_splits": n_splits,
+        "n_scored": len(leaders),
+        "ticks": [rounded(tick, high - low) for tick in np.linspace(low, high, 3)],
+    }
+
+
+def _rows(board: Board, numbers: np.ndarray) -> list[Standing]:
+    if board.view.record.design.kind != "holdout":
+        return standings(board, numbers, _LEVEL)
+    # A holdout's interval takes a bootstrap, and would not tighten anyway.
+    names, estimates = board.view.names, board.estimates
+    return [Standing(n, names[n], estimates[n], np.nan, np.nan, 1, True) for n in numbers]

@@ -1,0 +1,135 @@
+"""A study's answer in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dcv.core.outcomes import Status
+from dcv.report.standings import Standing, best_first, rounded, standings, winner
+from dcv.results.comparison import compare_on
+from dcv.results.display import counted, interval_target
+from dcv.results.record import FINAL
+from dcv.results.selection import best_estimate
+from dcv.results.view import Board, View
+
+_MOST_NAMED = 3
+
+
+def against_winner(board: Board, level: float) -> pd.DataFrame:
+    """The winner minus each rival, the closest first; corrected over all pairs."""
+    best = winner(board)
+    if best is None or board.eligible.sum() < 2:
+        return pd.DataFrame()
+    names, table = board.view.names, compare_on(board, None, None, level)
+    flipped = table[table["b"] == names[best]].rename(
+        columns={"a": "b", "b": "a", "low": "high", "high": "low"}
+    )
+    flipped[["difference", "low", "high"]] *= -1
+    table = pd.concat([table[table["a"] == names[best]], flipped])
+    places = {names[number]: place for place, number in enumerate(best_first(board).tolist())}
+    return table.sort_values("b", key=lambda rivals: rivals.map(places))
+
+
+def answer(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
+    """The first sentence is the headline."""
+    board = view.boards[0]
+    if board.measure.is_statistic:
+        sentences = list(_of_statistic(view, level))
+    elif (best := winner(board)) is not None:
+        (row,) = standings(board, np.array([best]), level)
+        sentences = [_headline(board, row, level), *_lead(rivals, level), *_honest(view, level)]
+    elif np.isfinite(board.estimates).any():
+        sentences = ["There is no winner: no candidate has a score on every split."]
+    else:
+        sentences = []
+    sentences = sentences or ["There is no result: nothing has a score."]
+    status = view.table().status
+    if not view.record.is_adaptive and (status < Status.OK).any():
+        done = f"{(status >= Status.OK).sum():,} of {status.size:,} trials"
+        sentences.insert(1, f"The study is unfinished: this rests on {done}, and may change.")
+    return sentences
+
+
+def _headline(board: Board, row: Standing, level: float) -> str:
+    score, n_candidates = f"{board.measure.name} {row.in_words(level)}", len(board.view.names)
+    if n_candidates == 1:
+        return f"{row.name} has {score}."
+    if row.number != board.leader:
+        return f"{row.name} was chosen, with {score}."
+    n_tied = int((board.ranks(board.estimates) == 1).sum()) - 1
+    verb = f"ties with {counted(n_tied, 'other')} for best" if n_tied else "scores best"
+    return f"{row.name} {verb}, with {score}."
+
+
+def _lead(rivals: pd.DataFrame, level: float) -> Iterator[str]:
+    tested = rivals.dropna(subset="p_adjusted") if len(rivals) else rivals
+    if not len(tested):
+        return
+    closest, is_close = tested.iloc[0], tested["p_adjusted"] >= 1 - level
+    size = rounded(abs(closest["difference"]), closest["high"] - closest["low"])
+    gap = f"The gap of {size} to {closest['b']}"
+    if closest["difference"] == 0:
+        yield f"{closest['b']} has the same score."
+    elif is_close.iloc[0]:
+        yield f"{gap} is within noise: this study cannot say which of the two is better."
+    else:
+        yield f"{gap} is more than noise."
+    if len(others := tested["b"][1:]):
+        close, clear = others[is_close.to_numpy()[1:]], others[~is_close.to_numpy()[1:]]
+        if len(clear):
+            yield f"The winner differs from {_listed(clear)} by more than noise."
+        if len(close):
+            yield (
+                "Once the number of comparisons is allowed for, these splits do not prove it "
+                f"better than {_listed(close)}."
+            )
+
+
+def _listed(names: pd.Series) -> str:
+    if len(names) > _MOST_NAMED or names.str.contains(",").any():
+        return counted(len(names), "other candidate")
+    return joined(names.tolist())
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def finally_tested(view: View) -> np.ndarray:
+    """A report never runs the final test; it only tells of one that was run."""
+    return np.flatnonzero(view.table(FINAL).status == Status.OK)
+
+
+def _honest(view: View, level: float) -> Iterator[str]:
+    """What to expect of a winner that was picked on the scores that it is judged by."""
+    record = view.record
+    tested = finally_tested(view)
+    if record.test is not None and len(tested):
+        (row,) = standings(view.on_test_rows().boards[0], tested, level)
+        rows = counted(record.test.n_rows, "test row")
+        yield f"On {rows} that had no part in the choice, {row.name} scores {row.in_words(level)}."
+    elif record.names is None and view.boards[0].eligible.sum() + record.is_adaptive > 1:
+        flattered = "Picking the best flatters its score"
+        if record.is_adaptive or record.winner is not None:
+            yield f"{flattered}; only rows that had no part in the search can say by how much."
+        else:
+            corrected = Standing(0, "", *best_estimate(view, level).tolist(), 0, True)
+            yield f"{flattered}; allowing for that, expect {corrected.in_words(level)}."
+
+
+def _of_statistic(view: View, level: float) -> Iterator[str]:
+    boards = [board for board in view.boards if np.isfinite(board.estimates[0])]
+    for board in boards[:_MOST_NAMED]:
+        (row,) = standings(board, np.array([0]), level)
+        name = row.name if len(view.boards) == 1 else board.measure.name
+        yield f"{name} is {row.in_words(level)}."
+    if len(boards) > _MOST_NAMED:
+        yield f"It has {counted(len(boards), 'component')} in all."
+
+
+def reading(view: View) -> str:
+    board = view.boards[0]
+    direction = f"For {board.measure.name}, {'higher' if board.greater_is_better else 'lower'}"
+    direction = f"{direction} is better. " * (not board.measure.is_statistic)
+    return f"{direction}Intervals are for {interval_target(view.record.design)}."
