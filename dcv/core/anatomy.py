@@ -1,10 +1,13 @@
 """What an estimator is made of, and whose code it is."""
 
 import functools
+import hashlib
+import pickle
 import site
 import sys
 import sysconfig
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +97,8 @@ class Anatomy:
         kind = type(thing)
         if getattr(kind, "__sklearn_clone__", None) is BaseEstimator.__sklearn_clone__:
             return (kind, self.key(self.params(thing)), self.settings_key(thing))
-        if kind.__name__ == "make_column_selector" and package_of(kind) == "sklearn":
-            return (kind, self.key(vars(thing)))
+        if not is_estimator(thing):
+            # `clone` copies such values, and copies of equal pickles behave alike.
+            with suppress(Exception):
+                return hashlib.sha256(pickle.dumps(thing)).digest()
         return id(thing)

@@ -113,9 +113,12 @@ def callbacks_of(estimator: Any) -> list[Any]:
     return getattr(estimator, "_skl_callbacks", [])
 
 
-def callback_socket(callback: Any) -> str | None:
-    """The file through which copies of a callback in other processes report to the original."""
-    return getattr(getattr(callback, "_listener_handle", None), "address", None)
+def callback_sockets(callback: Any) -> list[str] | None:
+    """The files through which copies of a callback report to the original; None if they cannot."""
+    if hasattr(callback, "_listener_handle"):
+        return [callback._listener_handle.address]
+    handles = getattr(callback, "_listener_handles", None)
+    return None if handles is None else [handle.address for handle in handles.values()]
 
 
 def cloned_settings(estimator: Any) -> dict[str, Any]:

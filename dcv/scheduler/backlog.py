@@ -134,7 +134,7 @@ class Backlog:
         running = np.cumsum(self.costs.of_leaves(lot.piece.plan, leaves[:256]))
         count = max(1, int(running.searchsorted(seconds)))
         ticket.lots.append(lot.with_(leaves=leaves[:count]))
-        ticket.seconds += running[count - 1]
+        ticket.seconds += float(running[count - 1])
         if count < len(leaves):
             self._claims[ticket.slot] = (lot.with_(leaves=leaves[count:]), since)
         return count == len(leaves)

@@ -6,7 +6,7 @@ from typing import Any
 
 from dcv.core.anatomy import Anatomy
 from dcv.core.errors import ClusterError
-from dcv.core.sklearn_private import callback_socket, callbacks_of
+from dcv.core.sklearn_private import callback_sockets, callbacks_of
 from dcv.scheduler.parcel import Packed, pack
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -54,8 +54,8 @@ def check_callbacks_reach_workers(client: Any, plans: Sequence[Plan]) -> None:
     searches = [getattr(request.around_fit, "search", None) for request in requests]
     found = {id(c): c for part in Anatomy().parts([holders, searches]) for c in callbacks_of(part)}
     for callback in found.values():
-        socket = callback_socket(callback)
-        if socket is None or not all(client.run(os.path.exists, socket).values()):
+        sockets = callback_sockets(callback)
+        if sockets is None or not all(all(client.run(os.path.exists, s).values()) for s in sockets):
             raise ClusterError(
                 f"The callback {type(callback).__name__} cannot report back from this cluster's "
                 f"workers, so what it records would be lost. Remove the callback, {_RUN_HERE}"

@@ -18,10 +18,8 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 
 from dcv.core.anatomy import SCALARS, is_library_file, is_users_module
-from dcv.core.sklearn_private import cloned_settings
 
 # They cannot be pickled, and have no bearing on a result.
 _INERT = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
@@ -123,8 +121,6 @@ def _essence(thing: Any) -> tuple[Any, ...]:
         return ("inert",)
     if hasattr(kind, "__dcv_identity__"):
         return (kind, thing.__dcv_identity__())
-    if getattr(kind, "__sklearn_clone__", None) is BaseEstimator.__sklearn_clone__:
-        return (kind, thing.get_params(deep=False), cloned_settings(thing))
     return _of_table(thing) or _as_pickled(thing)
 
 

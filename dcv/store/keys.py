@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import scipy
 import sklearn
+from sklearn.base import clone
 
 import dcv
 from dcv.core.anatomy import SCALARS
 from dcv.core.options import Options
+from dcv.core.sklearn_private import calls_own_score
 from dcv.splits.recipes import Listed, Some, Splits
 from dcv.store.digest import Unidentifiable, digest
 from dcv.worker.request import Job, Request
@@ -57,7 +59,7 @@ class Namer:
     def __init__(self, job: Job, options: Options) -> None:
         self._job = job
         self._options = options
-        self._digests: dict[int, tuple[str, Any]] = {}
+        self._digests: dict[tuple[int, bool], tuple[str, Any]] = {}
 
     def keys(self, request: Request) -> Keys:
         if request.around_fit is None:
@@ -77,12 +79,20 @@ class Namer:
             (of(job.X), of(job.y), job.mirrors_sklearn, library_versions()),
             {k: v for k, v in job.ambient.config.items() if k not in _COSMETIC_CONFIG},
             [entry for entry in job.ambient.filters if entry[0] == "error"],
-            [(s.name, of(s.function), self._of_each(s.params)) for s in request.scorers],
+            [
+                (s.name, calls_own_score(s.function) or of(s.function), self._of_each(s.params))
+                for s in request.scorers
+            ],
             (request.parts, request.raise_fit_errors, request.on_score_error, request.carry),
             (of(request.statistic), self._options.exact, self._options.shortcuts),
         )
         candidates = [
-            digest(setting, of(c.estimator), self._of_each(c.params), self._of_each(c.fit_params))
+            digest(
+                setting,
+                of(c.estimator, as_cloned=True),
+                self._of_each(c.params, as_cloned=True),
+                self._of_each(c.fit_params),
+            )
             + ("" if c.finish is None else of(c.finish))
             for c in request.candidates
         ]
@@ -99,12 +109,14 @@ class Namer:
         recipe = self._of(getattr(splits, "draws", splits))
         return [(digest(type(splits), recipe, numbers.start - first), first, first + len(numbers))]
 
-    def _of_each(self, values: Any) -> tuple[Any, ...]:
-        return tuple((name, self._of(value)) for name, value in values.items())
+    def _of_each(self, values: Any, as_cloned: bool = False) -> tuple[Any, ...]:
+        return tuple((name, self._of(value, as_cloned)) for name, value in values.items())
 
-    def _of(self, thing: Any) -> Any:
+    def _of(self, thing: Any, as_cloned: bool = False) -> Any:
+        """`as_cloned` leaves out what an estimator has learnt, as its trials do."""
         if type(thing) in SCALARS or isinstance(thing, np.number):
             return (thing,)
-        if id(thing) not in self._digests:
-            self._digests[id(thing)] = (digest(thing), thing)
-        return self._digests[id(thing)][0]
+        key = (id(thing), as_cloned)
+        if key not in self._digests:
+            self._digests[key] = (digest(clone(thing, safe=False) if as_cloned else thing), thing)
+        return self._digests[key][0]

@@ -1,4 +1,5 @@
 import pytest
+import sklearn
 from sklearn.linear_model import Ridge
 from sklearn.metrics import check_scoring, f1_score, make_scorer
 from sklearn.preprocessing import StandardScaler
@@ -24,4 +25,5 @@ def test_estimators_tell_their_constraints_and_settings():
 def test_callbacks_and_their_sockets_are_found():
     monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="r2")
     assert private.callbacks_of(StandardScaler().set_callbacks(monitor)) == [monitor]
-    assert isinstance(private.callback_socket(monitor), str)
+    assert len(private.callback_sockets(monitor)) == 1
+    assert private.callback_sockets(sklearn.callback.ProgressBar()) == []

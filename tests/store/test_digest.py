@@ -54,10 +54,6 @@ def test_equal_things_agree_and_no_others_do():
     assert len(set(digests)) == len(digests)
 
 
-def test_fitting_does_not_change_an_estimator_that_is_cloned():
-    assert digest(Ridge().fit([[0], [1]], [0, 1])) == digest(Ridge())
-
-
 def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
     assert digest(threading.Lock()) == digest(threading.Lock())
     with pytest.raises(Unidentifiable):

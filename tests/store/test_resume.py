@@ -111,6 +111,12 @@ def test_any_change_means_new_fits(stored, change):
     assert stored.fits(lambda: call(**change)) == 5
 
 
+def test_what_the_users_model_has_already_learnt_is_no_change(stored):
+    assert stored.fits(lambda: ms.cross_val_score(stored.model, X, y)) == 5
+    stored.model.fit(X, y)
+    assert stored.fits(lambda: ms.cross_val_score(stored.model, X, y)) == 0
+
+
 def test_another_library_version_means_new_fits(stored, monkeypatch):
     assert stored.fits(lambda: dcv.evaluate(stored.model, X, y)) == 5
     monkeypatch.setattr("scipy.__version__", "0.9")

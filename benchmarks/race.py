@@ -1,0 +1,149 @@
+"""Race dcv against scikit-learn, joblib's Dask backend and dask-ml, and check that they agree.
+
+    python benchmarks/race.py [WORKLOAD ...]
+
+Each contender has a process of its own, and all cores. It runs each job on three draws of the
+data; the first warms it up, and the faster of the other two counts. Memory is the peak, in the
+warm-up, of the proportional set sizes of the process and its children.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import json
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from contextlib import contextmanager, nullcontext, suppress
+
+import joblib
+import numpy as np
+import psutil
+from workloads import WORKLOADS
+
+MODULES = {
+    "dcv": "dcv",
+    "scikit-learn": "sklearn",
+    "scikit-learn, 1 job": "sklearn",
+    "joblib on Dask": "sklearn",
+    "dask-ml": "dask_ml",
+}
+# These are the jobs on which one process can beat several.
+SERIAL_TOO = ("tiny_calls", "few_large_fits", "elastic_net", "ridge_grid", "permutations")
+
+
+class Contender:
+    def __init__(self, name):
+        self.is_dcv = name == "dcv"
+        self.module = importlib.import_module(f"{MODULES[name]}.model_selection")
+        self.dcv = importlib.import_module("dcv")
+        self.n_jobs = 1 if name.endswith("1 job") else -1
+        self.keywords = {} if self.is_dcv else {"n_jobs": self.n_jobs}
+        if "dask" in name.lower():
+            import dask.config
+            from distributed import Client
+
+            dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
+            self.client = Client(
+                n_workers=joblib.cpu_count(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+            )
+            if name == "dask-ml":
+                self.keywords = {"iid": False}
+            else:
+                joblib.parallel_config(backend="dask")
+
+    def search(self, model, grid, X, y, cv, scoring=None):
+        settings = {"cv": cv, "scoring": scoring, "refit": False, **self.keywords}
+        search = self.module.GridSearchCV(model, grid, **settings)
+        return lambda: search.fit(X, y).cv_results_["mean_test_score"]
+
+    def validate(self, model, X, y, cv, scoring=None):
+        def call():
+            table = self.module.cross_validate(model, X, y, cv=cv, scoring=scoring, **self.keywords)
+            return [scores for name, scores in table.items() if name.startswith("test_")]
+
+        return call
+
+
+@contextmanager
+def sampling_memory(samples):
+    stop = threading.Event()
+
+    def sample():
+        while True:
+            with suppress(psutil.Error):
+                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                samples.append(sum(process.memory_full_info().pss for process in family))
+            if stop.wait(0.1):
+                return
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    yield
+    stop.set()
+    thread.join()
+
+
+def time_here(name, workloads):
+    warnings.simplefilter("ignore")
+    contender = Contender(name)
+    for key in workloads:
+        seconds, memory = [], []
+        for seed in range(3):
+            call = WORKLOADS[key].prepare(contender, seed)
+            with contender.dcv.options(exact=WORKLOADS[key].exact):
+                with nullcontext() if seed else sampling_memory(memory):
+                    start = time.perf_counter()
+                    answer = np.ravel(call()).tolist()
+                    seconds.append(time.perf_counter() - start)
+        print(json.dumps([key, min(seconds[1:]), max(memory), answer]), flush=True)
+
+
+def time_apart(name, workloads):
+    command = [sys.executable, __file__, *workloads, "--as", name]
+    output = subprocess.run(command, capture_output=True, text=True)
+    if output.returncode:
+        sys.exit(f"{name} failed:\n{output.stderr}")
+    return {key: rest for key, *rest in map(json.loads, output.stdout.splitlines())}
+
+
+def race(workloads):
+    entered = dict.fromkeys(MODULES, workloads)
+    entered["scikit-learn, 1 job"] = [key for key in workloads if key in SERIAL_TOO]
+    has_dask_ml = importlib.util.find_spec("dask_ml") is not None
+    entered["dask-ml"] = [key for key in workloads if WORKLOADS[key].is_search and has_dask_ml]
+    times = {name: time_apart(name, keys) if keys else {} for name, keys in entered.items()}
+    print(
+        "| Job | dcv | scikit-learn | joblib on Dask | dask-ml | Over the best | Peak MB: dcv, best |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    ratios, wrong = [], []
+    for key in workloads:
+        job = WORKLOADS[key]
+        (mine, memory, answer), *peers = (each[key] for each in times.values() if key in each)
+        best, their_memory, _ = min(peers)
+        if not np.allclose(answer, peers[0][2], rtol=job.tolerance, atol=1e-12):
+            wrong.append(key)
+        ratios += [best / mine] * job.exact
+        seconds = {name: each[key][0] for name, each in times.items() if key in each}
+        seconds["scikit-learn"] = min(s for n, s in seconds.items() if n.startswith("scikit"))
+        shown = [f"{seconds[n]:.3f} s" if n in seconds else "" for n in MODULES if "1 job" not in n]
+        megabytes = f"{memory / 1e6:.0f}, {their_memory / 1e6:.0f}"
+        print(f"| {job.description} | {' | '.join(shown)} | **{best / mine:.3g}x** | {megabytes} |")
+    if ratios:
+        print(f"\nGeometric mean of the exact jobs: {np.exp(np.mean(np.log(ratios))):.1f}x")
+    sys.exit(f"The answers differ on {', '.join(wrong)}." if wrong else 0)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; default all")
+    parser.add_argument("--as", dest="contender", choices=MODULES, help="time this one alone")
+    arguments = parser.parse_args()
+    chosen = arguments.workloads or list(WORKLOADS)
+    time_here(arguments.contender, chosen) if arguments.contender else race(chosen)
