@@ -75,7 +75,7 @@ def wait_for_fits(caller, folder, count):
 
 
 def workers_of(caller):
-    """Below the host are the scheduler, which is the oldest, then the workers and their sandboxes."""
+    """The host's oldest child is the scheduler; the rest are workers."""
     (host,) = caller.children()
     return sorted(host.children(), key=lambda process: (process.create_time(), process.pid))[1:]
 

@@ -96,11 +96,11 @@ def time_here(name, workloads):
         seconds, memory = [], []
         for seed in range(3):
             call = WORKLOADS[key].prepare(contender, seed)
-            with contender.dcv.options(exact=WORKLOADS[key].exact):
-                with nullcontext() if seed else sampling_memory(memory):
-                    start = time.perf_counter()
-                    answer = np.ravel(call()).tolist()
-                    seconds.append(time.perf_counter() - start)
+            watching = nullcontext() if seed else sampling_memory(memory)
+            with contender.dcv.options(exact=WORKLOADS[key].exact), watching:
+                start = time.perf_counter()
+                answer = np.ravel(call()).tolist()
+                seconds.append(time.perf_counter() - start)
         print(json.dumps([key, min(seconds[1:]), max(memory), answer]), flush=True)
 
 
@@ -118,9 +118,7 @@ def race(workloads):
     has_dask_ml = importlib.util.find_spec("dask_ml") is not None
     entered["dask-ml"] = [key for key in workloads if WORKLOADS[key].is_search and has_dask_ml]
     times = {name: time_apart(name, keys) if keys else {} for name, keys in entered.items()}
-    print(
-        "| Job | dcv | scikit-learn | joblib on Dask | dask-ml | Over the best | Peak MB: dcv, best |"
-    )
+    print("| Job | dcv | scikit-learn | joblib on Dask | dask-ml | Over the best | MB: dcv, best |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios, wrong = [], []
     for key in workloads:

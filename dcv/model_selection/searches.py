@@ -47,8 +47,8 @@ class _OnEngine:
                 return use_up_global_seed(session.run_one(request, log))
 
             tuning.search_with(run)
-        if self.refit:
-            self._refit(tuning)
+            if self.refit:
+                self._refit(tuning)
         self.results_ = results_of(tuning)
         tuning.task.end()
         return self

@@ -138,8 +138,12 @@ class Parcel:
             return self._opened[0]
 
     @property
+    def is_open(self) -> bool:
+        return "_opened" in vars(self)
+
+    @property
     def code(self) -> list[Any]:
-        return self.__dict__.get("_opened", (None, []))[1]
+        return self._opened[1] if self.is_open else []
 
 
 def _mapped(path: str, places: Sequence[tuple[int, int]]) -> list[memoryview]:

@@ -18,7 +18,7 @@ from dcv.scheduler.placement import is_inside_worker, place
 from dcv.scheduler.planner import make_plan
 from dcv.scheduler.progress import Progress
 from dcv.store.keeper import Keeper
-from dcv.worker.batch import Piece
+from dcv.worker.batch import Piece, forget_stages
 from dcv.worker.request import Job, Request
 
 if TYPE_CHECKING:
@@ -119,6 +119,7 @@ class Session:
         self._progress.follow(round)
         if round.backlog.n_left:
             self._drive(round)
+            forget_stages(self.job)
         return list(round.outcomes)
 
     def _drive(self, round: Round) -> None:

@@ -18,7 +18,7 @@ from dcv.scheduler.replies import make_warnings_portable, reply_with
 from dcv.scheduler.sandbox import Limits, Sandbox
 from dcv.scheduler.threads import native_threads
 from dcv.scheduler.versions import Versions, make_check
-from dcv.worker.batch import Batch, run_batch
+from dcv.worker.batch import Batch, forget_stages, run_batch
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class JobParcel(Parcel):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._sandboxes = threading.local()
+
+    def __del__(self) -> None:
+        # What a job remembers refers back to it, and would hold the data until a collection.
+        if self.is_open:
+            forget_stages(self.open())
+            self.open().memo.clear()
 
     def __call__(self, plans: Parcel, pickled_order: bytes) -> bytes:
         order = pickle.loads(pickled_order)

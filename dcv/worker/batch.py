@@ -92,7 +92,13 @@ def _run_piece(plan: Plan, piece: Piece, run_atom: RunAtom, deadline: float) -> 
     return worked
 
 
-_stages_lock = threading.Lock()
+_stages_lock = threading.RLock()
+
+
+def forget_stages(job: Job) -> None:
+    with _stages_lock:
+        for stage in job.memo.pop(Stage, {}).values():
+            stage.forget()
 
 
 @dataclass(frozen=True)
