@@ -1,0 +1,73 @@
+"""What `best_estimate`, `compare` and `race` achieve. benchmarks/coverage.py runs these."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from populations import linear
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import RepeatedKFold
+
+import dcv
+
+Line = tuple[str, str, str]  # what was checked, the figure, and the figure wanted
+
+
+class OneColumn(ClassifierMixin, BaseEstimator):
+    """The nearer class mean on one column: candidates are as unlike as their columns."""
+
+    def __init__(self, column: int = 0) -> None:
+        self.column = column
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.classes_ = np.array([0, 1])
+        self.means_ = np.bincount(y, X[:, self.column]) / np.bincount(y)
+        return self
+
+    def predict(self, X: np.ndarray) -> Any:
+        return np.abs(X[:, [self.column]] - self.means_).argmin(axis=1)
+
+
+def useless_candidates(n_data_sets: int) -> Iterator[Line]:
+    """50 classifiers of noise on 100 rows, whose true accuracy is 0.5."""
+    random, found = np.random.default_rng(0), []
+    for seed in range(n_data_sets):
+        X, y = random.normal(size=(100, 50)), random.integers(2, size=100)
+        results = dcv.search(
+            OneColumn(), {"column": list(range(50))}, X, y, refit=False, random_state=seed
+        )
+        estimate, low, high = results.best_estimate()
+        differs = (results.compare().p_adjusted < 0.05).any()
+        found.append((results.summary().estimate.max(), estimate, low <= 0.5 <= high, differs))
+    naive, corrected, covered, differs = np.mean(found, axis=0)
+    yield "The best of 50 useless candidates: its mean score", f"{naive:.3f}", ""
+    yield "Its `best_estimate()`", f"{corrected:.3f}", "0.475 to 0.525"
+    yield "That interval covers 0.5", f"{covered:.1%}", ""
+    yield "`compare()` finds a difference", f"{differs:.1%}", "at most 5%"
+
+
+def racing(n_data_sets: int) -> Iterator[Line]:
+    """50 ridge penalties over 4 x 5 folds of 200 rows, with 35 idle features added."""
+    random, found = np.random.default_rng(0), []
+    grid = {"alpha": np.logspace(-2, 4, 50)}
+    for seed in range(n_data_sets):
+        X, y, _ = linear(random, 200)
+        X = np.hstack([X, random.normal(size=(200, 35))])
+        cv = RepeatedKFold(n_repeats=4, random_state=seed)
+        full, race = (
+            dcv.search(Ridge(), grid, X, y, cv=cv, strategy=strategy, refit=False)
+            for strategy in ("grid", "race")
+        )
+        table = full.summary()
+        best = table.loc[table.estimate.idxmax()]
+        picked = table.estimate[grid["alpha"] == race.best_params["alpha"]].item()
+        loss = (best.estimate - picked) / (best["std"] / np.sqrt(best.n_splits))
+        found.append((len(race.scores) / len(full.scores), loss <= 1))
+    shares, is_close = np.transpose(found)
+    share = f"{shares.mean():.1%} (most {shares.max():.1%})"
+    yield "`race`, 50 candidates, 20 splits: mean share of trials run", share, "under 40%"
+    yield "Its pick is within a standard error of the grid's winner", f"{is_close.mean():.1%}", ""
+
+
+CHECKS = (useless_candidates, racing)
