@@ -33,7 +33,7 @@ def main() -> None:
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     worker = connection_to_parent()
-    with suppress(EOFError), open(worker.recv(), "w") as log:
+    with suppress(EOFError, OSError), open(worker.recv(), "w") as log:
         faulthandler.enable(log, all_threads=False)
         worker.send("ready")
         job = plans = Parcel([])
