@@ -6,14 +6,18 @@ from typing import NoReturn
 
 import click
 
-from dcv.core.errors import ClusterError, StoreError
+from dcv.core.errors import StoreError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+# Messages shared with the Python calls name their arguments.
+_FLAGS = {"time=False": "--no-time", "stratify=True": "--stratify"}
 
 
 def say(message: object) -> None:
     """One line, with control characters spelled out so that they cannot act on a terminal."""
     line = " ".join(str(message).splitlines())
+    for argument, flag in _FLAGS.items():
+        line = line.replace(argument, flag)
     click.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=True)
 
 
@@ -26,7 +30,7 @@ def stop(message: object, status: int) -> NoReturn:
 def exit_statuses() -> Iterator[None]:
     try:
         yield
-    except click.exceptions.NoArgsIsHelpError:
+    except (click.exceptions.NoArgsIsHelpError, click.exceptions.Exit, click.Abort):
         raise
     except click.UsageError as error:
         stop(f"Error: {error.format_message()}", BAD_INPUT)
@@ -36,5 +40,5 @@ def exit_statuses() -> Iterator[None]:
         raise
     except (ValueError, TypeError, ImportError, FileNotFoundError, StoreError) as error:
         stop(f"Error: {error}", BAD_INPUT)
-    except (ClusterError, OSError, MemoryError) as error:
+    except (RuntimeError, OSError, MemoryError) as error:
         stop(f"Error: {str(error) or 'Out of memory.'}", FAILED)

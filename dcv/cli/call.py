@@ -1,0 +1,113 @@
+"""From a study's plain values to the Python call that runs it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import is_classifier
+
+import dcv
+from dcv.cli.dataset import Dataset, load_dataset
+from dcv.cli.design import count_splits, splitter
+from dcv.cli.models import build, default_models, own_models, reads_raw_columns
+from dcv.cli.scoring import checked_scoring, implied_task, read_metrics
+from dcv.cli.spaces import grid_size, read_space
+from dcv.cli.spec import MOST_CANDIDATES, MOST_TRIALS, Search, Spec, check_limit, given
+from dcv.metrics import resolve_metrics
+from dcv.model_selection import GridSearchCV, KFold, RandomizedSearchCV, StratifiedKFold
+from dcv.results.results import Results
+from dcv.splits.safe import DEFAULT_FOLDS
+from dcv.strategies.space import Space
+from dcv.studies.search import checked_count
+
+
+@dataclass
+class Call:
+    function: str  # of `dcv`
+    models: dict[str, Any]
+    arguments: dict[str, Any]
+    n_candidates: dict[str, int]  # of the models that are tuned
+
+    def __call__(self) -> Results:
+        models = next(iter(self.models.values())) if self.function == "search" else self.models
+        return getattr(dcv, self.function)(models, **self.arguments)
+
+
+def make_call(spec: Spec, notes: list[str]) -> Call:
+    """Whatever can be checked without the data is checked before it is read."""
+    n_splits, scoring = count_splits(spec.design), read_metrics(spec.metrics)
+    own = own_models(spec.models)
+    is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
+    dataset = load_dataset(spec.data, implied_task(spec, own.values()), is_raw, notes)
+    scoring = checked_scoring(scoring, dataset)
+    wanted = spec.models or default_models(dataset.classifies, dataset.features.n_rows)
+    models = {
+        name: build(name, model, own.get(name), dataset.features, dataset.classifies)
+        for name, model in wanted.items()
+    }
+    spaces = {name: read_space(m.space, models[name]) for name, m in wanted.items() if m.space}
+    sizes = {name: _n_candidates(space, spec.search) for name, space in spaces.items()}
+    common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
+    function, of_design = _of_design(spec, dataset)
+    call = Call(function, models, common | of_design, sizes)
+    if given(spec.search) and not spaces:
+        raise ValueError("[search] has nothing to tune. Give a model a space.")
+    if call.function == "evaluate" and len(models) == len(spaces) == 1:
+        ((space,), (n_trials,)) = spaces.values(), sizes.values()
+        call.function = "search"
+        call.arguments |= {
+            "space": space,
+            "strategy": _strategy(space, spec.search),
+            "n_candidates": spec.search.candidates,
+            "test_size": spec.search.test_size,
+            "refit": False,
+        }
+    else:
+        for name, space in spaces.items():
+            models[name] = _nested(models[name], space, sizes[name], spec.search, scoring)
+        n_trials = len(models) + sum(sizes.values()) * DEFAULT_FOLDS
+    check_limit(n_trials * n_splits, MOST_TRIALS, "trials")
+    return call
+
+
+def _of_design(spec: Spec, dataset: Dataset) -> tuple[str, dict[str, Any]]:
+    design = spec.design
+    if design.kind != "bootstrap":
+        has_groups = spec.data.groups is not None
+        cv = splitter(design, dataset.classifies, has_groups, dataset.in_time, spec.seed)
+        return "evaluate", {"cv": cv}
+    if design.stratify and not dataset.classifies:
+        raise ValueError("Only classes can be stratified, and this is regression.")
+    return "bootstrap", {
+        "n_replicates": count_splits(design),
+        "stratify": bool(design.stratify),
+        "estimates": design.estimates or (),
+    }
+
+
+def _strategy(space: dict[str, Any], search: Search) -> str:
+    return search.strategy or ("random" if search.candidates or not grid_size(space) else "grid")
+
+
+def _n_candidates(space: dict[str, Any], search: Search) -> int:
+    n_drawn = checked_count(_strategy(space, search), search.candidates, Space(space))
+    if not n_drawn and not grid_size(space):
+        raise ValueError("A range has no grid. Give it steps, as in 0..1:11, or draw at 'random'.")
+    n_candidates = min(filter(None, [n_drawn, grid_size(space)]))
+    check_limit(n_candidates, MOST_CANDIDATES, "candidates")
+    return n_candidates
+
+
+def _nested(
+    model: Any, space: dict[str, Any], n_candidates: int, search: Search, scoring: dict[str, Any]
+) -> Any:
+    strategy, scorer = _strategy(space, search), resolve_metrics(scoring)[0].scorer
+    if strategy not in ("grid", "random") or search.test_size is not None:
+        raise ValueError(
+            "Models that are compared or bootstrapped are tuned inside each split, by the strategy "
+            "'grid' or 'random' and without a test_size. For the others, keep just one model."
+        )
+    kind = StratifiedKFold if is_classifier(model) else KFold
+    cv = kind(DEFAULT_FOLDS, shuffle=True)
+    if strategy == "random":
+        return RandomizedSearchCV(model, space, n_iter=n_candidates, scoring=scorer, cv=cv)
+    return GridSearchCV(model, space, scoring=scorer, cv=cv)

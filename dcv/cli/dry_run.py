@@ -1,0 +1,90 @@
+"""`--dry-run`: the trials, the fits that they take, and the time of a sample of those fits."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dcv.cli.call import Call
+from dcv.cli.output import print_table
+from dcv.cli.terminal import say
+from dcv.core.options import current_options
+from dcv.scheduler.placement import place
+from dcv.scheduler.planner import make_plan
+from dcv.scheduler.threads import native_threads
+from dcv.splits.safe import DEFAULT_FOLDS
+from dcv.studies.caller import first_request
+from dcv.worker.batch import Batch, Piece, Worked, run_batch
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
+
+_PROBE_SECONDS = 3.0  # over all models, though a fit that has begun is finished
+_PROBED_SPLITS = 3
+
+
+def dry_run(call: Call, form: str) -> None:
+    table = pd.DataFrame([_cost(call, name) for name in call.models])
+    print_table(table, form)
+    n_workers, seconds = place(current_options()).n_local_workers, table["core_seconds"].sum()
+    shared = f", or {_duration(seconds / n_workers)} on {n_workers}" if n_workers > 1 else ""
+    say(
+        f"{table['trials'].sum():,} trials from {table['fits'].sum():,} fits. Estimated time from "
+        f"a sample of them: {_duration(seconds)} on one core{shared}. Nothing was written."
+    )
+    if call.arguments.get("strategy") in ("halving", "race"):
+        say("These are upper bounds, since the strategy drops candidates on the way.")
+    for name, n_candidates in call.n_candidates.items() if call.function != "search" else ():
+        say(
+            f"Each fit of {name} is a search: {n_candidates:,} candidates on {DEFAULT_FOLDS} folds."
+        )
+
+
+def _cost(call: Call, name: str) -> dict[str, object]:
+    arguments = dict(call.arguments)
+    arguments.pop("estimates", None)
+    if arguments.get("strategy", "grid") != "grid":  # so that all trials are asked for at once
+        arguments |= {"strategy": "random", "n_candidates": call.n_candidates[name]}
+    job, request = first_request(
+        replace(call, models={name: call.models[name]}, arguments=arguments)
+    )
+    chosen = current_options()
+    plan = make_plan(job, request, chosen)
+    n_candidates, n_splits = request.shape
+    return {
+        "model": name,
+        "candidates": n_candidates,
+        "splits": n_splits,
+        "trials": n_candidates * n_splits,
+        "fits": plan.n_pieces_of_work,
+        "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_pieces_of_work,
+        "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.models)), 2),
+    }
+
+
+def _seconds(job: Job, plan: Plan, budget: float) -> float:
+    """Leaves are timed in a random order until the budget is spent, and stand for the others."""
+    leaves = np.random.default_rng(0).permutation(np.concatenate(plan.groups)).tolist()
+    splits = range(len(plan.request.splits))
+
+    def run(leaves: list[int], n_splits: int) -> list[Worked]:
+        widths = {leaf: max(plan.leaves[leaf].splits_at_once, n_splits) for leaf in leaves}
+        pieces = [Piece(0, (leaf,), splits[:width]) for leaf, width in widths.items()]
+        with native_threads(1):
+            return run_batch(job, [plan], Batch(pieces, budget, stages_to_keep=_PROBED_SPLITS))
+
+    worked = run(leaves[:1], 1)
+    if sum(seconds for seconds, _ in worked[0].costs.values()) < budget:
+        job.memo.clear()
+        worked = run(leaves, _PROBED_SPLITS)  # the first fit also paid for imports
+    for failure in {failure.message for each in worked for failure in each.outcomes.failures}:
+        say(f"A sampled fit failed: {failure}")
+    costs = [cost for each in worked for cost in each.costs.values()]
+    shared = sum(each.shared_seconds for each in worked) / max(n for _, n in costs)
+    return float(np.mean([s / n for s, n in costs]) * len(leaves) + shared) * len(splits)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -1,0 +1,114 @@
+"""The options that commands share, and how they fill in a study."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click import option
+
+from dcv.cli.spec import Cluster, Data, Model, Reading, Spec
+
+SHORT_NAMES = (
+    *("dummy", "linear", "ridge", "lasso", "logistic"),
+    *("knn", "svm", "tree", "forest", "boosting"),
+)
+MODEL_HELP = f"One of {', '.join(SHORT_NAMES)}; or package.module:object."
+
+Decorator = Callable[[Any], Any]
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+table = _together(
+    click.argument("file"),
+    option("--target", required=True, metavar="COL", help="The column to predict."),
+)
+models = option(
+    "--model", "models", multiple=True, metavar="NAME",
+    help=f"{MODEL_HELP} Repeat it to compare. [default: dummy, a linear model and trees]",
+)  # fmt: skip
+folds = _together(
+    option("--folds", type=click.IntRange(2), metavar="N", help="[default: 5]"),
+    option("--repeats", type=click.IntRange(1), metavar="N", help="[default: 1]"),
+)
+output = _together(
+    option("--level", "levels", type=click.FloatRange(0, 1, True, True), multiple=True,
+           metavar="P", help="Of the intervals; repeatable. [default: 0.95]"),
+    option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table",
+           help="Of the summary on standard output."),
+)  # fmt: skip
+running = _together(
+    option("--metric", "metrics", multiple=True, metavar="NAME",
+           help="Such as mae, rmse, f1 or roc_auc; repeatable. [default: r2 or accuracy]"),
+    option("--groups", metavar="COL", help="Keep rows with the same value together."),
+    option("--time", metavar="COL", help="Train on the past and test on what follows."),
+    option("--no-time", is_flag=True, help="Ignore that the rows are sorted by date."),
+    option("--weight", metavar="COL", help="Weight each row in fits and scores."),
+    option("--drop", multiple=True, metavar="COL", help="Leave a column out; repeatable."),
+    option("--keep", multiple=True, metavar="COL", help="Use a column that looks like an id."),
+    option("--task", type=click.Choice(["regression", "classification"]),
+           help="[default: from the target]"),
+    option("--positive", metavar="LABEL", help="Which of two classes is the positive one."),
+    option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="[default: 0]"),
+    option("--out", metavar="FOLDER", help="The run folder. [default: in ./dcv-runs]"),
+    option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    option("--jobs", type=int, metavar="N", help="Local workers; -1 is all cores."),
+    option("--timeout", type=float, metavar="SECONDS", help="Stop a fit that takes longer."),
+    option("--exact/--no-exact", default=None,
+           help="--no-exact admits shortcuts to equivalent models, whose digits differ."),
+    option("--dry-run", is_flag=True, help="Show the trials, the fits and an estimated time."),
+    output,
+)  # fmt: skip
+reading = _together(
+    option("--encoding", metavar="NAME", help="Of the file, such as shift_jis."),
+    option("--separator", metavar="CHAR", help="Between the cells: a character, or tab."),
+    option("--sheet", metavar="NAME", help="Of a workbook. [default: the largest]"),
+    option("--header", type=click.IntRange(1), metavar="LINE", help="The line with the names."),
+    option("--no-header", is_flag=True, help="Name the columns column_1, column_2 and so on."),
+    option("--skip-line", "skip_lines", type=int, multiple=True, metavar="LINE",
+           help="Leave a line out; repeatable."),
+    option("--skip-uneven", is_flag=True, help="Leave out lines with too few or many cells."),
+    option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    option("--dates", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order in 01/02/03."),
+    option("--missing", multiple=True, metavar="TEXT", help="Means a missing value; repeatable."),
+    option("--text", multiple=True, metavar="COL", help="Take as categories, just as written."),
+)  # fmt: skip
+
+
+def named(models: tuple[str, ...]) -> dict[str, Model]:
+    return {name: Model() for name in models}
+
+
+def start(flags: dict[str, Any], spec: Spec | None = None, **parts: Any) -> None:
+    """Run the study of these parts, or of a file, with whatever the flags say."""
+    from dcv.cli.conduct import conduct
+
+    said: dict[str, Any] = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in flags.items()
+        if value not in (None, ())
+    }
+    for name in ("time", "header"):
+        if said.get(f"no_{name}"):
+            if name in said:
+                raise click.UsageError(f"Pass --{name} or --no-{name}, not both.")
+            said[name] = False
+    spec = spec or Spec(data=Data(file=said["file"], target=said["target"]), **parts)
+    said["drop"] = spec.data.drop + said.get("drop", [])
+    sections: list[Spec | Data | Reading | Cluster] = [
+        spec,
+        spec.data,
+        spec.data.read,
+        spec.cluster,
+    ]
+    for section in sections:
+        for name in said.keys() & section.__struct_fields__:
+            setattr(section, name, said[name])
+    conduct(spec, said["form"], said["dry_run"])

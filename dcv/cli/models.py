@@ -1,0 +1,146 @@
+"""From a short name or `package.module:object` to an estimator."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+from sklearn import dummy, ensemble, linear_model, neighbors, svm, tree
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from dcv.cli.features import Features
+from dcv.cli.preparation import Steps, preparation
+from dcv.cli.spec import Model, from_toml
+from dcv.core.anatomy import Anatomy, is_estimator
+from dcv.core.errors import did_you_mean
+
+_LAST = "model"
+_ROWS_FOR_BOOSTING = 2000
+
+
+class _BuiltIn(NamedTuple):
+    regressor: Any
+    classifier: Any
+    is_trees: bool = False
+
+
+_LOGISTIC = linear_model.LogisticRegression(max_iter=1000)
+BUILT_IN = {
+    "dummy": _BuiltIn(dummy.DummyRegressor(), dummy.DummyClassifier()),
+    "linear": _BuiltIn(linear_model.LinearRegression(), _LOGISTIC),
+    "ridge": _BuiltIn(linear_model.Ridge(), linear_model.RidgeClassifier()),
+    "lasso": _BuiltIn(
+        linear_model.Lasso(),
+        linear_model.LogisticRegression(l1_ratio=1, solver="saga", max_iter=1000),
+    ),
+    "logistic": _BuiltIn(None, _LOGISTIC),
+    "knn": _BuiltIn(neighbors.KNeighborsRegressor(), neighbors.KNeighborsClassifier()),
+    "svm": _BuiltIn(svm.SVR(), svm.SVC()),
+    "tree": _BuiltIn(tree.DecisionTreeRegressor(), tree.DecisionTreeClassifier(), True),
+    "forest": _BuiltIn(ensemble.RandomForestRegressor(), ensemble.RandomForestClassifier(), True),
+    "boosting": _BuiltIn(
+        ensemble.HistGradientBoostingRegressor(), ensemble.HistGradientBoostingClassifier(), True
+    ),
+}
+
+
+def default_models(classifies: bool, n_rows: int) -> dict[str, Model]:
+    trees = "boosting" if n_rows >= _ROWS_FOR_BOOSTING else "forest"
+    return {name: Model() for name in ("dummy", "logistic" if classifies else "ridge", trees)}
+
+
+def imported(reference: str) -> Any:
+    """What `package.module:object` names. The current folder is searched last."""
+    module_name, _, path = reference.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:  # it is the user's code that runs
+        raise ValueError(f"{reference} cannot be imported: {error!r}") from error
+    try:
+        return reduce(getattr, path.split("."), module)
+    except AttributeError:
+        raise ValueError(
+            f"{module_name} has no {path!r}.{did_you_mean(path, dir(module))}"
+        ) from None
+
+
+def own_estimator(reference: str, params: Mapping[str, Any]) -> Any:
+    """The object is an estimator, or a class or function that makes one from the parameters."""
+    thing = imported(reference)
+    if is_estimator(thing):
+        return _with_params(thing, params)
+    try:
+        made = thing(**{name: from_toml(value) for name, value in params.items()})
+    except Exception as error:
+        known = getattr(getattr(thing.__init__, "__code__", None), "co_varnames", ())
+        hint = "".join(did_you_mean(name, known) for name in params if name not in known)
+        raise ValueError(f"{reference} gave no estimator: {error}.{hint}") from error
+    if not is_estimator(made):
+        raise ValueError(f"{reference} gave a {type(made).__name__}, which is no estimator.")
+    return made
+
+
+def own_models(models: Mapping[str, Model]) -> dict[str, Any]:
+    """The estimators that are not built in, by name. A name that is neither is an error."""
+    own = {}
+    for name, model in models.items():
+        if ":" in (use := model.use or name):
+            own[name] = own_estimator(use, model.params)
+        elif use.lower() not in BUILT_IN:
+            hint = did_you_mean(use.lower(), BUILT_IN) or f" There are {', '.join(BUILT_IN)}."
+            raise ValueError(f"Unknown model {use!r}.{hint} Your own is package.module:object.")
+    return own
+
+
+def reads_raw_columns(model: Model, own: Any) -> bool:
+    if model.prepare is not None or own is None:
+        return model.prepare is False
+    return any(hasattr(part, "steps") for part in (own, *Anatomy().parts(own)))
+
+
+def build(name: str, model: Model, own: Any, features: Features, classifies: bool) -> Any:
+    last, steps = own, Steps()
+    scales, one_hot = bool(model.prepare), True
+    if own is None:
+        use = (model.use or name).lower()
+        regressor, classifier, is_trees = BUILT_IN[use]
+        if not classifies and regressor is None:
+            raise ValueError(f"{use} predicts classes, but this is regression. See --task.")
+        last = _with_params(classifier if classifies else regressor, model.params)
+        scales = one_hot = not is_trees
+        if use == "dummy":
+            return last
+    if not reads_raw_columns(model, own):
+        steps += preparation(features, scales, one_hot)
+    for step_name, step in model.steps.items():
+        if ":" not in (step.use or ""):
+            raise ValueError(f'The step {step_name!r} needs use = "package.module:object".')
+        steps.append((step_name, own_estimator(str(step.use), step.params)))
+    if not steps:
+        return last
+    if any(hasattr(step, "fit_resample") for _, step in steps):
+        return imported("imblearn.pipeline:Pipeline")([*steps, (_LAST, last)])
+    return Pipeline([*steps, (_LAST, last)])
+
+
+def full_name(key: str, estimator: Any) -> str:
+    """A parameter of a pipeline's last step needs no prefix."""
+    known = estimator.get_params()
+    last = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
+    for name in (last + key, key):
+        if name in known:
+            return name
+    plain = [name.removeprefix(last) for name in known if name.startswith(last)]
+    hint = did_you_mean(key, [*plain, *known]) or f" It has {', '.join(plain)}."
+    raise ValueError(f"The model has no parameter {key!r}.{hint}")
+
+
+def _with_params(estimator: Any, params: Mapping[str, Any]) -> Any:
+    return clone(estimator).set_params(
+        **{full_name(k, estimator): from_toml(v) for k, v in params.items()}
+    )

@@ -1,0 +1,77 @@
+"""What a finished study prints, and the files that it leaves in its folder."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import pandas as pd
+
+from dcv.cli.terminal import FAILED, say, stop
+from dcv.report.answer import against_winner, answer, reading
+from dcv.report.standings import best_first, winner
+from dcv.results.display import cell, printable, title_of
+from dcv.results.results import Results
+
+_MOST_CANDIDATES, _MOST_NOTES = 20, 12
+
+
+def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) -> None:
+    view, levels = results._view, list(levels) or [0.95]
+    methods = (None, *view.record.estimates)
+    summary = pd.concat([results.summary(levels, each) for each in methods], ignore_index=True)
+    (folder / "summary.csv").write_text(as_csv(summary), encoding="utf-8")
+    results.report(folder / "report.html", level=levels)
+    say(f"{title_of(view)}.")
+    if form == "table":
+        shown = [view.names[number] for number in best_first(view.boards[0])[:_MOST_CANDIDATES]]
+        summary = _brief(summary, shown if len(shown) < len(view.names) else view.names)
+    print_table(summary, form)
+    if form == "table" and len(view.names) > _MOST_CANDIDATES:
+        say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.names):,}.")
+    say(reading(view))
+    say(" ".join(answer(view, against_winner(view.boards[0], levels[0]), levels[0])))
+    _tell_notes(results.notes)
+    say(f"Report: {folder / 'report.html'}")
+    if winner(view.boards[0]) is None and view.table().failures:
+        stop("The run failed: no candidate has a score on every split.", FAILED)
+
+
+def print_table(table: pd.DataFrame, form: str) -> None:
+    if form == "csv":
+        click.echo(as_csv(table), nl=False)
+    elif form == "json":
+        finite = table.replace([float("inf"), -float("inf")], float("nan"))
+        rows = finite.astype(object).where(finite.notna(), None).to_dict("records")
+        click.echo(json.dumps(rows, indent=2))
+    else:
+        click.echo(table.map(cell).to_string(index=False))
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return table.map(_inert).to_csv(index=False, lineterminator="\n")
+
+
+def _inert(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from taking text for a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _brief(summary: pd.DataFrame, candidates: Sequence[str]) -> pd.DataFrame:
+    places = summary["candidate"].map({name: place for place, name in enumerate(candidates)})
+    rows = summary.loc[places.dropna().sort_values(kind="stable").index]
+    names = ["candidate", "metric", "estimate", "low", "high", "level"]
+    names += [name for name in ("method", "rank", "n_splits") if rows[name].nunique() > 1]
+    return rows[names + ["n_failed"] * bool(rows["n_failed"].any())]
+
+
+def _tell_notes(notes: pd.DataFrame) -> None:
+    for note in notes.head(_MOST_NOTES).to_dict("records"):
+        who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
+        times = f" x{note['count']}" if note["count"] > 1 else ""
+        say(f"[{note['code']}{times}]{who} {note['message']}")
+    if len(notes) > _MOST_NOTES:
+        say(f"{len(notes) - _MOST_NOTES} more notes are in the report.")

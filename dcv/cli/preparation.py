@@ -1,0 +1,67 @@
+"""The steps that turn a table into numbers. They are fitted with the model, inside each fold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
+
+from dcv.cli.features import Features
+from dcv.cli.spec import check_limit
+
+MOST_LEVELS, MOST_ONE_HOT_COLUMNS = 100, 20_000
+_MOST_DENSE_CELLS = 2**26
+
+Steps = list[tuple[str, Any]]
+
+
+def preparation(features: Features, scales: bool, one_hot: bool) -> Steps:
+    """Only the steps that this table needs, so that shortcuts apply wherever they can."""
+    if not features.used:
+        raise ValueError("No column is left to learn from. See --keep and --drop.")
+    scale: Steps = [("scale", StandardScaler())] if scales else []
+    impute: Steps = [("impute", SimpleImputer(strategy="median", keep_empty_features=True))]
+    for_numbers = impute * features.has_gaps + scale
+    if features.are_numbers:
+        return for_numbers
+    for_dates = [("calendar", FunctionTransformer(calendar)), *impute, *scale]
+    encoder = _one_hot(features) if one_hot else _ordinal()
+    parts = [
+        ("numbers", Pipeline(for_numbers) if for_numbers else "passthrough", features.numbers),
+        ("dates", Pipeline(for_dates), features.dates),
+        ("categories", encoder, list(features.categories)),
+    ]
+    return [("prepare", ColumnTransformer([p for p in parts if p[2]], sparse_threshold=1))]
+
+
+def _one_hot(features: Features) -> OneHotEncoder:
+    width = sum(min(n_levels, MOST_LEVELS) for n_levels in features.categories.values())
+    check_limit(width, MOST_ONE_HOT_COLUMNS, "one-hot columns")
+    return OneHotEncoder(
+        handle_unknown="infrequent_if_exist",
+        max_categories=MOST_LEVELS,
+        sparse_output=width * features.n_rows > _MOST_DENSE_CELLS,
+    )
+
+
+def _ordinal() -> OrdinalEncoder:
+    return OrdinalEncoder(
+        handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-2
+    )
+
+
+def calendar(dates: pd.DataFrame) -> np.ndarray:
+    """Each column of dates as a trend, a month, a day of the week and an hour."""
+    parts = []
+    for _, column in dates.items():
+        when = column.dt
+        parts += [when.year + when.day_of_year / 366, when.month, when.day_of_week, when.hour]
+    return np.column_stack(parts).astype(float)
