@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from distributed import Client
 
@@ -33,7 +33,8 @@ class Broadcast:
         self._client, self._dashboard = client, dashboard
         self._standing, self._results_so_far = standing, results_so_far
         self._study = uuid.uuid4().hex
-        self._has_page = self._is_watched = False
+        self._path: str | None = None
+        self._is_watched = False
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._run, name="dcv-broadcast", daemon=True)
         self._thread.start()
@@ -41,7 +42,10 @@ class Broadcast:
     def address(self) -> str | None:
         """That of the live page once it is there, and until then Dask's own."""
         link = self._dashboard()
-        return urljoin(link, PAGE) if link and self._has_page else link
+        if not (link and self._path):
+            return link
+        # Dask's link leaves out the dashboard's prefix, unless it was configured for a proxy.
+        return urljoin(link, self._path if urlsplit(link).path == "/status" else PAGE)
 
     def close(self) -> None:
         self._ended.set()
@@ -51,10 +55,10 @@ class Broadcast:
     def _run(self) -> None:
         try:
             if not self._ended.wait(_PAUSE_SECONDS) and self._dashboard():
-                self._has_page = self._client.run_on_scheduler(
+                self._path = self._client.run_on_scheduler(
                     _make_installer(), callback_timeout=_ANSWER_SECONDS
                 )
-            if self._has_page:
+            if self._path:
                 self._keep_telling()
         except Exception:
             logging.getLogger("dcv").debug("The live page gets no more news.", exc_info=True)
@@ -79,14 +83,14 @@ class Broadcast:
         return {"study": self._study, "html": html, "is_over": is_over}
 
 
-def _make_installer() -> Callable[[Any], bool]:
+def _make_installer() -> Callable[[Any], str | None]:
     """A function that Dask pickles by value, so that a scheduler without dcv can say no."""
 
-    def install_dcv_page(dask_scheduler: Any) -> bool:
+    def install_dcv_page(dask_scheduler: Any) -> str | None:
         try:
             from dcv.dashboard.relay import install
         except ImportError:
-            return False
+            return None
         return install(dask_scheduler)
 
     return install_dcv_page

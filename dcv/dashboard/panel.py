@@ -24,7 +24,7 @@ from dcv.results.view import Board
 from dcv.scheduler import progress
 from dcv.stats.scores import as_gains
 
-_LEVEL = 0.95
+_LEVEL, _ENOUGH_SCORES = 0.95, 10
 _MOST_ROWS, _MOST_HISTOGRAMS, _MOST_NOTES = 12, 6, 6
 _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
@@ -47,12 +47,15 @@ def panel(standing: progress.Standing, results: Results | None, is_over: bool) -
 
 
 def _leaders(board: Board) -> np.ndarray:
-    """Best first, however far each has come, unless a strategy keeps back the poor ones."""
+    """Best first. One that has barely begun, or that a strategy dropped, comes later."""
     reach = np.isfinite(board.scores).sum(axis=1)
     has_failed = (board.status > Status.OK).any(axis=1)
     losses = -as_gains(board.estimates, board.greater_is_better)
     is_earlier = np.arange(len(reach)) < board.view.record.first_contender
-    order = np.lexsort((losses, -reach * board.view.record.is_adaptive, has_failed, is_earlier))
+    enough = reach.max(initial=0)
+    if not board.view.record.is_adaptive:
+        enough = min(_ENOUGH_SCORES, enough // 2 + 1)
+    order = np.lexsort((losses, -reach.clip(max=enough), has_failed, is_earlier))
     return order[(reach > 0)[order] & np.isfinite(board.estimates)[order]]
 
 

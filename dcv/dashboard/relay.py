@@ -3,6 +3,7 @@
 It keeps no news, and imports nothing heavy.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -41,18 +42,21 @@ class _Feed(WebSocketHandler):
                 self._sending.add_done_callback(lambda sent: sent.cancelled() or sent.exception())
 
 
-def install(scheduler: Scheduler) -> bool:
-    """Whether the page is there. A scheduler without a dashboard does not get one."""
-    if dask_private.has_operation(scheduler, OPERATION):
-        return True
+def install(scheduler: Scheduler) -> str | None:
+    """The page's path. A scheduler without a dashboard does not get one."""
+    path = dask_private.page_path(scheduler, PAGE)
+    if path is None or dask_private.has_operation(scheduler, OPERATION):
+        return path
     viewers: set[_Feed] = set()
 
     def relay(news: dict[str, Any] | None = None) -> int:
-        for viewer in list(viewers) if news else ():
-            viewer.send(news or {})
+        if news is not None:
+            for viewer in list(viewers):
+                viewer.send(news)
         return len(viewers)
 
-    routes = [("", _Page, {}), ("/feed", _Feed, {"viewers": viewers})]
-    if is_added := dask_private.add_page(scheduler, PAGE, routes):
-        dask_private.add_operation(scheduler, OPERATION, relay)
-    return is_added
+    root = re.escape(path)
+    routes = [(root, _Page, {}), (f"{root}/feed", _Feed, {"viewers": viewers})]
+    dask_private.add_page(scheduler, PAGE, routes)
+    dask_private.add_operation(scheduler, OPERATION, relay)
+    return path

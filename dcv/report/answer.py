@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dcv.core.outcomes import Status
-from dcv.report.standings import Standing, best_first, rounded, standings, winner
+from dcv.report.standings import Standing, best_first, in_words, rounded, standings, winner
 from dcv.results.comparison import compare_on
 from dcv.results.display import counted, interval_target
 from dcv.results.record import FINAL
@@ -114,8 +114,9 @@ def _honest(view: View, level: float) -> Iterator[str]:
         if record.is_adaptive or record.winner is not None:
             yield f"{flattered}; only rows that had no part in the search can say by how much."
         else:
-            corrected = Standing(0, "", *best_estimate(view, level).tolist(), 0, True)
-            yield f"{flattered}; allowing for that, expect {corrected.in_words(level)}."
+            value, low, high = best_estimate(view, level)
+            corrected = in_words(value, low, high, level)
+            yield f"{flattered}; allowing for that, expect {corrected}."
 
 
 def _of_statistic(view: View, level: float) -> Iterator[str]:

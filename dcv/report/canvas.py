@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from bokeh.models import ColumnDataSource, FixedTicker, HoverTool, Legend, Range1d
+from bokeh.models import ColumnDataSource, FixedTicker, HoverTool
+from bokeh.models.annotations.legends import Legend
 from bokeh.plotting import figure
 
 from dcv.results.display import printable
@@ -30,7 +31,7 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def canvas(x_label: str, y_label: str = "", height: int = 340, **settings: Any) -> Any:
-    plot: Any = figure(  # type: ignore[call-arg]
+    plot: Any = figure(
         height=height,
         sizing_mode="stretch_width",
         max_width=960,
@@ -63,7 +64,7 @@ def name_ticks(axis: Any, names: Sequence[object], most: int = 60) -> None:
 
 def rows_canvas(x_label: str, names: Sequence[object], row_height: int, **settings: Any) -> Any:
     """A line for each name, from the top down."""
-    span = Range1d(len(names) - 0.5, -0.5)  # type: ignore[call-arg]
+    span = (len(names) - 0.5, -0.5)
     plot = canvas(x_label, height=64 + row_height * max(len(names), 2), y_range=span, **settings)
     name_ticks(plot.yaxis[0], names)
     plot.yaxis.major_tick_line_color = plot.yaxis.axis_line_color = None

@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from bokeh.models import ColorBar, FixedTicker, LinearColorMapper
+from bokeh.models import FixedTicker, LinearColorMapper
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Blues256
 
 from dcv.report.canvas import (

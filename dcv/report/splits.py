@@ -1,7 +1,6 @@
 """The picture of which rows each split trains and tests on."""
 
 import numpy as np
-from bokeh.models import Range1d
 
 from dcv.report.canvas import ACCENT, BLUE, GRID, PALE, Picture, add_legend, rows_canvas
 from dcv.results.record import TESTED, Design
@@ -17,7 +16,7 @@ def splits_picture(design: Design) -> Picture | None:
         f"rows, {'in order of time' if design.in_time else order}",
         [f"split {number}" for number in range(n_splits)],
         22,
-        x_range=Range1d(0, design.n_rows),  # type: ignore[call-arg]
+        x_range=(0, design.n_rows),
     )
     plot.height += 30
     plot.xgrid.visible = False

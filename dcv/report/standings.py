@@ -24,11 +24,12 @@ class Standing(NamedTuple):
     can_win: bool
 
     def in_words(self, level: float) -> str:
-        numbers = (self.estimate, self.low, self.high)
-        value, low, high = (rounded(each, self.high - self.low) for each in numbers)
-        return (
-            value if np.isnan(self.low) else f"{value} ({percent(level)} interval {low} to {high})"
-        )
+        return in_words(self.estimate, self.low, self.high, level)
+
+
+def in_words(value: float, low: float, high: float, level: float) -> str:
+    text, *ends = (rounded(each, high - low) for each in (value, low, high))
+    return text if np.isnan(low) else f"{text} ({percent(level)} interval {' to '.join(ends)})"
 
 
 def rounded(value: float, width: float) -> str:

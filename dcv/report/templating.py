@@ -16,6 +16,4 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(template: str, **values: Any) -> str:
-    """Half a surrogate pair, as from a badly decoded name, is spelled out."""
-    html = _TEMPLATES.get_template(template).render(values)
-    return html.encode(errors="backslashreplace").decode()
+    return _TEMPLATES.get_template(template).render(values)

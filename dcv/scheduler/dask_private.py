@@ -1,6 +1,5 @@
 """Every undocumented name of Dask that dcv uses. Tests fail here first when one moves."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +9,7 @@ from distributed import Client, Scheduler, Worker
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
     """By address, as `Client.scheduler_info` has them. Runs on the client's event loop."""
-    identity = await client.scheduler.identity(n_workers=-1)  # type: ignore[union-attr]
+    identity = await client.scheduler.identity(n_workers=-1)
     return identity["workers"]
 
 
@@ -41,15 +40,20 @@ def call_operation(client: Client, name: str, seconds: float, **arguments: Any) 
     return client.sync(getattr(client.scheduler, name), callback_timeout=seconds, **arguments)
 
 
-def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, Any]]) -> bool:
-    """Serve these routes under `name`, linked from the dashboard. False if there is none."""
-    server = scheduler.http_application
-    dashboard: Any = next((a for a in server.applications if hasattr(a, "app_paths")), None)
-    if dashboard is None:
-        return False
-    root = re.escape(f"{dashboard.prefix}/{name}")
-    server.add_handlers(".*", [(root + path, *rest) for path, *rest in routes])
+def _dashboard(scheduler: Scheduler) -> Any:
+    apps = scheduler.http_application.applications
+    return next((app for app in apps if hasattr(app, "app_paths")), None)
+
+
+def page_path(scheduler: Scheduler, name: str) -> str | None:
+    """None if there is no dashboard."""
+    dashboard = _dashboard(scheduler)
+    return dashboard and f"{dashboard.prefix}/{name}"
+
+
+def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, Any]]) -> None:
+    """Serve these routes, and link to `name` from the top of the dashboard."""
+    scheduler.http_application.add_handlers(".*", list(routes))
     with suppress(AttributeError, LookupError):  # the page works without its link
-        draw_status = dashboard.applications["/status"].application.handlers[0]._func
+        draw_status = _dashboard(scheduler).applications["/status"].application.handlers[0]._func
         draw_status.args[1]["pages"].append(name)
-    return True

@@ -105,7 +105,7 @@ def _counts(round: Round, before: np.ndarray) -> np.ndarray:
     """The trials done, failed and asked for."""
     tables = [table.status for table in round.outcomes]
     counts = [((each >= Status.OK).sum(), (each > Status.OK).sum(), each.size) for each in tables]
-    return np.sum([before, *counts], axis=0)
+    return sum(map(np.array, counts), before)
 
 
 def _best_so_far(plan: Plan, outcomes: Outcomes) -> str:

@@ -51,6 +51,7 @@ class Session:
         self._cleanup = ExitStack()
         self._cluster: OnCluster | None = None
         self._cluster_lock = threading.Lock()
+        self._is_broadcast = False
 
     def __enter__(self) -> Self:
         self._keeper = self._cleanup.enter_context(closing(Keeper(self.job, self.options)))
@@ -174,14 +175,15 @@ class Session:
         from dcv.scheduler.on_cluster import OnCluster
 
         self._cluster = OnCluster(client, self.job, self.options, embedded, most_slots)
-        news = Broadcast(
-            client,
-            lambda: embedded.dashboard if embedded else client.dashboard_link,
-            self._progress.standing,
-            self.results_so_far,
-        )
-        self._cleanup.callback(news.close)
-        self._progress.dashboard = news.address
+        if not self._is_broadcast:  # a session may open its cluster more than once
+            news = Broadcast(
+                client,
+                lambda: embedded.dashboard if embedded else client.dashboard_link,
+                self._progress.standing,
+                self.results_so_far,
+            )
+            self._cleanup.callback(news.close)
+            self._progress.dashboard, self._is_broadcast = news.address, True
         return self._cluster
 
     def _client_of(self, cluster: Any) -> Any:

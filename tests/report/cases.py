@@ -1,0 +1,69 @@
+"""One small study of each kind, run once."""
+
+from functools import cache
+
+import pandas as pd
+from scipy.stats import loguniform, uniform
+from sklearn.datasets import load_diabetes
+from sklearn.dummy import DummyRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.tree import DecisionTreeRegressor
+
+import dcv
+from dcv.model_selection import GridSearchCV, HalvingGridSearchCV, KFold
+
+X, y = load_diabetes(return_X_y=True)
+MODELS = {"dummy": DummyRegressor(), "ridge": Ridge(0.1), "heavy": Ridge(3)}
+ALPHAS = {"alpha": [0.001, 0.01, 0.1, 1, 10, 100]}
+TREES = {"max_depth": [1, 2, None], "min_samples_leaf": [1, 30]}
+DAYS = pd.date_range("2024-01-01", periods=len(y))
+MARKUP = "</script><img src=x onerror=alert(1)>"
+AWKWARD = [MARKUP, "$$x^2$$", r"\(a\)", "@tip{safe} $x", "bell\a"]
+
+
+def _awkward():
+    def refuses(model, X, y):
+        raise ValueError(MARKUP)
+
+    table = pd.DataFrame(X).rename(columns=str).assign(**{MARKUP: y})
+    models = {name: Ridge(0.1 + number) for number, name in enumerate(AWKWARD)}
+    scoring = {"$$mae$$": "mae", MARKUP: refuses}
+    return dcv.evaluate(models, table, MARKUP, scoring=scoring, time=DAYS, cv=3)
+
+
+_STUDIES = {
+    "models": lambda: dcv.evaluate(MODELS, X, y, scoring=["mae", "r2"]),
+    "curve": lambda: dcv.search(Ridge(), ALPHAS, X, y, scoring="mae"),
+    "grid": lambda: (
+        GridSearchCV(
+            DecisionTreeRegressor(random_state=0), TREES, cv=KFold(3, shuffle=True, random_state=7)
+        )
+        .fit(X, y)
+        .results_
+    ),
+    "random": lambda: dcv.search(
+        ElasticNet(), {"alpha": loguniform(0.01, 9), "l1_ratio": uniform()}, X, y, strategy="random"
+    ),
+    "many": lambda: dcv.search(
+        DecisionTreeRegressor(), TREES | {"splitter": ["best", "random"]}, X, y, cv=2
+    ),
+    "race": lambda: dcv.search(Ridge(), ALPHAS, X, y, strategy="race", cv=8),
+    "halving": lambda: HalvingGridSearchCV(Ridge(), ALPHAS, random_state=0).fit(X, y).results_,
+    "bootstrap": lambda: dcv.bootstrap(
+        MODELS["ridge"], X, y, n_replicates=60, estimates="632+", statistic=lambda m: m.coef_[:2]
+    ),
+    "fixed": lambda: dcv.bootstrap_predictions(y > 140, X[:, 2] > 0, n_replicates=3000),
+    "vector": lambda: dcv.bootstrap_statistic(lambda v: [v.mean(), v.std()], y, n_replicates=50),
+    "time": lambda: dcv.evaluate(MODELS, X[::-1], y[::-1], time=DAYS[::-1], cv=3),
+    "holdout": lambda: dcv.evaluate(MODELS, X, y, cv=dcv.splits.Holdout(), groups=y % 20),
+    "nested": lambda: dcv.evaluate(GridSearchCV(Ridge(), ALPHAS), X, y, cv=2),
+    "failed": lambda: dcv.evaluate(Ridge(-1), X, y, cv=2),
+    "awkward": _awkward,
+}
+NAMES = list(_STUDIES)
+
+
+@cache
+def study(name):
+    return _STUDIES[name]()
