@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_module, package_of
-from dcv.core.sklearn_private import callbacks_of
+from dcv.core.sklearn_private import are_valid_params, callbacks_of
 from dcv.worker.dice import is_unseeded
 from dcv.worker.plan import FITTED, Node, Shell
 from dcv.worker.request import Candidate
@@ -159,6 +159,8 @@ class Tree:
 def _is_plain(pipeline: Pipeline) -> bool:
     steps = pipeline.steps
     if pipeline.verbose is not False or pipeline.transform_input is not None:
+        return False
+    if pipeline.memory is not None and not are_valid_params(Pipeline, {"memory": pipeline.memory}):
         return False
     if not (isinstance(steps, list) and steps and all(type(step) is tuple for step in steps)):
         return False

@@ -1,7 +1,9 @@
 """The rows of one split as they pass through the steps of a pipeline, each step fitted once."""
 
+import copy
 import threading
 import time
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
@@ -54,7 +56,8 @@ class Stage:
         """Whether the first step takes a precomputed kernel, which is cut on both axes."""
         if self._first is None:
             self._first = self._first_node.build()
-        return get_tags(self._first).input_tags.pairwise
+        has_tags = hasattr(self._first, "__sklearn_tags__")  # a pipeline's step need not have
+        return has_tags and get_tags(self._first).input_tags.pairwise
 
     def lend(self, rows: Rows) -> Any:
         if not self._is_square:
@@ -217,8 +220,18 @@ class Transformed(Stage):
                     raise
                 self.failure = Failure.of(error)
         self.warnings += caught
-        if self.plan.watches_writes and node.may_write_to_input:
-            self.wrote_to_input = not are_equal(X, parent.peek("fit"))
+        if node.may_write_to_input:
+            # In a pipeline, later steps see what this one did to y.
+            self.wrote_to_input = not are_equal(y, parent.targets("fit")) or (
+                self.plan.watches_writes and not are_equal(X, parent.peek("fit"))
+            )
+
+    def hand_out(self) -> Any:
+        """The fitted step, for a model that the user's code gets. Ours may change as it is used."""
+        is_at_risk = self.node.n_candidates > 1 and self.node.may_write_to_input
+        with suppress(Exception):
+            return copy.deepcopy(self.fitted) if is_at_risk else self.fitted
+        return self.fitted
 
     def peek(self, rows: Rows) -> Any:
         with self._lock:

@@ -88,7 +88,7 @@ class Trial:
         """The fitted candidate as the user described it."""
         model = self.estimator
         if self._route.shell is not None:
-            steps = [*(stage.fitted for stage in self._stage.transformed), model]
+            steps = [*(stage.hand_out() for stage in self._stage.transformed), model]
             model = _fill(self._route.shell, iter(steps))
         finish = self._candidate.finish
         return model if finish is None else finish(model, float(self.out.fit_time[0, 0]))

@@ -74,6 +74,32 @@ def test_a_step_that_writes_spoils_neither_the_caller_nor_other_trials(anywhere)
     same_search(model, {"ridge__alpha": [1, 50]}, rows, y, return_train_score=True)
 
 
+class Bare:
+    """A step with no base class, which doubles the target and counts its uses."""
+
+    def __init__(self, scales_target=False):
+        self.scales_target = scales_target
+
+    def get_params(self, deep=True):
+        return {"scales_target": self.scales_target}
+
+    def fit(self, X, y):
+        y *= 1 + self.scales_target
+        self.n_uses = 0
+        return self
+
+    def transform(self, X):
+        self.n_uses += 1
+        return X + self.n_uses
+
+
+@pytest.mark.parametrize("scales_target", [False, True])
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_steps_with_side_effects_have_them_as_in_a_pipeline(scales_target, scoring):
+    model = make_pipeline(Bare(scales_target), Ridge())
+    same_search(model, {"ridge__alpha": [1, 50]}, X, y, scoring=scoring)
+
+
 def test_configuration_and_routing_reach_the_fits(anywhere):
     frame = pd.DataFrame(X, columns=list("abcd"))
     named = make_pipeline(StandardScaler(), FunctionTransformer(lambda t: t[["b"]]), Ridge())
