@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sklearn.base import clone
 
+from dcv.core.anatomy import SCALARS, package_of
 from dcv.metrics import BlockMetric
 from dcv.shortcuts.protocol import BaseShortcut, Params, Step, StepShortcut
 from dcv.worker.request import Request
@@ -24,11 +25,20 @@ class Node:
     may_write_to_input: bool = False
     n_candidates: int = 0
     siblings: "Siblings | None" = None
+    _blank: dict[str, Any] | None = None  # the state of a new estimator, if that is only scalars
 
     def build(self) -> Any:
+        kind = type(self.estimator)
+        if self._blank is not None:  # `clone` inspects signatures, which rivals a small fit
+            estimator = object.__new__(kind)
+            vars(estimator).update(self._blank)
+            return estimator
         estimator = clone(self.estimator)
         if self.overrides:
             estimator = estimator.set_params(**clone(self.overrides, safe=False))
+        is_ours_to_copy = package_of(kind) == "sklearn" and type(estimator) is kind
+        if is_ours_to_copy and all(isinstance(part, SCALARS) for part in vars(estimator).values()):
+            self._blank = dict(vars(estimator))
         return estimator
 
     @property
