@@ -39,7 +39,7 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
     dataset = load_dataset(spec.data, implied_task(spec, own.values()), is_raw, notes)
     scoring = checked_scoring(scoring, dataset)
-    wanted = spec.models or default_models(dataset.classifies, dataset.features.n_rows)
+    wanted = spec.models or default_models(spec, dataset)
     models = {
         name: build(name, model, own.get(name), dataset.features, dataset.classifies)
         for name, model in wanted.items()
@@ -47,6 +47,8 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     spaces = {name: read_space(m.space, models[name]) for name, m in wanted.items() if m.space}
     sizes = {name: _n_candidates(space, spec.search) for name, space in spaces.items()}
     common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
+    fitting = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
+    common |= {name: value for name, value in fitting.items() if value}
     function, of_design = _of_design(spec, dataset)
     call = Call(function, models, common | of_design, sizes)
     if given(spec.search) and not spaces:

@@ -1,66 +1,73 @@
 """From the [data] of a study to the rows and columns that it runs on."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dcv.cli.features import Features, plain_types, read_features
+from dcv.cli.sources import open_rows
 from dcv.cli.spec import Data, given
-from dcv.cli.target import read_target
+from dcv.cli.target import Target, read_target
 from dcv.data.time import sorting_time
 from dcv.files.names import find_column, folded
-from dcv.files.reader import read_with_notes
 from dcv.files.settings import Settings
 
 
 @dataclass
 class Dataset:
-    table: Any
+    table: Any  # a pandas or Dask frame
     roles: dict[str, Any]  # the arguments of a study that name columns
     features: Features
     classifies: bool
     in_time: bool
     targets: pd.Series  # a few of each class, or the extremes
 
+    @property
+    def is_partitioned(self) -> bool:
+        return not isinstance(self.table, pd.DataFrame)
+
 
 def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str]) -> Dataset:
-    path = Path(data.file)
-    table, remarks = read_with_notes(path, Settings(**given(data.read), drop=data.drop))
-    notes += [
-        f"Read {len(table):,} rows and {table.shape[1]:,} columns from {path.name}.",
-        *remarks,
-    ]
-    roles = _roles(data, table.columns)
-    data.target = target = roles["y"]
-    if n_lacking := int(table[target].isna().sum()):
-        if n_lacking == len(table):
-            raise ValueError(f"The target {target!r} is empty in every row.")
-        table = table[table[target].notna()].reset_index(drop=True)
-        notes.append(f"Left out {n_lacking:,} row{'s' * (n_lacking > 1)} without a {target!r}.")
-    values = pd.Series(np.asarray(table[target]))  # of a plain type, whatever a file stored
-    counts = values.value_counts()
-    kind = read_target(counts, data, hint, notes)
-    named = [name for name in roles.values() if isinstance(name, str)]
-    others = plain_types(table.drop(columns=named))
-    keep = [find_column(name, table.columns) for name in (*data.keep, *data.read.text)]
-    features = read_features(others, keep, notes)
+    settings = Settings(**given(data.read), drop=data.drop)
+    rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
+    roles = _roles(data, rows.sample.columns)
+    data.target = name = roles["y"]
+    counts, n_lacking = rows.counts(name)
+    if n_lacking == rows.n_rows:
+        raise ValueError(f"The target {name!r} is empty in every row.")
+    if n_lacking:
+        notes.append(f"Left out {n_lacking:,} row{'s' * (n_lacking > 1)} without a {name!r}.")
+    target = read_target(counts, data, hint, notes)
+    named = [each for each in roles.values() if isinstance(each, str)]
+    others = plain_types(rows.sample.dropna(subset=name).drop(columns=named))
+    keep = [find_column(each, rows.sample.columns) for each in (*data.keep, *data.read.text)]
+    features = read_features(others, rows.n_rows - n_lacking, keep, notes)
+    features.has_gaps = rows.has_gaps(features.numbers)
     features.texts *= keeps_text
-    wanted = {*features.used, *features.texts}
-    others = others[[name for name in others if name in wanted]]
+    wanted = others.columns[others.columns.isin([*features.used, *features.texts])].tolist()
     if not wanted:
         raise ValueError("No column is left to learn from. See --keep and --drop.")
-    is_sorted = data.time is None and sorting_time(others) is not None
+    is_sorted = data.time is None and sorting_time(others[wanted]) is not None
     if is_sorted:
         notes.append("The rows are sorted by date, so they are taken to be in time; see --no-time.")
-    table = pd.concat([others, table[named].assign(**{target: kind.encoded(values)})], axis=1)
-    ends = counts.index.sort_values()
-    targets = kind.encoded(pd.Series(ends if kind.classes else ends[[0, -1]]).repeat(2))
-    return Dataset(
-        table, roles, features, kind.classes is not None, is_sorted or bool(data.time), targets
-    )
+    floats = [] if rows.is_whole else features.numbers  # so that all partitions agree
+    shape = partial(_shaped, wanted=wanted, floats=floats, named=named, target=target)
+    values = counts.index.sort_values()
+    targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
+    in_time = is_sorted or bool(data.time)
+    return Dataset(rows.shaped(shape), roles, features, bool(target.classes), in_time, targets)
+
+
+def _shaped(
+    table: pd.DataFrame, wanted: list[str], floats: list[str], named: list[str], target: Target
+) -> pd.DataFrame:
+    """The features, and then the named columns, of which the first is the target."""
+    table = table.dropna(subset=named[0]).reset_index(drop=True)
+    X = plain_types(table[wanted]).astype(dict.fromkeys(floats, float))
+    return pd.concat([X, target.encoded(table[named[0]]), table[named[1:]]], axis=1)
 
 
 def _roles(data: Data, columns: Any) -> dict[str, Any]:

@@ -25,6 +25,9 @@ _PROBED_SPLITS = 3
 def dry_run(call: Call, form: str) -> None:
     table = pd.DataFrame([_cost(call, name) for name in call.models])
     print_table(table, form)
+    if "fits" not in table:
+        say("Fits on a partitioned table are neither counted nor timed. Nothing was written.")
+        return
     n_workers, seconds = place(current_options()).n_local_workers, table["core_seconds"].sum()
     shared = f", or {_duration(seconds / n_workers)} on {n_workers}" if n_workers > 1 else ""
     say(
@@ -47,14 +50,15 @@ def _cost(call: Call, name: str) -> dict[str, object]:
     job, request = first_request(
         replace(call, models={name: call.models[name]}, arguments=arguments)
     )
+    n_candidates, n_splits = request.shape
+    trials = {"candidates": n_candidates, "splits": n_splits, "trials": n_candidates * n_splits}
+    if not isinstance(arguments["X"], pd.DataFrame):  # a probe would bring the rows here
+        return {"model": name, **trials}
     chosen = current_options()
     plan = make_plan(job, request, chosen)
-    n_candidates, n_splits = request.shape
     return {
         "model": name,
-        "candidates": n_candidates,
-        "splits": n_splits,
-        "trials": n_candidates * n_splits,
+        **trials,
         "fits": plan.n_pieces_of_work,
         "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_pieces_of_work,
         "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.models)), 2),

@@ -45,15 +45,18 @@ def plain_types(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**changed)
 
 
-def read_features(table: pd.DataFrame, keep: Collection[str], notes: list[str]) -> Features:
-    features, left_out = Features(n_rows=len(table)), defaultdict(list)
+def read_features(
+    table: pd.DataFrame, n_rows: int, keep: Collection[str], notes: list[str]
+) -> Features:
+    """`table` may be a sample of the rows, which cannot show that a column never varies."""
+    features, left_out = Features(n_rows=n_rows), defaultdict(list)
     for name in table:
         column = table[name].dropna()
         if column.dtype == object and infer_dtype(column) == "mixed":
             left_out["lists or other objects"].append(name)
             continue
         n_levels, may_go = column.nunique(), name not in keep and table.shape[1] > 1
-        if n_levels + (0 < len(column) < len(table)) < 2:
+        if n_levels + (0 < len(column) < len(table)) < 2 and len(table) == n_rows:
             left_out["the same in every row"].append(name)
         elif column.dtype.kind == "M":
             features.dates.append(name)
@@ -63,23 +66,22 @@ def read_features(table: pd.DataFrame, keep: Collection[str], notes: list[str]) 
                 features.texts.append(name)
             else:
                 features.categories[name] = n_levels + (len(column) < len(table))
-        elif may_go and n_levels == len(table) and _is_id(name, column.to_numpy()):
+        elif may_go and n_levels == len(table) and _is_id(name, column.to_numpy(), n_rows):
             left_out["an id or row number; see --keep"].append(name)
         elif np.isinf(column).any():
             raise ValueError(f"Column {name!r} holds infinity. Correct it, or --drop it.")
         else:
             features.numbers.append(name)
-            features.has_gaps |= len(column) < len(table)
     for reason, names in left_out.items():
         listed = ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
         notes.append(f"Left out {listed} ({reason}).")
     return features
 
 
-def _is_id(name: str, values: np.ndarray) -> bool:
+def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:
     """Of a column whose values are all distinct."""
     if (values % 1).any():
         return False
     # Rows that lack a target leave holes in a count.
-    counts_rows = values[0] <= 2 and values[-1] < 2 * len(values) and (np.diff(values) > 0).all()
+    counts_rows = values[0] <= 2 and values[-1] < 2 * n_rows and (np.diff(values) > 0).all()
     return bool(_ID_NAME.search(name)) or bool(counts_rows and len(values) > _FEW_LEVELS)

@@ -9,7 +9,7 @@ from click import option
 from dcv.cli.spec import Cluster, Data, Model, Reading, Spec
 
 SHORT_NAMES = (
-    *("dummy", "linear", "ridge", "lasso", "logistic"),
+    *("dummy", "linear", "ridge", "lasso", "logistic", "sgd"),
     *("knn", "svm", "tree", "forest", "boosting"),
 )
 MODEL_HELP = f"One of {', '.join(SHORT_NAMES)}; or package.module:object."
@@ -63,6 +63,12 @@ running = _together(
     option("--timeout", type=float, metavar="SECONDS", help="Stop a fit that takes longer."),
     option("--exact/--no-exact", default=None,
            help="--no-exact admits shortcuts to equivalent models, whose digits differ."),
+    option("--partitioned/--in-memory", default=None,
+           help="How to read Parquet. [default: partitioned if too large for memory]"),
+    option("--epochs", type=click.IntRange(1), metavar="N",
+           help="Stream partitions through models that have partial_fit."),
+    option("--max-train-rows", type=click.IntRange(1), metavar="N",
+           help="Train on a sample of the partitioned rows."),
     option("--dry-run", is_flag=True, help="Show the trials, the fits and an estimated time."),
     output,
 )  # fmt: skip

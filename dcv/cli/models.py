@@ -11,9 +11,10 @@ from sklearn import dummy, ensemble, linear_model, neighbors, svm, tree
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from dcv.cli.dataset import Dataset
 from dcv.cli.features import Features
 from dcv.cli.preparation import Steps, preparation
-from dcv.cli.spec import Model, from_toml
+from dcv.cli.spec import Model, Spec, from_toml
 from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.errors import did_you_mean
 
@@ -37,6 +38,7 @@ BUILT_IN = {
         linear_model.LogisticRegression(l1_ratio=1, solver="saga", max_iter=1000),
     ),
     "logistic": _BuiltIn(None, _LOGISTIC),
+    "sgd": _BuiltIn(linear_model.SGDRegressor(), linear_model.SGDClassifier("log_loss")),
     "knn": _BuiltIn(neighbors.KNeighborsRegressor(), neighbors.KNeighborsClassifier()),
     "svm": _BuiltIn(svm.SVR(), svm.SVC()),
     "tree": _BuiltIn(tree.DecisionTreeRegressor(), tree.DecisionTreeClassifier(), True),
@@ -47,9 +49,12 @@ BUILT_IN = {
 }
 
 
-def default_models(classifies: bool, n_rows: int) -> dict[str, Model]:
-    trees = "boosting" if n_rows >= _ROWS_FOR_BOOSTING else "forest"
-    return {name: Model() for name in ("dummy", "logistic" if classifies else "ridge", trees)}
+def default_models(spec: Spec, dataset: Dataset) -> dict[str, Model]:
+    linear = "logistic" if dataset.classifies else "ridge"
+    trees = "boosting" if dataset.features.n_rows >= _ROWS_FOR_BOOSTING else "forest"
+    if dataset.is_partitioned and not spec.max_train_rows:  # the others need their rows together
+        return {"sgd" if spec.epochs else linear: Model()}
+    return {name: Model() for name in ("dummy", linear, trees)}
 
 
 def imported(reference: str) -> Any:

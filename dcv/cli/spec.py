@@ -45,6 +45,7 @@ class Data(Section):
     weight: str | None = None
     drop: list[str] = []
     keep: list[str] = []
+    partitioned: bool | None = None
     read: Reading = msgspec.field(default_factory=Reading)
 
 
@@ -94,6 +95,8 @@ class Spec(Section):
     levels: list[Annotated[float, Meta(gt=0, lt=1)]] = []
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     out: str | None = None
+    epochs: Count | None = None
+    max_train_rows: Count | None = None
     design: Design = msgspec.field(default_factory=Design)
     search: Search = msgspec.field(default_factory=Search)
     cluster: Cluster = msgspec.field(default_factory=Cluster)

@@ -10,7 +10,12 @@ from dcv.core.errors import StoreError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 # Messages shared with the Python calls name their arguments.
-_FLAGS = {"time=False": "--no-time", "stratify=True": "--stratify"}
+_FLAGS = {
+    "time=False": "--no-time",
+    "stratify=True": "--stratify",
+    "epochs=": "--epochs",
+    "max_train_rows=": "--max-train-rows",
+}
 
 
 def say(message: object) -> None:

@@ -6,6 +6,8 @@ import os
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from dcv.core.errors import did_you_mean
@@ -22,6 +23,7 @@ from dcv.files.columns import typed_columns
 from dcv.files.grid import Grid, sheet_grid, text_grid
 from dcv.files.layout import lay_out
 from dcv.files.names import find_column, tidy_names
+from dcv.files.parquet import as_frame, is_parquet, open_parquet
 from dcv.files.settings import Settings
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -54,27 +56,30 @@ def read_table(path: str | os.PathLike[str], **settings: Any) -> pd.DataFrame:
     text, drop : list of str
         Columns to take as they are written, and columns to leave out.
     """
-    table, notes = read_with_notes(Path(path), Settings(**settings))
+    table, notes = read_with_notes(Path(path).expanduser(), Settings(**settings))
     for note in notes:
         warnings.warn(f"{Path(path).name}: {note}", stacklevel=2)
     return table
 
 
-def is_parquet(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".parquet", ".parq", ".pq")
-
-
 def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str]]:
-    path, notes = path.expanduser(), list[str]()
+    notes: list[str] = []
+    with explaining(path):
+        if is_parquet(path):
+            return as_frame(open_parquet(path).to_table(), settings), notes
+        if path.suffix.lower() in _WORKBOOKS:
+            return _from_grid(sheet_grid(path, settings, notes), settings, notes), notes
+        return _from_grid(text_grid(path, settings), settings, notes), notes
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Whatever is wrong with the file is one error that names it."""
     if not path.exists():
         beside = os.listdir(path.parent) if path.parent.is_dir() else ()
         raise FileNotFoundError(f"There is no file {str(path)!r}.{did_you_mean(path.name, beside)}")
     try:
-        if is_parquet(path):
-            return _from_parquet(path, settings), notes
-        if path.suffix.lower() in _WORKBOOKS:
-            return _from_grid(sheet_grid(path, settings, notes), settings, notes), notes
-        return _from_grid(text_grid(path, settings), settings, notes), notes
+        yield
     except _DAMAGE as error:
         raise ValueError(f"{path.name} cannot be read: {error}") from error
     except ValueError as error:
@@ -103,16 +108,3 @@ def _from_grid(grid: Grid, settings: Settings, notes: list[str]) -> pd.DataFrame
 
 def _is_saved_index(name: str, cells: Any) -> bool:
     return name.partition(".")[0] in _INDEX_NAMES and bool(matches(cells, r"\d+").all())
-
-
-def _from_parquet(path: Path, settings: Settings) -> pd.DataFrame:
-    stored = pq.read_table(path)
-    if not stored.num_rows:
-        raise ValueError("There are no rows of Parquet data.")
-    plain = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in stored.schema]
-    table = stored.cast(pa.schema(plain, stored.schema.metadata)).to_pandas(date_as_object=False)
-    is_row_number = table.index.names == [None] and table.index.dtype.kind in "iu"
-    table = table.reset_index(drop=is_row_number, allow_duplicates=True)
-    table.columns = tidy_names(map(str, table.columns))
-    table = table.astype({find_column(name, table.columns): "string" for name in settings.text})
-    return table.drop(columns=[find_column(name, table.columns) for name in settings.drop])

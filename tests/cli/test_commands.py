@@ -188,7 +188,7 @@ def test_help_imports_nothing_heavy():
     assert "Examples:" in done.stdout
 
 
-def test_an_interrupted_run_goes_on_where_it_stopped(numbers):
+def test_an_interrupted_run_goes_on_where_it_stopped(command, numbers):
     Path("counting.py").write_text(COUNTING)
     Path("hold").touch()
     line = "evaluate numbers.csv --target y --model counting:Counting --jobs 1 --out run"
@@ -202,5 +202,5 @@ def test_an_interrupted_run_goes_on_where_it_stopped(numbers):
     n_kept = (dcv.load("run").scores["status"] == "ok").sum()
     assert n_kept > 0
     Path("hold").unlink()
-    subprocess.run(arguments, capture_output=True, check=True)
+    command(line)
     assert fits.stat().st_size == 3 + (5 - n_kept)
