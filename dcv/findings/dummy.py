@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from dcv.findings.sample import some_rows
-from dcv.findings.target import Target
+from dcv.findings.target import Target, class_shares
 
 _MOST_ROWS = 2**16
 
@@ -17,14 +17,11 @@ _FIXED = {
     **dict.fromkeys(("matthews_corrcoef", "cohen_kappa_score"), 0.0),
     "roc_auc_score": 0.5,
 }
-# From the shares of the classes, and that of the positive one.
-_OF_CLASSES: dict[str, Callable[[np.ndarray, float], float]] = {
-    "accuracy_score": lambda shares, _: shares.max(),
-    "balanced_accuracy_score": lambda shares, _: 1 / len(shares),
-    "log_loss": lambda shares, _: entr(shares).sum(),
-    "brier_score_loss": lambda shares, _: (1 - shares @ shares) / (2 if len(shares) == 2 else 1),
-    "average_precision_score": lambda _, positive: positive,
-    "f1_score": lambda _, positive: 2 * positive / (1 + positive),
+_OF_SHARES: dict[str, Callable[[np.ndarray], float]] = {
+    "accuracy_score": lambda shares: shares.max(),
+    "balanced_accuracy_score": lambda shares: 1 / len(shares),
+    "log_loss": lambda shares: entr(shares).sum(),
+    "brier_score_loss": lambda shares: (1 - shares @ shares) / (2 if len(shares) == 2 else 1),
 }
 _HARMLESS = {"average": "binary", "pos_label": 1}
 
@@ -37,22 +34,21 @@ def dummy_score(
         return _FIXED[function]
     if target is None or not keywords.items() <= _HARMLESS.items():
         return None
-    y = target.values
-    if len(y) > _MOST_ROWS:
-        rows = some_rows(len(y), _MOST_ROWS)
-        y, weights = y[rows], None if weights is None else weights[rows]
     if target.classes is None:
-        return _of_values(function, y.astype(float), weights)
-    if function not in _OF_CLASSES:
+        return _of_values(function, target.values, weights)
+    shares, positive = class_shares(target, weights)
+    if function in _OF_SHARES:
+        return float(_OF_SHARES[function](shares))
+    if positive is None:
         return None
-    totals = np.bincount(y, weights, len(target.classes))
-    shares, labels = totals / totals.sum(), target.classes.tolist()
-    positive = shares[labels.index(1)] if len(labels) == 2 and 1 in labels else np.nan
-    score = float(_OF_CLASSES[function](shares, positive))
-    return None if np.isnan(score) else score
+    return {"average_precision_score": positive, "f1_score": 2 * positive / (1 + positive)}.get(
+        function
+    )
 
 
 def _of_values(function: str, y: np.ndarray, weights: np.ndarray | None) -> float | None:
+    rows = some_rows(len(y), _MOST_ROWS) if len(y) > _MOST_ROWS else slice(None)
+    y, weights = y[rows].astype(float), None if weights is None else weights[rows]
     if function == "mean_absolute_error":
         median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
         return float(np.average(np.abs(y - median), weights=weights))

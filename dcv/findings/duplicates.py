@@ -49,7 +49,7 @@ def _chance_of_equal_rows(distinct: np.ndarray) -> float:
     chance, n = 1.0, len(distinct)
     for column in distinct.T:
         counts = np.unique(column, return_counts=True)[1]
-        chance *= (counts @ (counts - 1)) / (n * (n - 1)) if n > 1 else 1
+        chance *= float(counts @ (counts - 1)) / (n * (n - 1)) if n > 1 else 1
     return chance
 
 

@@ -19,7 +19,7 @@ ADVICE = {
     "no_better_than_dummy": "Check the features and the target, or try another kind of model.",
     "train_test_gap": "A simpler model or more rows may do better. Report the held-out score.",
     "edge_of_grid": "Extend the range on that side.",
-    "unstable_scores": "Look in scores for the odd splits, and in their rows for outliers or drift.",
+    "unstable_scores": "Find the odd splits in scores, and look there for outliers or drift.",
     "autocorrelated_losses": "The interval may be too narrow. Use windows, or blocks in "
     "dcv.bootstrap_predictions, that are much longer than the errors last.",
 }

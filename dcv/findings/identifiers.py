@@ -24,7 +24,7 @@ def id_column(sample: Sample, n_rows: int, in_time: bool) -> Finding | None:
         columns = columns[(ordered[1:] > ordered[:-1]).all(axis=0)]
     found = [
         sample.name(column)
-        for column in columns
+        for column in columns.tolist()
         if _NAMED_AS_ID.search(str(sample.names[column]))
         or (not in_time and _looks_assigned(sample, column, n_rows))
     ]

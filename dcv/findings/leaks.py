@@ -10,7 +10,8 @@ _FEWEST_ROWS = 20  # beside those of the commonest target; with fewer, luck can 
 _SUSPECTS = 32  # the columns that are sorted
 _MOST_TERMS = 4
 _WIDEST_SOLVED = 100
-_NEARLY, _EXACTLY = 5e-3, 1e-6  # shares of the target's variation that are left unexplained
+# Shares of the variation that are left unexplained.
+_TELLING, _NEARLY, _TIGHTLY, _EXACTLY = 0.5, 5e-3, 1e-3, 1e-6
 
 
 def target_leak(
@@ -32,7 +33,11 @@ def target_leak(
     suspects = _suspects(scaled, target, levels)
     # The last value of a slow series is close to the next, and is a fair feature.
     limit = _EXACTLY if in_time else _NEARLY
-    alone = suspects[_unexplained(values[:, suspects], target, levels) <= limit]
+    shares = _unexplained(values[:, suspects], target, levels)
+    alone = suspects[shares <= limit]
+    if len(alone) and target.classes is not None and np.median(shares) < _TELLING:
+        # Most columns tell the classes apart, so they are just distant. Only a label is a leak.
+        alone = alone[[_is_label(scaled[:, column], levels) for column in alone]]
     if len(alone):
         names = listed([sample.name(column) for column in alone])
         subject = names if len(alone) == 1 else f"each of {names}"
@@ -86,6 +91,13 @@ def _unexplained(values: np.ndarray, target: Target, levels: np.ndarray) -> np.n
             share = (steps[column, : len(own) - 1].sum() - least) / (expected - least)
             shares[column] = min(shares[column], share)
     return shares if chance * len(levels) > 2 * least else np.ones(len(shares))
+
+
+def _is_label(scaled: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether a column has few values, or hardly varies within a class."""
+    means = np.bincount(classes, scaled) / np.bincount(classes).clip(1)
+    is_tight = np.square(scaled - means[classes]).sum() <= _TIGHTLY
+    return bool(is_tight or len(np.unique(scaled)) <= len(scaled) / 10)
 
 
 def _exact_terms(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:

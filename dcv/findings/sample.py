@@ -1,17 +1,19 @@
 """A bounded sample of any table of features, as one array of floats."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dcv.core.anatomy import package_of
 from dcv.data.rows import approximate_bytes, take
 
 _MOST_CELLS = 2**20
 _MOST_TEXT_BYTES = 2**24
 _FEWEST_ROWS = 100
+_MOST_POOLED = 2**16
 _MOST_MIXED_COLUMNS = 256  # unless all are numbers, they are read one by one
 _NUMBERS = ("integer", "floating", "mixed-integer-float")
 
@@ -27,18 +29,35 @@ class Sample(NamedTuple):
         return repr(str(name)) if isinstance(name, str) else f"column {name}"
 
 
+def is_in_memory(data: Any) -> bool:
+    """To read anything else, such as a partitioned table, could mean to read all of it."""
+    is_plain = isinstance(data, np.ndarray | pd.DataFrame | pd.Series | list | tuple)
+    return is_plain or sp.issparse(data) or package_of(type(data)) == "polars"
+
+
 def some_rows(n_rows: int, most: int) -> np.ndarray:
     """The same ones for every study, whatever its seed."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
-def sample_of(X: Any, most_rows: int, most_columns: int, *, folded: bool = False) -> Sample:
-    """Random rows of evenly spaced columns.
+def balanced_rows(classes: np.ndarray, most: int) -> np.ndarray:
+    """Random rows, with as many of a rare class as of a common one while they last."""
+    rows = some_rows(len(classes), _MOST_POOLED)
+    if len(rows) <= most:
+        return rows
+    turns = pd.Series(rows).groupby(classes[rows]).cumcount().to_numpy()
+    return rows[np.argsort(turns, kind="stable")[:most]][some_rows(most, most)]
+
+
+def sample_of(
+    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, *, folded: bool = False
+) -> Sample:
+    """Evenly spaced columns of the rows that `choose` gives when told how many are affordable.
 
     A sparse matrix gives its fullest columns or, if `folded`, sums that depend on all of them.
     """
     if sp.issparse(X):
-        return _of_sparse(X, most_rows, most_columns, folded)
+        return _of_sparse(X, choose, most_columns, folded)
     is_list = isinstance(X, list | tuple)
     n_rows, *shape = (len(X), *np.shape(X[0])) if is_list else X.shape
     width = int(np.prod(shape))
@@ -47,7 +66,7 @@ def sample_of(X: Any, most_rows: int, most_columns: int, *, folded: bool = False
     if not shape:
         first = np.asarray(take(X, np.arange(min(n_rows, 20))), object)
         affordable = _MOST_TEXT_BYTES * len(first) // approximate_bytes(first)
-    rows = some_rows(n_rows, min(most_rows, max(affordable, _FEWEST_ROWS)))
+    rows = choose(max(affordable, _FEWEST_ROWS))
     if hasattr(X, "columns"):
         return _of_frame(X, rows, columns)
     if isinstance(X, np.ndarray) and shape:
@@ -93,10 +112,11 @@ def _of_columns(rows: np.ndarray, columns: list[np.ndarray], names: list[Any]) -
     return Sample(rows, values, names, originals)
 
 
-def _of_sparse(X: Any, most_rows: int, most_columns: int, folded: bool) -> Sample:
+def _of_sparse(
+    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, folded: bool
+) -> Sample:
     affordable = _MOST_CELLS * X.shape[0] // max(X.nnz, 1)
-    most_rows = min(most_rows, max(affordable, _FEWEST_ROWS))
-    rows = some_rows(X.shape[0], most_rows)
+    rows = choose(max(affordable, _FEWEST_ROWS))
     part = X[rows].tocoo()
     width = min(X.shape[1], most_columns, _MOST_CELLS // len(rows))
     if folded:

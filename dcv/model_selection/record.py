@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
+from dcv.findings.finding import attempt
+from dcv.findings.rows import findings_of_splits
+from dcv.findings.target import read_target
 from dcv.metrics import describe_scorer, resolve_metrics
 from dcv.model_selection.routing import UNNAMED
 from dcv.model_selection.tuning import Tuning
 from dcv.results.describe import design_of, measure_of, plain_params, tables_from
+from dcv.results.findings import with_findings
 from dcv.results.record import MAIN, Measure, Record
 from dcv.results.results import Live, Results
 from dcv.results.sketch import model_text, sketched, splitter_text
@@ -40,7 +44,7 @@ def record_of_search(tuning: Tuning, requests: Sequence[Request]) -> Record:
     lone_name = search.scoring if isinstance(search.scoring, str) else "score"
     measures = _measures(last, lone_name, tuning.metric_names())
     has_chosen = tuning.has_chosen and (callable(search.refit) or is_halving)
-    return _record(
+    record = _record(
         type(search).__name__,
         last,
         search.cv,
@@ -51,6 +55,10 @@ def record_of_search(tuning: Tuning, requests: Sequence[Request]) -> Record:
         first_contender=len(settings) - len(last.candidates) if is_halving else 0,
         winner=int(search.best_index_) if has_chosen else None,
     )
+    # The features are not read, so that a drop-in call pays next to nothing for its findings.
+    target = attempt(read_target, tuning.y, is_classifier(search.estimator))
+    is_free = is_number(search.cv) or type(search.cv) in (KFold, StratifiedKFold)
+    return with_findings(record, findings_of_splits(target, last.splits, is_free), target)
 
 
 def results_of(tuning: Tuning) -> Results:

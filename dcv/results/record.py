@@ -78,6 +78,9 @@ class Design:
     odd_draws: Mapping[str, np.ndarray] = field(default_factory=dict)
     held_out: HeldOut | None = None  # present when held-out responses are kept
     n_jackknife: int = 0
+    # Of two classes: the shares of the rarer, and of the one labelled 1.
+    rarer_share: float | None = None
+    positive_share: float | None = None
     splitter: str = ""  # how the splits were drawn, in words
     # The first splits by some of the rows: how often each is trained on, or TESTED.
     sketch: np.ndarray | None = None
@@ -100,6 +103,7 @@ class Record:
     estimates: tuple[str, ...] = ()
     test: Design | None = None  # of the rows set aside
     findings: tuple[Note, ...] = ()  # about the data and the splits
+    dummy_score: float | None = None  # the first metric's function, of a constant prediction
     target: str | None = None  # the name of its column
     models: tuple[str, ...] = ()  # the class of each model given, or those of its steps
     versions: Mapping[str, str] = field(default_factory=software_versions)
