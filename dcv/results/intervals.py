@@ -11,7 +11,13 @@ from dcv.results.rescoring import Rescorer, resampled_holdout
 from dcv.results.view import Board
 from dcv.stats import optimism
 from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
-from dcv.stats.intervals import Interval, corrected_t_interval, wilson_interval
+from dcv.stats.intervals import (
+    Interval,
+    corrected_t_interval,
+    rows_behind_auc,
+    rows_behind_f1,
+    wilson_interval,
+)
 
 ESTIMATES = ("632", "632+", "optimism")
 _METHODS_OF_DESIGN = {
@@ -72,8 +78,23 @@ def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.n
         )
     if board.measure.is_proportion:
         interval = interval.covering(_wilson(board, method, candidates, levels).interval)
+    elif (n_rows := _rows_behind(board, board.estimates[candidates])) is not None:
+        interval = interval.covering(wilson_interval(board.estimates[candidates], n_rows, levels))
     name = f"{method} (approximate)" if design.in_time else method
     return Estimate(board.estimates[candidates], interval, name)
+
+
+def _rows_behind(board: Board, value: np.ndarray) -> np.ndarray | None:
+    """The size of a proportion that is at least as sure as this AUC or F1 of two classes."""
+    design, recipe = board.view.record.design, board.measure.recipe
+    if recipe is None or board.measure.bounds != (0, 1):
+        return None
+    if recipe["function"] == "roc_auc_score" and design.rarer_share:
+        return rows_behind_auc(value, design.n_tested * design.rarer_share)
+    is_f1 = recipe["function"] == "f1_score" and recipe["keywords"] in ({}, {"average": "binary"})
+    if is_f1 and design.positive_share:
+        return rows_behind_f1(value, design.n_tested * design.positive_share)
+    return None
 
 
 def _resampled(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:

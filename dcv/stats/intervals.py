@@ -76,3 +76,20 @@ def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike 
     margin = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
     # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
     return Interval(centre - margin, centre + margin).covering(Interval(p, p)).clipped(0, 1)
+
+
+def rows_behind_auc(auc: ArrayLike, n_rarer: float) -> np.ndarray:
+    """The rows for a Wilson interval round an AUC: the rarer class's, up to fourfold near 1.
+
+    This and `rows_behind_f1` are dcv's own heuristics, chosen by simulation. Split scores can
+    agree by luck, or because all are perfect, and then their spread says too little.
+    """
+    return n_rarer / np.clip(2 * (1 - np.asarray(auc, float)), 0.25, 1)
+
+
+def rows_behind_f1(f1: ArrayLike, n_positive: float) -> np.ndarray:
+    """The rows for a Wilson interval round an F1: the positive ones, down to a fifth if it is low.
+
+    A weak model's F1 moves with the class shares of the data, which all its folds have in common.
+    """
+    return n_positive * np.maximum(np.square(f1), 0.2)

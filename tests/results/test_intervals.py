@@ -38,6 +38,23 @@ def test_a_perfect_accuracy_still_has_width():
     assert_allclose(row[ENDS].tolist(), stats.binomtest(120, 120).proportion_ci(method="wilson"))
 
 
+@pytest.mark.parametrize("metric, rows_for_each", [("roc_auc", 4), ("f1", 1)])
+def test_a_perfect_auc_or_f1_still_has_width(metric, rows_for_each):
+    labels = np.arange(120) % 4 == 0
+    results = dcv.evaluate(KNeighborsClassifier(1), labels[:, None] * 1.0, labels, scoring=metric)
+    wilson = stats.binomtest(30 * rows_for_each, 30 * rows_for_each).proportion_ci(method="wilson")
+    assert_allclose(results.summary()[ENDS].iloc[0], wilson)
+
+
+def test_an_auc_of_chance_and_an_f1_of_nothing_rest_on_fewer_rows():
+    labels = np.arange(120) % 4 == 0
+    table = dcv.evaluate(DummyClassifier(), Xc, labels, scoring=["roc_auc", "f1"]).summary()
+    known = [
+        stats.binomtest(*counts).proportion_ci(method="wilson") for counts in ((15, 30), (0, 6))
+    ]
+    assert_allclose(table[ENDS], known, atol=1e-12)
+
+
 def test_a_holdout_gets_wilson_for_a_proportion_and_bca_for_the_rest():
     train, test = next(Holdout(0.5).split(Xc))
     models = {"logistic": LogisticRegression(), "margin": LinearSVC()}
