@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import pickle
-import site
 import sys
 import sysconfig
 from collections.abc import Hashable, Iterator
@@ -17,6 +16,7 @@ from sklearn.base import BaseEstimator
 from dcv.core.sklearn_private import cloned_settings
 
 SCALARS = (str, bytes, int, float, bool, type(None), np.number, np.bool_, np.str_)
+CORE_PACKAGES = ("dcv", "numpy", "pandas", "scipy", "sklearn")
 
 
 def is_estimator(thing: Any) -> bool:
@@ -30,9 +30,8 @@ def package_of(thing: Any) -> str:
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    folders += [*site.getsitepackages(), site.getusersitepackages()]
-    return (*folders, str(Path(__file__).parent.parent))
+    ours = [sys.modules[name].__path__[0] for name in CORE_PACKAGES if name in sys.modules]
+    return (sysconfig.get_path("stdlib"), *ours)
 
 
 def is_users_module(name: str) -> bool:
@@ -45,7 +44,8 @@ def is_users_module(name: str) -> bool:
 
 @functools.cache
 def is_library_file(path: str) -> bool:
-    return any(Path(path).is_relative_to(folder) for folder in _library_folders())
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return is_installed or any(Path(path).is_relative_to(folder) for folder in _library_folders())
 
 
 class Anatomy:

@@ -3,7 +3,6 @@
 import dis
 import functools
 import hashlib
-import importlib.metadata
 import importlib.util
 import io
 import pickle
@@ -19,7 +18,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dcv.core.anatomy import SCALARS, is_library_file, is_users_module
+from dcv.core.anatomy import CORE_PACKAGES, SCALARS, is_library_file, is_users_module
 
 # They cannot be pickled, and have no bearing on a result.
 _INERT = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
@@ -214,21 +213,20 @@ def _of_module(name: str) -> tuple[Any, ...]:
     path = getattr(sys.modules.get(name), "__file__", None)
     if path is not None and is_users_module(name):
         return (name, Path(path).read_bytes())
-    return (name, _installed_version(name.partition(".")[0]))
-
-
-def _version_of(module: str) -> str:
-    top = module.partition(".")[0]
-    version = getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
-    return version if isinstance(version, str) else _installed_version(top)
+    return (name, _version_of(name))
 
 
 @functools.cache
-def _installed_version(package: str) -> str:
-    if package in sys.stdlib_module_names:
-        return ""
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        names = importlib.metadata.packages_distributions().get(package, ())
-        return " ".join(map(importlib.metadata.version, names))
+def _version_of(module: str) -> str:
+    """By its source, since a user's own package is often installed again under one version."""
+    package = module.partition(".")[0]
+    if package in CORE_PACKAGES or package in sys.stdlib_module_names:
+        return ""  # these versions are in every key
+    if package != module:
+        return _version_of(package)
+    spec = importlib.util.find_spec(package)
+    folders = (spec and spec.submodule_search_locations) or ()
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    if not files and spec and spec.has_location:
+        files = [Path(str(spec.origin))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from dcv.store.digest import Unidentifiable, digest
+from tests.processes import run_script
 
 
 def adder(amount):
@@ -52,6 +53,22 @@ def test_equal_things_agree_and_no_others_do():
     digests = list(map(digest, different_things()))
     assert digests == list(map(digest, different_things()))
     assert len(set(digests)) == len(digests)
+
+
+def test_a_package_installed_again_under_the_same_version_is_another(tmp_path):
+    package = tmp_path / "site-packages" / "mine"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("__version__ = '1'\nclass Model: ...")
+    source = """
+        import sys
+        sys.path.append("site-packages")
+        from dcv.store.digest import digest
+        import mine
+        print(digest(mine.Model()))
+    """
+    before = run_script(tmp_path, source)
+    (package / "helpers.py").write_text("RATE = 2")
+    assert run_script(tmp_path, source) != before
 
 
 def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
