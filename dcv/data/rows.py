@@ -10,6 +10,17 @@ import scipy.sparse as sp
 from dcv.core.sklearn_private import safe_indexing
 
 
+class Elsewhere:
+    """Rows that are not in memory, and are read when they are taken."""
+
+    def take(self, rows: Any) -> Any:
+        raise NotImplementedError
+
+    def own_splits(self, splitter: Any) -> Any:
+        """The splitter's splits as a recipe that lists no rows; None if there is none."""
+        raise NotImplementedError
+
+
 def take(data: Any, rows: np.ndarray) -> Any:
     """A copy of these rows, in the container that scikit-learn would give."""
     if data is None:
@@ -19,7 +30,7 @@ def take(data: Any, rows: np.ndarray) -> Any:
             return data.take(rows, axis=0)
         if type(data) in (pd.DataFrame, pd.Series):
             return data.take(rows)
-    return safe_indexing(data, rows)
+    return data.take(rows) if isinstance(data, Elsewhere) else safe_indexing(data, rows)
 
 
 def private_copy(data: Any) -> Any:

@@ -13,7 +13,7 @@ from dcv.core.sklearn_private import num_samples
 
 def sorting_time(X: Any) -> np.ndarray | None:
     """The timestamps of the first datetime index or column that the rows are sorted by."""
-    for column in _datetime_columns(X):
+    for column in datetime_columns(X):
         stamps = pd.Index(column if isinstance(column, pd.Series | pd.Index) else column.to_numpy())
         is_sorted = stamps.is_monotonic_increasing or stamps.is_monotonic_decreasing
         if is_sorted and not stamps.hasnans and stamps[0] != stamps[-1]:
@@ -21,7 +21,7 @@ def sorting_time(X: Any) -> np.ndarray | None:
     return None
 
 
-def _datetime_columns(X: Any) -> list[Any]:
+def datetime_columns(X: Any) -> list[Any]:
     if not isinstance(X, pd.DataFrame | pd.Series):
         schema = getattr(X, "schema", None)
         fields = schema.items() if isinstance(schema, Mapping) else ()

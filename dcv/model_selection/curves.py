@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state, indexable
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import absolute_train_sizes, check_groups, validated_like
 from dcv.model_selection.answers import error_handling, raise_if_stopped, report_failures, scores_of
+from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.record import record_of_call
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
@@ -22,6 +23,7 @@ from dcv.worker.request import Candidate, Request, Scorer
 _FIFTHS = np.linspace(0.1, 1.0, 5)
 
 
+@takes_partitions
 @validated_like(sk.learning_curve)
 @resumable
 def learning_curve(
@@ -84,6 +86,7 @@ def learning_curve(
     return sizes, *(table.reshape(-1, len(sizes)).T for table in tables)
 
 
+@takes_partitions
 @validated_like(sk.validation_curve)
 @resumable
 def validation_curve(

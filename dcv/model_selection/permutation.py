@@ -17,6 +17,7 @@ from dcv.core.sklearn_private import (
 )
 from dcv.data.rows import take
 from dcv.model_selection.answers import error_handling, raise_if_stopped
+from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
 from dcv.model_selection.running import run_trials
@@ -36,6 +37,7 @@ _BLIND_TO_THE_TARGET = (
 )
 
 
+@takes_partitions
 @validated_like(sk.permutation_test_score)
 @resumable
 def permutation_test_score(

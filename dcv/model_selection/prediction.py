@@ -12,6 +12,7 @@ from sklearn.utils import indexable
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import align_to_classes, check_groups, num_samples, validated_like
 from dcv.model_selection.answers import raise_if_stopped
+from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import route
 from dcv.model_selection.running import run_trials
@@ -20,6 +21,7 @@ from dcv.worker.request import Candidate, Request
 from dcv.worker.scoring import Responses
 
 
+@takes_partitions
 @validated_like(sk.cross_val_predict)
 @resumable
 def cross_val_predict(

@@ -6,11 +6,11 @@ from typing import Any
 from dcv.core.outcomes import Outcomes
 from dcv.model_selection.answers import use_up_global_seed, warn_again
 from dcv.model_selection.nested import run_with_searches_flattened
+from dcv.model_selection.partitioned import session_on
 from dcv.model_selection.verbose import FitLog
 from dcv.results.book import Book
 from dcv.results.record import MAIN, Record
-from dcv.scheduler.session import Session
-from dcv.worker.request import Job, Request
+from dcv.worker.request import Request
 
 
 def run_trials(
@@ -25,7 +25,7 @@ def run_trials(
     if not len(request.splits):
         raise ValueError("No fits were performed. Was the CV iterator empty?")
     listener = FitLog(request, verbose) if verbose > 1 else None
-    with Session(Job(X, y, mirrors_sklearn=True), n_jobs) as session:
+    with session_on(X, y, n_jobs) as session:
         rows = range(len(request.candidates))
         placement = Book(describe).place(session, request, MAIN, rows) if describe else None
         outcomes = run_with_searches_flattened(session, request, listener)

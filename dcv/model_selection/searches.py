@@ -10,9 +10,11 @@ from sklearn.utils import indexable
 
 from dcv.core import sklearn_private
 from dcv.core.outcomes import Outcomes
+from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import fit_context, rows_of_params
-from dcv.data.rows import private_copy
-from dcv.model_selection.answers import use_up_global_seed
+from dcv.data.rows import Elsewhere, private_copy
+from dcv.model_selection.answers import raise_if_stopped, use_up_global_seed, warn_again
+from dcv.model_selection.partitioned import session_on, takes_partitions
 from dcv.model_selection.record import record_of_search, results_of
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.tuning import Tuning, install_refit
@@ -20,7 +22,7 @@ from dcv.model_selection.verbose import FitLog
 from dcv.results.book import Book
 from dcv.results.record import MAIN
 from dcv.scheduler.session import Session
-from dcv.worker.request import Job, Request
+from dcv.worker.request import Candidate, Request
 
 
 class _OnEngine:
@@ -29,6 +31,7 @@ class _OnEngine:
     refit: Any
     best_params_: dict[str, Any]
 
+    @takes_partitions
     @fit_context(prefer_skip_nested_validation=False)
     @resumable
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -37,21 +40,35 @@ class _OnEngine:
         tuning = Tuning(self, X, y, rows_of_params(X, params))
         requests: list[Request] = []
         book = Book(lambda: record_of_search(tuning, requests))
-        with Session(Job(X, y, mirrors_sklearn=True), self.n_jobs) as session:
+        with session_on(X, y, self.n_jobs, bool(self.refit)) as session:
 
             def run(request: Request) -> Outcomes:
                 first = sum(len(earlier.candidates) for earlier in requests)
                 requests.append(request)
-                book.place(session, request, MAIN, range(first, first + len(request.candidates)))
+                rows = range(first, first + len(request.candidates))
+                placement = book.place(session, request, MAIN, rows)
                 log = FitLog(request, self.verbose, is_search=True) if self.verbose > 1 else None
-                return use_up_global_seed(session.run_one(request, log))
+                placement.outcomes = session.run_one(request, log)
+                return use_up_global_seed(placement.outcomes)
 
             tuning.search_with(run)
-            if self.refit:
+            if self.refit and isinstance(X, Elsewhere):
+                self._refit_on_workers(tuning, session)
+            elif self.refit:
                 self._refit(tuning)
         self.results_ = results_of(tuning)
         tuning.task.end()
         return self
+
+    def _refit_on_workers(self, tuning: Tuning, session: Session) -> None:
+        from dcv.partitions.splits import all_rows
+
+        winner = Candidate(tuning.estimator, self.best_params_, tuning.fit_params)
+        request = Request([winner], all_rows(tuning.X.source), (), peek_global_seed(), parts=())
+        fitted = session.run_one(replace(request, keep_models=True, raise_fit_errors=True))
+        warn_again(use_up_global_seed(fitted))
+        raise_if_stopped(fitted)
+        install_refit(self, fitted.kept["model"][0, 0], float(fitted.fit_time[0, 0]))
 
     def _refit(self, tuning: Tuning) -> None:
         estimator = clone(tuning.estimator).set_params(**clone(self.best_params_, safe=False))

@@ -12,6 +12,7 @@ from sklearn.utils import indexable
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import check_groups, num_samples, validated_like
 from dcv.model_selection.answers import error_handling, metric_names, report_failures, scores_of
+from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.record import record_of_call
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, as_scorers, route
@@ -20,6 +21,7 @@ from dcv.splits.recipes import Listed, draw_splits
 from dcv.worker.request import Candidate, Request
 
 
+@takes_partitions
 @validated_like(sk.cross_validate)
 @resumable
 def cross_validate(
@@ -82,6 +84,7 @@ def cross_validate(
     return answer
 
 
+@takes_partitions
 @validated_like(sk.cross_val_score)
 def cross_val_score(
     estimator: Any,

@@ -126,6 +126,8 @@ def scorer_of(measure: Measure) -> Any:
 
 
 def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -> Design:
+    if hasattr(splits, "design"):  # partitioned splits, whose rows are not listed here
+        return replace(splits.design(), **known)
     n_rows, n_splits = splits.n_rows, len(splits)
     if isinstance(splits, Resamples):
         return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / np.e, n_rows, **known)

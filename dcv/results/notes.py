@@ -9,9 +9,11 @@ import pandas as pd
 
 from dcv.core.outcomes import Failure, Status, Warned
 from dcv.core.sklearn_private import scorer_parts
+from dcv.results.findings import finding_notes
 from dcv.results.intervals import checked_method
 from dcv.results.record import APPARENT, FINAL, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import View
+from dcv.results.ways import way_notes
 
 _WHERE = {
     MAIN: "",
@@ -130,12 +132,11 @@ def trouble_notes(view: View) -> Iterator[Note]:
         yield from source(view)
 
 
-# A finding drawn from the outcomes is one more function here. One that needs the data is made
-# before the fits, and kept in `Record.findings`.
 _SOURCES: tuple[Callable[[View], Iterable[Note]], ...] = (
     trouble_notes,
     _intervals,
-    lambda view: view.record.findings,
+    way_notes,
+    finding_notes,
 )
 
 

@@ -17,6 +17,8 @@ def sketched(
     design: Design, splits: Splits, time: np.ndarray | None = None, groups: Any = None
 ) -> Design:
     """Rows are in order of time, or else of their groups' codes."""
+    if hasattr(splits, "design"):  # partitioned splits, whose rows are not listed here
+        return design
     n_rows, keys = splits.n_rows, groups if time is None else time
     picked = np.linspace(0, n_rows - 1, min(n_rows, _MOST_ROWS)).round().astype(np.intp)
     picked = picked if keys is None else np.argsort(keys, kind="stable")[picked]

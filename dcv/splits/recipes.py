@@ -11,6 +11,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from dcv.core.outcomes import Part
 from dcv.core.sklearn_private import num_samples
+from dcv.data.rows import Elsewhere
 from dcv.splits.bootstrap import Draws
 
 
@@ -329,4 +330,10 @@ def draw_splits(splitter: Any, X: Any, y: Any, **metadata: Any) -> Splits:
     n_rows = num_samples(X)
     if type(splitter) is LeaveOneOut and n_rows > 1 and metadata.get("groups") is None:
         return EachRowOut(n_rows)
+    if (
+        isinstance(X, Elsewhere)
+        and metadata.get("groups") is None
+        and (own := X.own_splits(splitter))
+    ):
+        return own
     return Listed(splitter.split(X, y, **metadata), n_rows)

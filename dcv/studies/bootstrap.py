@@ -8,10 +8,10 @@ from dcv.results.intervals import ESTIMATES
 from dcv.results.record import APPARENT, MAIN, STATISTIC, Measure, no_information_name
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
+from dcv.studies.entry import open_study
 from dcv.studies.ledger import Ledger
 from dcv.studies.models import checked_seed, named_models
 from dcv.studies.probes import OfModel, WithoutInformation
-from dcv.studies.study import Study, study_table
 from dcv.worker.request import Scorer
 
 
@@ -28,6 +28,8 @@ def bootstrap(
     stratify: bool = False,
     estimates: Any = (),
     statistic: Callable[[Any], Any] | None = None,
+    epochs: int | None = None,
+    max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
     """Refit on each resample, and score on the rows that it left out.
@@ -60,8 +62,9 @@ def bootstrap(
     if not (statistic is None or callable(statistic)):
         raise TypeError(f"statistic must be a function of a fitted model; got {statistic!r}.")
     cv = Bootstrap(n_replicates, stratify, seed)
-    table = study_table(X, y, cv, groups, time, sample_weight)
-    study = Study(named_models(models), table, cv, scoring, seed)
+    columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+    fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
+    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, **fitting)
     candidates = [study.candidates_of(name).make({}) for name in study.models]
     record = study.record_of_models(
         "bootstrap", estimates=estimates, train_score="optimism" in estimates

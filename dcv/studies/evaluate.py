@@ -6,9 +6,9 @@ from typing import Any
 from dcv.model_selection.searches import SEARCH_CLASSES
 from dcv.results.record import MAIN
 from dcv.results.results import Results
+from dcv.studies.entry import open_study
 from dcv.studies.ledger import Ledger
 from dcv.studies.models import checked_seed, last_step, named_models
-from dcv.studies.study import Study, study_table
 
 
 def evaluate(
@@ -23,6 +23,8 @@ def evaluate(
     sample_weight: Any = None,
     train_score: bool = False,
     predictions: bool = False,
+    epochs: int | None = None,
+    max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
     """Score models on the same splits. A search given as a model makes it nested.
@@ -32,6 +34,7 @@ def evaluate(
     models : estimator, or dict of named estimators
         They are cloned, and seeded from `random_state` wherever they have no seed.
     X : array, sparse matrix, list or data frame
+        Or a Dask array or frame, or the path of Parquet files, which only the workers read.
     y, groups, time, sample_weight : array or column name
         A named column is not a feature. `groups` and `time` also reach the folds inside a model.
         `time=False` says that order does not matter, even if the rows are sorted by date.
@@ -45,6 +48,10 @@ def evaluate(
         Score each fit on its training rows too.
     predictions : bool
         Keep the held-out predictions.
+    epochs : int
+        On partitioned data, stream models whose steps all have `partial_fit`, this many times.
+    max_train_rows : int
+        On partitioned data, fit the other models on a seeded sample of each split's training rows.
     random_state : int or None
         None draws a new seed.
 
@@ -56,8 +63,10 @@ def evaluate(
     >>> results.summary()[["estimate", "low", "high"]].round().to_numpy()
     array([[44., 42., 47.]])
     """
-    table = study_table(X, y, cv, groups, time, sample_weight)
-    study = Study(named_models(models), table, cv, scoring, checked_seed(random_state))
+    columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+    fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
+    seed = checked_seed(random_state)
+    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, **fitting)
     candidates = [study.candidates_of(name).make({}) for name in study.models]
     record = study.record_of_models(
         "evaluate", train_score=bool(train_score), predictions=bool(predictions)

@@ -19,7 +19,7 @@ from dcv.studies.design import describe_splits, with_held_out
 from dcv.studies.ledger import Ledger
 from dcv.studies.study import Study, classifies
 from dcv.studies.wrappers import AlreadyFitted, unwrapped
-from dcv.worker.request import Candidate, Job, Request
+from dcv.worker.request import Candidate, Request
 
 
 def divide(
@@ -58,6 +58,11 @@ def _own_test(searched: Table, test: Any, arguments: Mapping[str, Any]) -> Table
         table = as_table(X, **{"time": False, **named, **({} if y is None else {"y": y})})
     except (TypeError, ValueError) as error:
         raise type(error)(f"In test: {error}") from None
+    check_test(table, searched)
+    return replace(table, X=private_copy(table.X), y=private_copy(table.y))
+
+
+def check_test(table: Table, searched: Table) -> None:
     if table.y is None and searched.y is not None:
         raise ValueError("test needs a target too. Pass test=(X, y).")
     for describe in (
@@ -72,7 +77,6 @@ def _own_test(searched: Table, test: Any, arguments: Mapping[str, Any]) -> Table
     is_dated = table.time is not None and table.time.dtype.kind == "M"
     if is_dated and table.time.min() < searched.time.max():  # type: ignore[union-attr]
         raise ValueError("test has rows earlier in time than some searched. It must follow them.")
-    return replace(table, X=private_copy(table.X), y=private_copy(table.y))
 
 
 class Finalists:
@@ -89,7 +93,10 @@ class Finalists:
             design = replace(
                 describe_splits(test, self._splits, False), train_size=study.table.n_rows
             )
-            self.test_design = with_held_out(design, test, self._splits)
+            self._keeps_rows = study.keeps_test_rows(test)
+            self.test_design = (
+                with_held_out(design, test, self._splits) if self._keeps_rows else design
+            )
 
     def refit(
         self, ledger: Ledger, session: Session, candidates: Sequence[Candidate], number: int
@@ -119,10 +126,11 @@ class Finalists:
         fitted = Candidate(
             AlreadyFitted(self._models[number]), finish=unwrapped, name=candidates[number].name
         )
+        kept = () if self._keeps_rows else None
         request = Request(
-            [fitted], self._splits, self._scorers, self._study.seed, keep_responses=()
+            [fitted], self._splits, self._scorers, self._study.seed, keep_responses=kept
         )
-        with Session(Job(self._test.X, self._test.y)) as session:
+        with self._study.test_session(self._test) as session:
             ledger.run(session, request, FINAL, [number])
         table = ledger.tables[FINAL]
         if all(np.isnan(scores[number, 0]) for scores in table.scores.values()):

@@ -1,6 +1,6 @@
 """Bootstraps that fit nothing: `dcv.bootstrap_predictions` and `dcv.bootstrap_statistic`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,12 +11,16 @@ from sklearn.utils.multiclass import type_of_target
 from dcv.core.sklearn_private import num_samples
 from dcv.data.labels import label_codes
 from dcv.data.table import as_rows, as_table
+from dcv.findings.finding import Finding, attempt
+from dcv.findings.losses import autocorrelated_losses, row_losses
 from dcv.metrics import resolve_metrics
 from dcv.metrics.recorded import Recorded
+from dcv.partitions import is_collection
 from dcv.results.describe import measure_of
 from dcv.results.notes import trouble_notes
-from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Record
+from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note, Record
 from dcv.results.results import Live, Results
+from dcv.results.ways import POISSON
 from dcv.scheduler.session import Session
 from dcv.shortcuts.registry import register_shortcut
 from dcv.splits.samples import Samples, resamples
@@ -60,12 +64,24 @@ def bootstrap_predictions(
     >>> results.summary()[["estimate", "low", "high"]].round(1).to_numpy()
     array([[0.5, 0.3, 0.7]])
     """
-    y = plain_array(y_true, "y_true")
     named = by_name(predictions, lambda _: "predictions", "predictions")
-    if scoring is None:
-        scoring = "r2" if "continuous" in type_of_target(y) else "accuracy"
-    metrics = resolve_metrics(scoring)
-    responses, models = as_responses(y, named, metrics)
+    parts = None
+    findings: tuple[Note, ...] = (POISSON,)
+    if any(map(is_collection, [y_true, *named.values()])):
+        from dcv.studies.partitioned_predictions import open_predictions
+
+        if block is not None:
+            raise ValueError("block needs the series in memory. Call compute() on the columns.")
+        parts, metrics, models = open_predictions(y_true, named, groups, scoring)
+        responses, y = parts.column("X"), parts.column("y")
+    else:
+        y = plain_array(y_true, "y_true")
+        if scoring is None:
+            scoring = "r2" if "continuous" in type_of_target(y) else "accuracy"
+        metrics = resolve_metrics(scoring)
+        responses, models = as_responses(y, named, metrics)
+        draws_rows = groups is None and block is None
+        findings = _runs_of_errors(y, responses, named, models) if draws_rows else ()
     return _resample(
         "bootstrap_predictions",
         Job(responses, y),
@@ -73,7 +89,22 @@ def bootstrap_predictions(
         [measure_of(metric) for metric in metrics],
         [Scorer(each.name, each.scorer, {}, each.lower_is_better) for each in metrics],
         (n_replicates, groups, block, random_state),
+        findings,
+        parts,
     )
+
+
+def _runs_of_errors(
+    y: np.ndarray, responses: np.ndarray, names: Iterable[str], models: Sequence[Recorded]
+) -> tuple[Note, ...]:
+    def check(model: Recorded) -> Finding | None:
+        if (y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all():
+            return None  # sorted by target, and not in time
+        own = {method: responses[method][:, model.candidate] for method in model.methods}
+        return autocorrelated_losses(row_losses(y, own, model.classes))
+
+    found = zip(names, (attempt(check, model) for model in models), strict=True)
+    return tuple(Note(each.code, each.message, name) for name, each in found if each)
 
 
 def bootstrap_statistic(
@@ -131,13 +162,24 @@ def _resample(
     measures: Sequence[Measure],
     scorers: Sequence[Scorer],
     drawing: tuple[int, Any, int | None, int | None],
+    findings: tuple[Note, ...] = (),
+    parts: Any = None,
 ) -> Results:
     n_replicates, groups, block, random_state = drawing
     n_rows, seed = num_samples(job.X), checked_seed(random_state)
     n_replicates = int(check_scalar(n_replicates, "n_replicates", Integral, min_val=1))
-    codes = None if groups is None else label_codes(groups, n_rows, "groups")
-    drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
-    jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
+    if parts is None:
+        codes = None if groups is None else label_codes(groups, n_rows, "groups")
+        drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
+        jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
+        whole, n_groups = Samples.whole(n_rows), None if codes is None else int(codes.max()) + 1
+        session = Session(job)
+    else:
+        from dcv.partitions.recorded import RecordedSession
+        from dcv.studies.partitioned_predictions import samples_of
+
+        whole, drawn, jackknife = samples_of(parts, n_replicates, seed)
+        session, n_groups = RecordedSession(job), parts.survey.n_groups
     design = Design(
         "fixed",
         n_rows,
@@ -145,18 +187,24 @@ def _resample(
         train_size=0,
         test_size=n_rows,
         n_tested=n_rows,
-        n_groups=None if codes is None else int(codes.max()) + 1,
+        n_groups=n_groups,
         in_time=block is not None,
         n_jackknife=len(jackknife),
     )
-    ledger = Ledger(Record(call, ({},) * len(models), tuple(measures), design, seed, tuple(models)))
+    ledger = Ledger(
+        Record(
+            call,
+            ({},) * len(models),
+            tuple(measures),
+            design,
+            seed,
+            tuple(models),
+            findings=findings,
+        )
+    )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
-    with Session(job) as session:
-        for table, samples in (
-            (APPARENT, Samples.whole(n_rows)),
-            (MAIN, drawn),
-            (JACKKNIFE, jackknife),
-        ):
+    with session:
+        for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
             ledger.run(
                 session, Request(candidates, samples, scorers, seed), table, range(len(models))
             )

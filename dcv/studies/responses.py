@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcv.core.sklearn_private import scorer_parts
+from dcv.data.rows import Elsewhere
 from dcv.data.table import as_rows
 from dcv.metrics import Metric
 from dcv.metrics.recorded import Recorded
@@ -13,6 +14,7 @@ from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep, SweepShortcut, Swept
 from dcv.splits.recipes import SplitBlock
 
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 4096
+_MOST_COUNTS = 2**26  # on a worker whose memory is limited
 
 
 class RecordedSweep(SweepShortcut):
@@ -25,7 +27,12 @@ class RecordedSweep(SweepShortcut):
 
     def splits_at_once(self, sweep: Sweep) -> int:
         # A count takes a byte. Each block sorts anew, which only many samples make up for.
-        return int(np.clip(BLOCK_BYTES // 8 // len(sweep.X), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+        at_once = int(np.clip(BLOCK_BYTES // 8 // len(sweep.X), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+        return (
+            max(1, min(at_once, _MOST_COUNTS // len(sweep.X)))
+            if isinstance(sweep.X, Elsewhere)
+            else at_once
+        )
 
     def fit(self, sweep: Sweep, block: SplitBlock, memo: dict[Any, Any]) -> Swept:
         columns = np.array([member["candidate"] for member in sweep.members])
@@ -39,13 +46,18 @@ class RecordedSweep(SweepShortcut):
 
 
 def as_responses(
-    y: np.ndarray, predictions: Mapping[str, Any], metrics: Sequence[Metric]
+    y: np.ndarray, predictions: Mapping[str, Any], metrics: Sequence[Metric], known: Any = None
 ) -> tuple[np.ndarray, list[Recorded]]:
-    """A record for each row with what the metrics read, and a model for each set of predictions."""
+    """A record for each row with what the metrics read, and a model for each set of predictions.
+
+    `known` holds the classes, if these rows may lack some.
+    """
     arrays = {name: _as_array(values, name, len(y)) for name, values in predictions.items()}
     methods = tuple(dict.fromkeys(map(_method_of, metrics)))
     has_columns = y.ndim == 1 and any(values.ndim == 2 for values in arrays.values())
-    classes = np.unique(y) if has_columns or methods != ("predict",) else None
+    classes = None
+    if has_columns or methods != ("predict",):
+        classes = np.unique(y) if known is None else known
     fields = {}
     for method in methods:
         responses = [_response(values, method, y, classes, name) for name, values in arrays.items()]

@@ -14,10 +14,11 @@ from dcv.strategies.bayes import Bayes
 from dcv.strategies.elimination import Exhaustive, Halving, Race
 from dcv.strategies.protocol import Strategy
 from dcv.strategies.space import Space
-from dcv.studies.final import Finalists, divide
+from dcv.studies.entry import open_study
+from dcv.studies.final import Finalists
 from dcv.studies.ledger import Ledger
 from dcv.studies.models import checked_seed, named_models
-from dcv.studies.study import Study, study_table
+from dcv.studies.study import Study
 from dcv.worker.request import Candidate
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
@@ -42,6 +43,8 @@ def search(
     sample_weight: Any = None,
     train_score: bool = False,
     predictions: bool = False,
+    epochs: int | None = None,
+    max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
     """Tune a model. The arguments not listed here are those of `dcv.evaluate`.
@@ -78,11 +81,20 @@ def search(
         raise TypeError("search tunes one model. To try several, list them for a pipeline's step.")
     models, seed, space = named_models(model), checked_seed(random_state), Space(space)
     n_candidates = checked_count(strategy, n_candidates, space)
-    whole = study_table(X, y, cv, groups, time, sample_weight)
-    dated = getattr(cv, "time", None) if time is None else time
-    named = {"y": y, "groups": groups, "time": dated, "sample_weight": sample_weight}
-    table, numbering, test_table = divide(whole, models, cv, seed, test_size, test, named)
-    study = Study(models, table, cv, scoring, seed)
+    columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+    fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
+    study, numbering, test_table = open_study(
+        models,
+        X,
+        columns,
+        cv,
+        scoring,
+        seed,
+        test_size=test_size,
+        test=test,
+        refits=bool(refit),
+        **fitting,
+    )
     chooser = _strategy(strategy, space, n_candidates, len(study.splits), seed)
     finalists = Finalists(study, test_table)
     record = study.record(

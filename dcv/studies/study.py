@@ -11,11 +11,16 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.sklearn_private import takes_sample_weight
+from dcv.data.rows import Elsewhere
 from dcv.data.table import Table, as_table
 from dcv.data.time import timestamps
+from dcv.findings.finding import attempt
+from dcv.findings.rows import findings_of_features, findings_of_splits
+from dcv.findings.target import read_target
 from dcv.metrics import Metric, block_metric, resolve_metrics
 from dcv.results.describe import is_plain, measure_of, plain_params
-from dcv.results.record import Record
+from dcv.results.findings import with_findings
+from dcv.results.record import Design, Record
 from dcv.results.results import Live
 from dcv.results.sketch import model_text, sketched
 from dcv.scheduler.session import Session
@@ -59,17 +64,24 @@ class Study:
     """Models, rows, splits and metrics, all checked before any work."""
 
     def __init__(self, models: Mapping[str, Any], table: Table, cv: Any, scoring: Any, seed: int):
-        self.models, self.table, self.seed = models, table, seed
-        self._classifies = classifies(models)
-        _check_target(models, table.y, self._classifies)
-        self.metrics = _metrics(models, scoring)
-        self.scorers = self.scorers_for(table)
+        self._take_in(models, table, scoring, seed)
         cv = seeded(cv, seed) if is_splitter(cv) else cv
         self.splits = safe_splits(cv, table, self._classifies, seed)
         self._splitter = describe_splitter(cv, table, self._classifies)
         self._rows = self.splits[0].train
         has_copies = isinstance(self.splits, Resamples) or np.bincount(self._rows).max() > 1
         self._marks = marks_of(table, has_copies)
+
+    def _take_in(self, models: Mapping[str, Any], table: Table, scoring: Any, seed: int) -> None:
+        self.models, self.table, self.seed = models, table, seed
+        self._classifies = classifies(models)
+        # A partitioned target was checked where it was read.
+        _check_target(models, table.y, self._classifies and not isinstance(table.y, Elsewhere))
+        self.metrics = _metrics(models, scoring)
+        self.scorers = self.scorers_for(table)
+
+    def describe_splits(self) -> Design:
+        return describe_splits(self.table, self.splits, self._classifies)
 
     def scorers_for(self, table: Table) -> list[Scorer]:
         weights = {} if table.weights is None else {"sample_weight": table.weights}
@@ -85,14 +97,23 @@ class Study:
 
     def record(self, call: str, settings: Sequence[Mapping[str, Any]], **fields: Any) -> Record:
         measures = tuple(map(measure_of, self.metrics))
-        design = describe_splits(self.table, self.splits, self._classifies)
+        design = self.describe_splits()
         check_metrics_suit(measures, design)
         design = sketched(design, self.splits, self.table.time, self.table.group_codes)
         design = replace(design, splitter=self._splitter)
         target = getattr(self.table.y, "name", None)
         fields["target"] = target if isinstance(target, str) else None
         fields["models"] = tuple(map(model_text, self.models.values()))
-        return Record(call, plain_params(settings), measures, design, self.seed, **fields)
+        return self._examined(
+            Record(call, plain_params(settings), measures, design, self.seed, **fields)
+        )
+
+    def _examined(self, record: Record) -> Record:
+        table, splits = self.table, self.splits
+        target = attempt(read_target, table.y, self._classifies)
+        found = findings_of_splits(target, splits, table.groups is None and table.time is None)
+        found += findings_of_features(table, target, splits)
+        return with_findings(record, found, target, table.weights)
 
     def record_of_models(self, call: str, **fields: Any) -> Record:
         """For models that are given whole: their parameters are those with plain values."""
@@ -111,10 +132,10 @@ class Study:
             is_mean = [each is not None and each.row_kernel is not None for each in by_block]
             if design.kind == "bootstrap":
                 is_useful = any(is_mean) and bool({"632", "632+"} & {*record.estimates})
+            elif design.in_time:  # to see whether errors come in runs
+                is_useful = self.table.y is not None and any(by_block)
             else:
-                is_useful = (
-                    is_mean[0] and n_candidates > 1 and not (record.is_adaptive or design.in_time)
-                )
+                is_useful = is_mean[0] and n_candidates > 1 and not record.is_adaptive
             is_small = n_trials <= _MOST_TRIALS and n_trials * design.test_size <= _MOST_ROWS
             is_kept = is_useful and is_small
         if is_kept or record.predictions:
@@ -140,6 +161,12 @@ class Study:
 
     def session(self) -> Session:
         return Session(Job(self.table.X, self.table.y))
+
+    def keeps_test_rows(self, test: Table) -> bool:
+        return True
+
+    def test_session(self, test: Table) -> Session:
+        return Session(Job(test.X, test.y))
 
     def live(self, **fields: Any) -> Live:
         return Live(scorers={metric.name: metric.scorer for metric in self.metrics}, **fields)

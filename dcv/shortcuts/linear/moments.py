@@ -66,6 +66,19 @@ class Moments:
     def __sub__(self, other: "Moments") -> "Moments":
         return self + replace(other, sums=-other.sums, count=-other.count)
 
+    def mixed(self, counts: np.ndarray) -> "Moments":
+        """Sets that each hold these sets so many times: `counts` is (new sets, sets)."""
+        counts = counts.astype(float)
+        sums = np.tensordot(counts, self.sums, 1)
+        return Moments(self.origin, sums, counts @ self.count, counts @ self.bulk)
+
+    def moved(self, origin: np.ndarray) -> "Moments":
+        """Around the one origin of other moments, so that the two can be added."""
+        shift = np.eye(self.sums.shape[1])
+        shift[1:, 0] = self.origin[0] - origin[0]
+        sums = shift @ self.sums @ shift.T
+        return Moments(origin, sums, self.count, self.bulk + self.weight * shift[1:, 0] ** 2)
+
     @property
     def weight(self) -> np.ndarray:
         """(sets, 1)"""

@@ -2,6 +2,7 @@
 
 from functools import cached_property, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +22,13 @@ def runs_of_rows(n_rows: int, n_columns: int, at_least: int = 1024) -> list[slic
 
 
 class Table:
-    def __init__(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def __init__(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None = None, origin: Any = None
+    ) -> None:
         self.X, self.Y, self.weights = X, Y, weights
-        self.origin = origin_among(np.hstack([sample_for_origin(X), sample_for_origin(Y)]))
+        if origin is None:
+            origin = origin_among(np.hstack([sample_for_origin(X), sample_for_origin(Y)]))
+        self.origin = origin
         self._pools: dict[int, tuple[Moments, np.ndarray]] = {}
 
     @cached_property
@@ -65,7 +70,7 @@ class Table:
         )
         return reduce(add, parts)
 
-    def _of_rows(self, rows: np.ndarray) -> Moments:
+    def of_rows(self, rows: np.ndarray) -> Moments:
         return self.afresh(rows, rows, self._weights_of(rows), self.origin)
 
     def without_each(self, rows: np.ndarray) -> Moments:
@@ -78,11 +83,11 @@ class Table:
         """Of training rows that are all the rows in play but the test rows."""
         pool = self._pool(block.splits.rows) if isinstance(block.splits, Within) else self.total
         tests = [block.test.of_split(position)[0] for position in range(len(block))]
-        return pool - Moments.stacked([self._of_rows(rows) for rows in tests])
+        return pool - Moments.stacked([self.of_rows(rows) for rows in tests])
 
     def _pool(self, rows: np.ndarray) -> Moments:
         # The entry holds the rows, so that their id is not given to others.
-        entry = self._pools.get(id(rows)) or (self._of_rows(rows), rows)
+        entry = self._pools.get(id(rows)) or (self.of_rows(rows), rows)
         self._pools = {id(rows): entry}
         return entry[0]
 
@@ -98,7 +103,7 @@ class Table:
         return Moments.of_sums(self.origin, sums, count)
 
     def _counted(self, counts: np.ndarray) -> Moments:
-        rows = np.flatnonzero(counts)
+        rows = np.flatnonzero(counts) if counts.any() else np.zeros(1, int)
         weights = counts[rows] if self.weights is None else counts[rows] * self.weights[rows]
         return self.afresh(rows, rows, weights, self.origin)
 

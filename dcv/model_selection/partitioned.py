@@ -1,0 +1,40 @@
+"""Lets the drop-ins take partitioned tables. They keep scikit-learn's folds and fits."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from dcv.data.rows import Elsewhere
+from dcv.partitions import is_partitioned
+from dcv.scheduler.session import Session
+from dcv.worker.request import Job
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def takes_partitions(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function whose second argument is X."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        if not is_partitioned(args[1] if len(args) > 1 else kwargs.get("X")):
+            return function(*args, **kwargs)
+        from dcv.partitions.drop_in import with_columns
+
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        given = bound.arguments
+        given |= with_columns(given, getattr(given.get("self"), "n_jobs", given.get("n_jobs")))
+        return function(*bound.args, **bound.kwargs)
+
+    return call
+
+
+def session_on(X: Any, y: Any, n_jobs: int | None, refits: bool = False) -> Session:
+    job = Job(X, y, mirrors_sklearn=True)
+    if not isinstance(X, Elsewhere):
+        return Session(job, n_jobs)
+    from dcv.partitions.session import Fitting, PartitionedSession
+
+    return PartitionedSession(job, Fitting(refits=refits, is_drop_in=True), n_jobs)

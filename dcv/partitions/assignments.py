@@ -1,0 +1,187 @@
+"""Splits that are worked out for each partition: every row has a key, which decides its sides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dcv.data.time import timestamps
+from dcv.partitions.hashing import hash_labels, poisson_counts, scramble
+from dcv.partitions.source import Partition
+
+Sides = tuple[np.ndarray, np.ndarray]
+
+
+class Assignment(ABC):
+    n_splits: int
+    roles: tuple[str, ...] = ()  # the columns that keys are made from
+    # If set, keys are below this, and sums over the rows of each key serve all the splits.
+    n_keys: int | None = None
+
+    @abstractmethod
+    def keys(self, part: Partition) -> np.ndarray: ...
+
+    @abstractmethod
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        """How often each split trains on each row, and tests it: both (splits, rows)."""
+
+
+class Everything(Assignment):
+    n_splits = n_keys = 1
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return np.zeros(len(part.rows), np.uint8)
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        return (np.ones((1, len(keys)), bool),) * 2
+
+
+class Folds(Assignment):
+    """The key is the fold that tests the row."""
+
+    def __init__(self, n_splits: int) -> None:
+        self.n_splits = self.n_keys = n_splits
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        is_tested = keys == np.array(numbers, keys.dtype)[:, None]
+        return ~is_tested, is_tested
+
+
+class Stretches(Folds):
+    """The folds of `KFold` without shuffling."""
+
+    def __init__(self, n_splits: int, n_rows: int) -> None:
+        super().__init__(n_splits)
+        self._ends = np.cumsum(n_rows // n_splits + (np.arange(n_splits) < n_rows % n_splits))
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return self._ends.searchsorted(part.rows, "right")
+
+
+class GivenFolds(Folds):
+    def __init__(self, n_splits: int, fold_of_row: np.ndarray) -> None:
+        super().__init__(n_splits)
+        self._fold_of_row = fold_of_row
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return self._fold_of_row[part.rows]
+
+
+class DealtRows(Folds):
+    """Each run of as many rows as folds is dealt round them, from a fold that a hash picks.
+
+    With classes the rows are numbered class by class, so every fold gets its share of each.
+    """
+
+    def __init__(self, n_splits: int, seed: int, classes: Any = None, counts: Any = None) -> None:
+        super().__init__(n_splits)
+        self._seed, self._classes = seed, classes
+        if classes is not None:
+            self.roles = ("y",)
+            totals = counts.sum(axis=0)
+            self._firsts = counts.cumsum(axis=0) - counts + totals.cumsum() - totals
+
+    def keys(self, part: Partition) -> np.ndarray:
+        places = part.rows
+        if self._classes is not None:
+            codes = pd.Index(self._classes).get_indexer(np.asarray(part.columns["y"]).ravel())
+            ranks = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+            places = self._firsts[part.number, codes] + ranks
+        runs = places // self.n_splits
+        turns = (scramble(runs, self._seed, "folds") >> np.uint64(32)).astype(np.int64)
+        return (places + turns) % self.n_splits
+
+
+class DealtGroups(Folds):
+    """A hash picks a group's fold. Few groups are dealt round, class by class, in its order."""
+
+    roles = ("groups",)
+
+    def __init__(self, n_splits: int, seed: int, known: pd.Series | None) -> None:
+        super().__init__(n_splits)
+        self._seed, self._known = seed, None
+        if known is not None:
+            self._known = known.index.to_numpy()
+            classes = pd.factorize(known, sort=True)[0]
+            order = np.lexsort((scramble(self._known, seed, "folds"), classes))
+            self._folds = order.argsort() % n_splits
+
+    def keys(self, part: Partition) -> np.ndarray:
+        hashes = hash_labels(part.columns["groups"])
+        if self._known is not None:
+            return self._folds[self._known.searchsorted(hashes)]
+        return (scramble(hashes, self._seed, "folds") % np.uint64(self.n_splits)).astype(np.intp)
+
+
+def stamps_of(part: Partition) -> np.ndarray:
+    """Times that can be compared between partitions."""
+    time = pd.Index(part.columns["time"])
+    if time.dtype.kind in "iuf":
+        return time.to_numpy()
+    if getattr(time, "tz", None) is not None:
+        time = time.tz_convert(None)
+    return timestamps(part.rows, time)
+
+
+class Windows(Assignment):
+    """Each split tests from one of these times to the next, and trains on all before."""
+
+    roles = ("time",)
+
+    def __init__(self, beginnings: np.ndarray) -> None:
+        self.n_splits, self.n_keys = len(beginnings), len(beginnings) + 1
+        self._beginnings = beginnings
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return self._beginnings.searchsorted(stamps_of(part), "right")
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        tested = np.array(numbers)[:, None] + 1
+        return keys < tested, keys == tested
+
+
+@dataclass
+class Poisson(Assignment):
+    """Each row, or group, is drawn a Poisson number of times, and tested if that is 0."""
+
+    n_splits: int
+    seed: int
+    roles: tuple[str, ...] = ()
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return hash_labels(part.columns["groups"]) if self.roles else part.rows
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        counts = poisson_counts(keys, self.seed, numbers)
+        return counts, counts == 0
+
+
+class OnTrainingRows(Assignment):
+    """Tests the rows that another assignment trains on, and trains on nothing."""
+
+    def __init__(self, other: Assignment) -> None:
+        self._other, self.n_splits, self.roles = other, other.n_splits, other.roles
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return self._other.keys(part)
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        counts, _ = self._other.sides(keys, numbers)
+        return np.broadcast_to(False, counts.shape), counts
+
+
+@dataclass
+class Marked(Assignment):
+    """Splits that were drawn on the caller, as a count for each side, split and row."""
+
+    n_splits: int
+    counts: np.ndarray
+
+    def keys(self, part: Partition) -> np.ndarray:
+        return part.rows
+
+    def sides(self, keys: np.ndarray, numbers: range) -> Sides:
+        train, test = self.counts[:, numbers.start : numbers.stop].take(keys, axis=2)
+        return train, test
