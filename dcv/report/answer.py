@@ -1,6 +1,7 @@
 """A study's answer in plain words."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,11 @@ def answer(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
         sentences = list(_of_statistic(view, level))
     elif (best := winner(board)) is not None:
         (row,) = standings(board, np.array([best]), level)
-        sentences = [_headline(board, row, level), *_lead(rivals, level), *_honest(view, level)]
+        sentences = [
+            _headline(board, row, level),
+            *_lead(board, rivals, level),
+            *_honest(view, level),
+        ]
     elif np.isfinite(board.estimates).any():
         sentences = ["There is no winner: no candidate has a score on every split."]
     else:
@@ -62,14 +67,19 @@ def _headline(board: Board, row: Standing, level: float) -> str:
     return f"{row.name} {verb}, with {score}."
 
 
-def _lead(rivals: pd.DataFrame, level: float) -> Iterator[str]:
+def _lead(board: Board, rivals: pd.DataFrame, level: float) -> Iterator[str]:
     tested = rivals.dropna(subset="p_adjusted") if len(rivals) else rivals
     if not len(tested):
         return
     closest, is_close = tested.iloc[0], tested["p_adjusted"] >= 1 - level
-    size = rounded(abs(closest["difference"]), closest["high"] - closest["low"])
+    difference = abs(closest["difference"])
+    size = rounded(difference, min(closest["high"] - closest["low"], 10 * difference))
+    if winner(board) != board.leader and difference:
+        judged = "within noise" if is_close.iloc[0] else "more than noise"
+        yield f"{closest['b']} scores better by {size}, which is {judged}."
+        return
     gap = f"The gap of {size} to {closest['b']}"
-    if closest["difference"] == 0:
+    if not difference:
         yield f"{closest['b']} has the same score."
     elif is_close.iloc[0]:
         yield f"{gap} is within noise: this study cannot say which of the two is better."
@@ -110,13 +120,12 @@ def _honest(view: View, level: float) -> Iterator[str]:
         rows = counted(record.test.n_rows, "test row")
         yield f"On {rows} that had no part in the choice, {row.name} scores {row.in_words(level)}."
     elif record.names is None and view.boards[0].eligible.sum() + record.is_adaptive > 1:
-        flattered = "Picking the best flatters its score"
-        if record.is_adaptive or record.winner is not None:
-            yield f"{flattered}; only rows that had no part in the search can say by how much."
-        else:
-            value, low, high = best_estimate(view, level)
-            corrected = in_words(value, low, high, level)
-            yield f"{flattered}; allowing for that, expect {corrected}."
+        remedy = "only rows that had no part in the search can say by how much"
+        if record.winner is None:
+            with suppress(ValueError):  # after an adaptive search, or with nothing to resample
+                value, low, high = best_estimate(view, level)
+                remedy = f"allowing for that, expect {in_words(value, low, high, level)}"
+        yield f"Picking the best flatters its score; {remedy}."
 
 
 def _of_statistic(view: View, level: float) -> Iterator[str]:

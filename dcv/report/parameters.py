@@ -30,7 +30,7 @@ from dcv.results.display import cell
 from dcv.results.view import Board, View
 
 RACES = ("race", "halving")
-_MOST_POINTS, _MOST_TICKS = 5000, 8
+_MOST_POINTS, _MOST_TICKS = 20_000, 8
 _MOST_NUMBERED_COLUMNS, _MOST_NUMBERED_ROWS = 12, 14
 _DARK_IS_HIGH = Blues256[235:15:-1]
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 
 import dcv
 from dcv.core.outcomes import Outcomes, Status
+from dcv.model_selection import GridSearchCV
 from dcv.results.record import MAIN
 from tests.browser import opened
 from tests.report.cases import ALPHAS, AWKWARD, MARKUP, X, study, y
@@ -45,6 +46,17 @@ def test_a_search_allows_for_the_luck_of_its_winner(words):
     text = words(study("curve"))
     assert "is within noise" in text
     assert f"expect {study('curve').best_estimate()['estimate']:.2f}" in text
+
+
+def test_a_winner_chosen_by_another_rule_is_not_called_the_best(words):
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 100]}, refit=lambda _: 1).fit(X, y)
+    text = words(search.results_)
+    assert "alpha=100 was chosen" in text and "alpha=0.1 scores better by 0.4" in text
+
+
+def test_a_search_whose_luck_cannot_be_measured_says_so(words):
+    results = dcv.search(Ridge(), ALPHAS, X, y, cv=dcv.splits.Holdout(), scoring=Ridge.score)
+    assert "only rows that had no part in the search can say" in words(results)
 
 
 def test_a_report_tells_of_the_final_test_but_never_runs_it(words):
