@@ -54,6 +54,8 @@ class Graph:
                 self._persisted.append(task)
                 address = task.client.scheduler.address
                 self.tasks[key] = Task(key, _fetch, DataNode(None, task.key), address)
+        if self._persisted:  # or trials would hold the threads that are to compute them
+            sys.modules["distributed"].wait(self._persisted)
 
     def _refuse_entangled(self) -> None:
         needed = cull(self.tasks, [keys[-1] for keys in self.keys.values()])[1]
@@ -116,9 +118,11 @@ def _kept_rows(values: Any, is_kept: np.ndarray) -> Any:
 
 
 def _fetch(key: Any, address: str) -> Any:
-    from distributed import Future, get_client, worker_client
+    from distributed import get_client, worker_client
 
-    future = Future(key, get_client(address))
+    from dcv.scheduler.dask_private import future_of
+
+    future = future_of(get_client(address), key)
     try:
         return future.result(_PATIENCE_SECONDS if is_inside_worker() else None)
     except TimeoutError:

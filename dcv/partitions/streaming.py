@@ -17,7 +17,7 @@ from dcv.partitions.scoresheet import rows_counted
 from dcv.partitions.scoring import Scoring
 from dcv.partitions.source import Partition, Source, role_of
 from dcv.worker.plan import Node, Route
-from dcv.worker.trial import _fill as fill
+from dcv.worker.trial import fill
 
 
 def _needs_no_fit(step: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from distributed import Client, Scheduler, Worker
+from distributed import Client, Future, Scheduler, Worker
 
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
@@ -57,3 +57,10 @@ def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, A
     with suppress(AttributeError, LookupError):  # the page works without its link
         draw_status = _dashboard(scheduler).applications["/status"].application.handlers[0]._func
         draw_status.args[1]["pages"].append(name)
+
+
+def future_of(client: Client, key: Any) -> Future:
+    """For a key that another client has asked for."""
+    future = Future(key, client)
+    client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
+    return future

@@ -89,7 +89,7 @@ class Trial:
         model = self.estimator
         if self._route.shell is not None:
             steps = [*(stage.hand_out() for stage in self._stage.transformed), model]
-            model = _fill(self._route.shell, iter(steps))
+            model = fill(self._route.shell, iter(steps))
         finish = self._candidate.finish
         return model if finish is None else finish(model, float(self.out.fit_time[0, 0]))
 
@@ -175,10 +175,10 @@ def _as_block(response: Any) -> Any:
     return response[None, None] if type(response) is np.ndarray else [[response]]
 
 
-def _fill(shell: Shell, fitted: Iterator[Any]) -> Any:
+def fill(shell: Shell, fitted: Iterator[Any]) -> Any:
     pipeline = copy.copy(shell.pipeline)
     pipeline.steps = [
-        (name, _fill(slot, fitted) if isinstance(slot, Shell) else _step(slot, fitted))
+        (name, fill(slot, fitted) if isinstance(slot, Shell) else _step(slot, fitted))
         for name, slot in shell.slots
     ]
     return pipeline
