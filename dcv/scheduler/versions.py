@@ -62,10 +62,14 @@ def make_opener() -> Callable[..., Any]:
     def open_parcel(is_job: bool, source: Any, surroundings: Any) -> Any:
         import pickle
 
-        if is_job:
-            check()
+        try:
+            # First, so that threads queue for this one module. If they came at scikit-learn from
+            # different sides, one would be handed a module that is only half imported.
+            from dcv.scheduler.task import JobParcel
+        finally:
+            if is_job:
+                check()
         from dcv.scheduler.parcel import Parcel
-        from dcv.scheduler.task import JobParcel
 
         return (JobParcel if is_job else Parcel)(source, pickle.loads(surroundings))
 

@@ -4,6 +4,7 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import pytest
 from distributed import SchedulerPlugin
@@ -12,9 +13,10 @@ from sklearn.base import BaseEstimator
 
 import dcv
 from dcv.model_selection import GridSearchCV
+from dcv.scheduler.versions import make_opener
 from tests.models import Probe, read_log
 from tests.parity import regression_data
-from tests.processes import local_cluster, wait_until
+from tests.processes import local_cluster, run_script, wait_until
 
 X, y = regression_data()
 
@@ -138,3 +140,17 @@ def test_a_worker_is_checked_even_if_another_opened_its_data(monkeypatch):
         pytest.raises(dcv.ClusterError, match=r"has numpy 2\.\d+, and the caller 1\.2"),
     ):
         scores(Probe(), 1, client=cluster)
+
+
+def test_threads_of_a_new_worker_can_all_open_parcels_at_once(tmp_path):
+    (tmp_path / "opener").write_bytes(cloudpickle.dumps(make_opener()))
+    source = """
+        import pickle
+        from concurrent.futures import ThreadPoolExecutor
+
+        opener = pickle.load(open("opener", "rb"))
+        with ThreadPoolExecutor(4) as pool:
+            for parcel in pool.map(lambda n: opener(n % 2, [], pickle.dumps(None)), range(4)):
+                print(type(parcel).__name__)
+    """
+    assert run_script(tmp_path, source)[0].split() == ["Parcel", "JobParcel"] * 2
