@@ -19,7 +19,7 @@ def row_losses(y: np.ndarray, responses: Mapping[str, Any], classes: Any) -> np.
     if method == "predict":
         is_number = classes is None and y.dtype.kind in "iuf"
         response = response.reshape(y.shape)
-        losses = np.abs(response - y.astype(float)) if is_number else response != y
+        losses = np.abs(np.subtract(response, y, dtype=float)) if is_number else response != y
         return losses.reshape(len(y), -1).mean(axis=1)
     if response.ndim == 1:
         response = np.column_stack([-response, response])
