@@ -31,7 +31,7 @@ def row_losses(y: np.ndarray, responses: Mapping[str, Any], classes: Any) -> np.
 def autocorrelated_losses(losses: np.ndarray) -> Finding | None:
     memory = float(autocorrelation(losses))
     # Two rare errors that happen to be neighbours prove nothing.
-    n_telling = np.count_nonzero(losses != np.median(losses))
+    n_telling = int(np.count_nonzero(losses != np.median(losses)))
     if memory < max(_STRONG, 3 / np.sqrt(max(n_telling, 1))):
         return None
     text = f"Each row's loss resembles the one before it (autocorrelation {memory:.2f})."
