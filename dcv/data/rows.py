@@ -13,6 +13,9 @@ from dcv.core.sklearn_private import safe_indexing
 class Elsewhere:
     """Rows that are not in memory, and are read when they are taken."""
 
+    def __len__(self) -> int:
+        raise NotImplementedError
+
     def take(self, rows: Any) -> Any:
         raise NotImplementedError
 

@@ -35,6 +35,7 @@ def session_on(X: Any, y: Any, n_jobs: int | None, refits: bool = False) -> Sess
     job = Job(X, y, mirrors_sklearn=True)
     if not isinstance(X, Elsewhere):
         return Session(job, n_jobs)
-    from dcv.partitions.session import Fitting, PartitionedSession
+    from dcv.partitions.session import PartitionedSession
+    from dcv.partitions.steps import Fitting
 
     return PartitionedSession(job, Fitting(refits=refits, is_drop_in=True), n_jobs)

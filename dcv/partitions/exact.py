@@ -80,7 +80,7 @@ def _check_columns(source: Source) -> None:
     X, y = source.empty["X"], source.empty.get("y")
     if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2 or y is None:
         raise Decline("the features are not a dense table with a target")
-    dtypes = [d for v in (X, y) for d in (v.dtypes if hasattr(v, "columns") else [v.dtype])]
+    dtypes = [d for v in (X, y) for d in (v.dtypes if isinstance(v, pd.DataFrame) else [v.dtype])]
     if any(dtype.kind not in "biuf" for dtype in dtypes):
         raise Decline("the features or the target are not all numbers")
     if X.shape[1] > _MOST_FEATURES:

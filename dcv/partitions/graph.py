@@ -19,13 +19,15 @@ from dcv.scheduler.placement import is_inside_worker
 # Reading each partition by itself may repeat the graph's tasks this many times.
 _MOST_REPEATS = 8
 _PATIENCE_SECONDS = 5
-_NAMED_BY_CONTENT = ("read_parquet", "frompandas", "array", "getitem", "empty_like")
+_NAMED_BY_CONTENT = ("frompandas", "array", "getitem", "empty_like")
 
 
 class Graph:
     """Collections that are partitioned alike, each under the name of its role."""
 
-    def __init__(self, collections: Mapping[str, Any]) -> None:
+    def __init__(self, collections: Mapping[str, Any], has_just_listed_files: bool) -> None:
+        # A Parquet name covers the files' sizes and times, but only as they were when it was made.
+        self._trusted = (*_NAMED_BY_CONTENT, *["read_parquet"] * has_just_listed_files)
         self.tasks: dict[Any, Any] = {}
         self.keys: dict[str, list[Any]] = {}
         self._persisted: list[Any] = []  # the cluster keeps their data while these live
@@ -77,8 +79,8 @@ class Graph:
 
     @property
     def token(self) -> str | None:
-        """Dask's names, if they change with the data: they cover values, and the files' times."""
-        is_plain = all(key_split(key) in _NAMED_BY_CONTENT for key in self.tasks)
+        """Dask's names, if they are sure to change with the data."""
+        is_plain = all(key_split(key) in self._trusted for key in self.tasks)
         names = [(role, keys[0], len(keys)) for role, keys in self.keys.items()]
         return repr(names) if is_plain else None
 

@@ -73,7 +73,7 @@ def run_lanes(
         else:
             own.status[:] = ran.status[0, stop]
             lost = next(failure for failure, cells in ran.failures.items() if (0, stop) in cells)
-            own.failures[lost] = list(np.ndindex(own.shape))  # type: ignore[arg-type]
+            own.failures[lost] = list(np.ndindex(own.shape))
         out.paste(own, candidates, splits.start)
     return out
 

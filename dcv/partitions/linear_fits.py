@@ -78,8 +78,7 @@ def fitted_estimator(
 ) -> Any:
     """Fitted on two made-up rows, for its bookkeeping, and then given what was solved."""
     model = clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
-    X, y = (np.arange(2.0).repeat(np.prod(empty[r].shape[1:], dtype=int)) for r in ("X", "y"))
-    X, y = X.reshape(2, -1), y.reshape(2, *empty["y"].shape[1:])
+    X, y = (np.stack([np.full(empty[role].shape[1:], n) for n in (0.0, 1.0)]) for role in "Xy")
     with warnings.catch_warnings(action="ignore"):
         model.fit(pd.DataFrame(X, columns=empty["X"].columns) if _is_frame(empty) else X, y)
     *scalers, last = _steps(model)

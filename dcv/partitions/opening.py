@@ -2,6 +2,7 @@
 
 import glob
 import os
+import uuid
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,7 @@ def open_source(
     classifies: bool | None = False,
 ) -> tuple[Source, Survey]:
     """`given` holds, by role, collections, names of columns, or arrays in memory."""
+    is_path = not is_collection(X)
     X, n_bytes = as_collection(X)
     given = {role: values for role, values in given.items() if values is not None}
     named = {role: names for role, names in given.items() if _names_columns(names, X, role)}
@@ -57,7 +59,7 @@ def open_source(
         if not len(X.columns):
             raise ValueError("X has no features left once the named columns are taken out.")
     lazy = {role: _cut_as(X, values) for role, values in given.items() if is_collection(values)}
-    source = _unsurveyed(X, lazy, n_bytes)
+    source = _unsurveyed(X, lazy, n_bytes, is_path and lazy.keys() <= named.keys())
     if in_memory := {role: values for role, values in given.items() if role not in lazy}:
         starts = np.cumsum(
             [0, *look_at(source, count_rows, n_jobs, range(source.graph.n_partitions))]
@@ -84,7 +86,7 @@ def survey_of(source: Source, n_jobs: int | None, checks: bool, classifies: bool
     source.n_bytes = np.array([each.n_bytes for each in glimpses])
     source.is_small = source.n_bytes.sum() <= _SMALL_BYTES
     source.categories, source.classes = survey.categories(), survey.classes
-    source.digest = token or "".join(each.digest for each in glimpses)
+    source.digest = token or "".join(each.digest for each in glimpses) or uuid.uuid4().hex
     if glimpses[0].is_sparse:
         source.empty["X"] = sp.csr_matrix(source.empty["X"].shape)
     source.fetch = lambda role: look_at(source, partial(_column, role=role), n_jobs)
@@ -137,7 +139,7 @@ def _names_columns(names: Any, X: Any, role: str) -> bool:
     return True
 
 
-def _unsurveyed(X: Any, lazy: Mapping[str, Any], n_bytes: float) -> Source:
+def _unsurveyed(X: Any, lazy: Mapping[str, Any], n_bytes: float, is_fresh: bool) -> Source:
     probe = X
     if _is_frame(X) and X.ndim == 2:
         others = [name for name, dtype in X.dtypes.items() if dtype.kind not in "biuf"]
@@ -147,7 +149,7 @@ def _unsurveyed(X: Any, lazy: Mapping[str, Any], n_bytes: float) -> Source:
 
         if not sp.issparse(da.utils.meta_from_array(X)):
             probe = da.empty(X.shape[:1], chunks=X.chunks[:1], dtype=bool)
-    graph = Graph({"X": X, PROBE: probe, **lazy})
+    graph = Graph({"X": X, PROBE: probe, **lazy}, is_fresh)
     empty = {
         role: _no_rows(c) if _is_frame(c) else np.empty((0, *c.shape[1:]), c.dtype)
         for role, c in {"X": X, **lazy}.items()

@@ -82,7 +82,7 @@ class Scoresheet:
         """Write the scores of these cells, and the models if they are to be kept."""
         scoring, request = self._scoring, self._scoring.request
         card, no_rows = Scorecard(Job([], None), request, out), np.zeros(0, int)
-        for cell in map(tuple, np.argwhere(is_fitted).tolist()):
+        for cell in ((row, split) for row, split in np.argwhere(is_fitted).tolist()):
             for ((part, number), form), summary in zip(
                 self._forms.items(), self.summaries, strict=True
             ):

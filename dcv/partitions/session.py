@@ -1,69 +1,26 @@
 """Picks how each candidate is fitted on a partitioned table. Every way ends in `Session.run`."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-from dask.utils import format_bytes
-
-from dcv.core.outcomes import Outcomes, ShortcutUse, Status
-from dcv.partitions.capacity import Capacity, bytes_to_gather
-from dcv.partitions.exact import UNPROVEN, ExactFits, Linear, linear_families
-from dcv.partitions.lanes import plan_lanes, run_lanes, runs
-from dcv.partitions.models import Models
+from dcv.core.outcomes import Outcomes
+from dcv.partitions.exact import linear_families
 from dcv.partitions.opening import workers_for
 from dcv.partitions.passes import Stops
-from dcv.partitions.scoring import Scoring
-from dcv.partitions.source import Column, Source
-from dcv.partitions.splits import Subsampled, as_assignment, largest_sizes
-from dcv.partitions.streaming import Streamer, why_not_streamed
-from dcv.partitions.sums import Sums
-from dcv.results.ways import EXACT, GATHERED, STREAMED, SUBSAMPLED
-from dcv.scheduler.placement import place
+from dcv.partitions.steps import Fitting, Step, Steps, of_candidates, said
+from dcv.partitions.streaming import why_not_streamed
+from dcv.results.ways import GATHERED
 from dcv.scheduler.planner import make_plan
 from dcv.scheduler.session import Listener, Session
 from dcv.shortcuts.protocol import Decline
-from dcv.splits.recipes import Some
-from dcv.worker.plan import Plan
 from dcv.worker.request import Job, Request
-
-_log = logging.getLogger("dcv")
-_SUBSAMPLED_MODELS_AT_ONCE = 32
-# Gives outcomes, with the candidates and the first split that they are for.
-Step = Callable[[], Iterator[tuple[Sequence[int], int, Outcomes]]]
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """What a call allows. Only these, and never the workers' memory, change the numbers."""
-
-    epochs: int | None = None
-    max_train_rows: int | None = None
-    refits: bool = False  # a fit on all rows will follow
-    is_drop_in: bool = False
 
 
 class PartitionedSession(Session):
     def __init__(self, job: Job, fitting: Fitting, n_jobs: int | None = None) -> None:
-        self._source: Source = job.X.source
+        super().__init__(job, workers_for(job.X.source, n_jobs))
         self._fitting = fitting
-        self._assigned: tuple[Any, Any] = (None, None)
-        super().__init__(job, workers_for(self._source, n_jobs))
-
-    @cached_property
-    def _capacity(self) -> Capacity:
-        capacity = Capacity.of(place(self.options))
-        source = self._source
-        whole = bytes_to_gather(source, source.n_rows, 0) + 2 * source.n_bytes.sum()
-        source.keeps_features = whole < capacity.left_beside_partitions(source)
-        return capacity
-
-    @cached_property
-    def _sums(self) -> Sums:
-        return Sums(self, self._source)
+        self._steps = Steps(self, fitting, super().run)
 
     def run(
         self, requests: Sequence[Request], listeners: Sequence[Listener | None] = ()
@@ -73,7 +30,7 @@ class PartitionedSession(Session):
         # Everything is planned, and so known to fit, before anything runs.
         plans = [self._plan(request) for request in requests]
         if not any(steps for steps, _ in plans):
-            return [self._said(GATHERED, out) for out in super().run(requests, listeners)]
+            return [said(GATHERED, out) for out in super().run(requests, listeners)]
         tables = [self._run(r, *plan) for r, plan in zip(requests, plans, strict=True)]
         for listener, table in zip(listeners, tables, strict=False):
             if listener is not None:
@@ -86,17 +43,10 @@ class PartitionedSession(Session):
             for rows, first, outcomes in step():
                 table.paste(outcomes, rows, first)
         if gathered:
-            table.paste(self._said(GATHERED, self._plainly(_of(request, gathered))), gathered, 0)
+            table.paste(
+                said(GATHERED, super().run([of_candidates(request, gathered)])[0]), gathered, 0
+            )
         return table
-
-    def _plainly(self, request: Request) -> Outcomes:
-        return super().run([request])[0]
-
-    def _said(self, way: str, outcomes: Outcomes) -> Outcomes:
-        if n_trials := int(outcomes.finished.sum()):
-            outcomes.shortcuts[ShortcutUse(way)] = n_trials
-            _log.info("dcv: %d trials were %s.", n_trials, way)
-        return outcomes
 
     def _plan(self, request: Request) -> tuple[list[Step], list[int]]:
         """The steps for candidates that are not gathered whole, and the candidates that are."""
@@ -107,150 +57,19 @@ class PartitionedSession(Session):
         if fitting.epochs is not None:
             reasons = {n: why for n in left if (why := why_not_streamed(plan.routes[n]))}
             if streamed := [number for number in left if number not in reasons]:
-                steps.append(self._streamed(plan, streamed))
+                steps.append(self._steps.streamed(plan, streamed))
             left = list(reasons)
         if fitting.max_train_rows is not None and left:
-            return [*steps, self._subsampled(plan, left)], []
+            return [*steps, self._steps.subsampled(plan, left)], []
         if self.options.shortcuts and not (plan.has_callbacks or request.carry > 1):
-            families, declined = linear_families(self._source, plan)
+            families, declined = linear_families(self.job.X.source, plan)
             reasons |= declined
             linear = [number for family in families for number in family.candidates]
             try:
-                steps += [self._exact(plan, families, linear)] if linear else []
+                steps += [self._steps.exact(plan, families, linear)] if linear else []
                 left = sorted(set(left) - set(linear))
             except Decline as reason:
                 reasons |= dict.fromkeys(linear, str(reason))
         if left:
-            self._require_room(request, left[0], reasons.get(left[0]))
+            self._steps.require_room(request, left[0], reasons.get(left[0]))
         return steps, left
-
-    def _scoring(self, plan: Plan, rows: Sequence[int]) -> tuple[Scoring, range]:
-        request, y = plan.request, self.job.y
-        if not (y is None or isinstance(y, Column)):
-            raise Decline("the target was changed in memory")
-        if len({id(plan.routes[row].readings) for row in rows}) > 1:
-            readings = [(r.needs, r.scorer) for row in rows for r in plan.routes[row].readings]
-            if readings != readings[: len(request.scorers)] * len(rows):
-                raise Decline("the models have different scores of their own")
-        if self._assigned[0] is not request.splits:
-            self._assigned = request.splits, as_assignment(request.splits)
-        assignment, numbers = self._assigned[1]
-        return Scoring.of(self._source, request, plan.routes[rows[0]].readings, assignment), numbers
-
-    def _scoring_or_error(self, plan: Plan, rows: Sequence[int], asked: str) -> Any:
-        try:
-            return self._scoring(plan, rows)
-        except Decline as reason:
-            raise ValueError(
-                f"With {asked}, models are scored a partition at a time, but {reason}."
-            ) from None
-
-    def _lanes(self, scoring: Scoring, request: Request, shape: tuple[int, int]) -> Any:
-        n_test = largest_sizes(request.splits)[1] if not scoring.is_mergeable else 0
-        return plan_lanes(self._source, scoring, shape, n_test, self._capacity)
-
-    def _streamed(self, plan: Plan, rows: list[int]) -> Step:
-        scoring, numbers = self._scoring_or_error(plan, rows, "epochs")
-        lanes = self._lanes(scoring, plan.request, (len(rows), len(numbers)))
-        routes = [replace(plan.routes[row], readings=()) for row in rows]
-        streamer = Streamer(routes, scoring, numbers, self._fitting.epochs or 0)
-        code = [(c.estimator, dict(c.params)) for c in _of(plan.request, rows).candidates]
-        run = partial(run_lanes, self, scoring, numbers, lanes, streamer, code)
-        return lambda: iter([(rows, 0, self._said(STREAMED, run()))])
-
-    def _subsampled(self, plan: Plan, rows: list[int]) -> Step:
-        request, most = _of(plan.request, rows), self._fitting.max_train_rows or 0
-        scoring, numbers = self._scoring_or_error(plan, rows, "max_train_rows")
-        most = min(most, 2 * self._source.n_rows)
-        splits = Subsampled(self._source, scoring.assignment, numbers, most, request.seed)
-        self._require_room(replace(request, splits=splits), 0, None)
-        self._lanes(scoring, request, (1, 1))
-        fitting = replace(request, scorers=(), parts=(), keep_models=True)
-
-        def step() -> Iterator[tuple[Sequence[int], int, Outcomes]]:
-            for some in runs(len(numbers), max(1, _SUBSAMPLED_MODELS_AT_ONCE // len(rows))):
-                first = request.first_split + some.start
-                fits = self._plainly(replace(fitting, splits=Some(splits, some), first_split=first))
-                models = fits.kept.pop("model", np.empty(fits.shape, object))
-                make = partial(_fitted, models, fits.status, scoring)
-                lanes = self._lanes(scoring, request, fits.shape)
-                own = numbers[some.start : some.stop]
-                out = run_lanes(self, scoring, own, lanes, make, models.ravel().tolist())
-                out.fit_time, out.n_fits = fits.fit_time, fits.n_fits
-                out.failures |= fits.failures
-                out.warnings += fits.warnings
-                yield rows, some.start, self._said(SUBSAMPLED, out)
-
-        return step
-
-    def _exact(self, plan: Plan, families: list[Linear], rows: list[int]) -> Step:
-        scoring, numbers = self._scoring(plan, rows)
-        request = _of(plan.request, rows)
-        exact = ExactFits(self, self._source, self._sums, scoring, families, request.candidates)
-        blocks = runs(len(numbers), self._sums.splits_at_once())
-        lanes = [self._lanes(scoring, request, (len(rows), len(block))) for block in blocks]
-        n_test = request.splits.mean_sizes()[1]
-
-        def step() -> Iterator[tuple[Sequence[int], int, Outcomes]]:
-            for block, own_lanes in zip(blocks, lanes, strict=True):
-                out = exact.run(numbers[block.start : block.stop], n_test, own_lanes)
-                yield rows, block.start, self._said(EXACT, out)
-                for some, split, rest in self._unproven(request, out, block.start):
-                    yield [rows[row] for row in some], split, rest
-
-        return step
-
-    def _unproven(self, request: Request, out: Outcomes, first: int) -> Iterator[Any]:
-        """Separate fits for what the sums could not vouch for."""
-        is_left = out.status == Status.DECLINED
-        cells = [
-            (np.flatnonzero(is_left[:, column]).tolist(), first + column)
-            for column in np.flatnonzero(is_left.any(axis=0)).tolist()
-        ]
-        if not cells:
-            return
-        self._require_room(request, cells[0][0][0], UNPROVEN)
-        requests = [
-            replace(
-                _of(request, rows),
-                splits=Some(request.splits, range(split, split + 1)),
-                first_split=request.first_split + split,
-            )
-            for rows, split in cells
-        ]
-        for cell, rest in zip(cells, super().run(requests), strict=True):
-            yield *cell, self._said(GATHERED, rest)
-
-    def _require_room(self, request: Request, row: int, reason: str | None) -> None:
-        source, fitting, candidate = self._source, self._fitting, request.candidates[row]
-        n_train, n_test = largest_sizes(request.splits)
-        choices = "Use larger workers or fewer threads in each"
-        if fitting.refits and fitting.max_train_rows is None:
-            n_train, choices = max(n_train, source.n_rows), f"{choices}, or refit=False"
-        where = "; or, in dcv.evaluate and dcv.search," if fitting.is_drop_in else "; or"
-        size = format_bytes(int(source.n_bytes.sum() * n_train / source.n_rows))
-        self._capacity.require(
-            bytes_to_gather(source, n_train, n_test),
-            f"{candidate.name or type(candidate.estimator).__name__} needs its training rows "
-            f"together{f' ({reason})' if reason else ''}. Fitting {n_train:,.0f} rows ({size})",
-            f"{choices}{where} pass epochs= with a model whose steps all have partial_fit, or "
-            "max_train_rows= to train on a sample.",
-        )
-
-
-def _of(request: Request, rows: Sequence[int]) -> Request:
-    return replace(request, candidates=[request.candidates[row] for row in rows])
-
-
-def _fitted(
-    models: np.ndarray,
-    status: np.ndarray,
-    scoring: Scoring,
-    _: Source,
-    candidates: range,
-    splits: range,
-    out: Outcomes,
-) -> Models:
-    cells = np.ix_(candidates, splits)
-    own, out.status[:] = models[cells], status[cells]
-    return Models([[[model] for model in row] for row in own], own.item, scoring, out)

@@ -80,6 +80,12 @@ class Source:
     def partitions(self, roles: Iterable[Any]) -> Iterator[Partition]:
         return (self.read(number, roles) for number in self.occupied)
 
+    def labels(self, roles: Iterable[str]) -> Iterator[Partition]:
+        """As `partitions`, from whole columns that are read only once."""
+        for number in self.occupied:
+            rows = np.arange(*self.starts[number : number + 2])
+            yield Partition(number, rows, {role: take(self.whole(role), rows) for role in roles})
+
     def whole(self, role: str) -> Any:
         with self._lock:
             if role not in self._kept:

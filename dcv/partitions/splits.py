@@ -44,7 +44,7 @@ class Assigned(Splits):
 
     def __getitem__(self, number: int) -> Split:
         assignment, sides, times = self.assignment, ([], []), []  # type: ignore[var-annotated]
-        for part in self.source.partitions(assignment.roles):
+        for part in self.source.labels(assignment.roles):
             counts = assignment.sides(assignment.keys(part), range(number, number + 1))
             for side, (line,) in zip(sides, counts, strict=True):
                 side.append(np.repeat(part.rows, line))
@@ -53,7 +53,7 @@ class Assigned(Splits):
         if times:  # as in memory, a model sees its rows in the order of time
             stamps = np.concatenate(times)
             listed = [rows[stamps[rows].argsort(kind="stable")] for rows in listed]
-        return Split(*listed)
+        return Split(listed[0], listed[1])
 
     def mean_sizes(self) -> tuple[float, float]:
         return self.train_size, self.test_size

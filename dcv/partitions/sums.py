@@ -55,9 +55,10 @@ class Sums:
             return [Summed(sets.mixed(lines[:-1]), None, sets.mixed(lines[-1:])) for sets in found]
         known = [self._known(assignment, weights) for weights in weightings]
         if None in known:
-            known = list(self._gather(assignment, None, weightings))
-            for weights, sets in zip(weightings, known, strict=True):
+            found = self._gather(assignment, None, weightings)
+            for weights, sets in zip(weightings, found, strict=True):
                 self._by_key[_name(weights)] = (assignment, weights, sets)
+            known = list(found)
         summed = []
         for sets in filter(None, known):
             sides = assignment.sides(np.arange(len(sets.sums)), numbers)

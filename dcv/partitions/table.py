@@ -34,9 +34,11 @@ class PartitionedTable:
         if "sample_weight" in source.empty and not survey.weights[0]:
             raise ValueError("sample_weight must not be 0 for every row.")
         dates = survey.sorting_dates() if time is None else None
-        if dates := dates or (rolls and "time" not in source.empty and survey.dated_index()):
+        if dates is None and rolls and "time" not in source.empty:
+            dates = survey.dated_index()
+        if dates is not None:
             source.graph.add_derived("time", partial(_dates, *dates), PROBE)
-            source.digest += source.digest and "dated"
+            source.digest += "dated"
         return cls(source, survey, classifies, "time" in source.empty)
 
     def has(self, role: str) -> bool:

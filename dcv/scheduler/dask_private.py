@@ -61,6 +61,6 @@ def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, A
 
 def future_of(client: Client, key: Any) -> Future:
     """For a key that another client has asked for."""
-    future = Future(key, client)
+    future: Future[Any] = Future(key, client)
     client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
     return future

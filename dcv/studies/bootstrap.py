@@ -64,7 +64,7 @@ def bootstrap(
     cv = Bootstrap(n_replicates, stratify, seed)
     columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
     fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
-    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, **fitting)
+    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, fitting)
     candidates = [study.candidates_of(name).make({}) for name in study.models]
     record = study.record_of_models(
         "bootstrap", estimates=estimates, train_score="optimism" in estimates

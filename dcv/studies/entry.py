@@ -15,11 +15,11 @@ def open_study(
     cv: Any,
     scoring: Any,
     seed: int,
+    fitting: Mapping[str, int | None],
     *,
     test_size: Any = None,
     test: Any = None,
     refits: bool = False,
-    **fitting: int | None,
 ) -> tuple[Study, Any, Any]:
     """With its rows' positions in X, and the table that is set aside; both may be None.
 

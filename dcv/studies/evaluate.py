@@ -66,7 +66,7 @@ def evaluate(
     columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
     fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
     seed = checked_seed(random_state)
-    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, **fitting)
+    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, fitting)
     candidates = [study.candidates_of(name).make({}) for name in study.models]
     record = study.record_of_models(
         "evaluate", train_score=bool(train_score), predictions=bool(predictions)

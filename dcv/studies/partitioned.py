@@ -12,8 +12,9 @@ from sklearn.utils import check_scalar
 
 from dcv.data.rows import Elsewhere
 from dcv.data.table import Table
-from dcv.partitions.session import Fitting, PartitionedSession
+from dcv.partitions.session import PartitionedSession
 from dcv.partitions.splits import Assigned, all_rows
+from dcv.partitions.steps import Fitting
 from dcv.partitions.table import PartitionedTable
 from dcv.results.describe import design_of
 from dcv.results.record import Design, Record
@@ -58,7 +59,7 @@ class PartitionedStudy(Study):
         self.splits = parts.splits(self._cv, seed) or safe_splits(
             self._cv, self._labels, self._classifies, seed
         )
-        hints = {name: np.zeros(0) for name in ("groups", "time") if parts.has(name)}
+        hints: Any = {name: np.zeros(0) for name in ("groups", "time") if parts.has(name)}
         self._splitter = describe_splitter(self._cv, Table(None, **hints), self._classifies)
 
     @cached_property

@@ -90,10 +90,10 @@ def search(
         cv,
         scoring,
         seed,
+        fitting,
         test_size=test_size,
         test=test,
         refits=bool(refit),
-        **fitting,
     )
     chooser = _strategy(strategy, space, n_candidates, len(study.splits), seed)
     finalists = Finalists(study, test_table)
