@@ -57,14 +57,14 @@ def answer(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
 
 
 def _headline(board: Board, row: Standing, level: float) -> str:
-    score, n_candidates = f"{board.measure.name} {row.in_words(level)}", len(board.view.names)
-    if n_candidates == 1:
-        return f"{row.name} has {score}."
+    if len(board.view.names) == 1:
+        return f"The {board.measure.name} of {row.name} is {row.in_words(level)}."
+    score = f"its {board.measure.name} is {row.in_words(level)}"
     if row.number != board.leader:
-        return f"{row.name} was chosen, with {score}."
+        return f"{row.name} was chosen: {score}."
     n_tied = int((board.ranks(board.estimates) == 1).sum()) - 1
     verb = f"ties with {counted(n_tied, 'other')} for best" if n_tied else "scores best"
-    return f"{row.name} {verb}, with {score}."
+    return f"{row.name} {verb}: {score}."
 
 
 def _lead(board: Board, rivals: pd.DataFrame, level: float) -> Iterator[str]:

@@ -34,7 +34,7 @@ def test_the_answer_comes_first_and_agrees_with_the_tables(words):
     results = study("models")
     text, best = words(results), results.summary().query("candidate == 'ridge'").iloc[0]
     numbers = f"{best['estimate']:.2f} (95% interval {best['low']:.2f} to {best['high']:.2f})"
-    assert text.index(f"ridge scores best, with mae {numbers}.") < text.index("Scores")
+    assert text.index(f"ridge scores best: its mae is {numbers}.") < text.index("Scores")
     assert "to heavy is more than noise" in text
     gap = results.compare(baseline="dummy").query("a == 'ridge'").iloc[0]
     row = re.search(r"Verdict .* dummy (\S+) (\S+) (\S+) \S+ the winner is better", text)
