@@ -147,15 +147,17 @@ class Round:
             running[ticket.slot].append(ticket)
             executor.submit(ticket, n_idle // len(issued))
         for slot in slots if executor.has_latency else ():
-            wants_more = len(running[slot]) == 1 and self._has_plenty(running[slot][0], len(slots))
+            held = running[slot]
+            wants_more = len(held) == 1 and self._has_plenty(held[0], len(slots), executor)
             if wants_more and (ticket := backlog.take(slot, seconds)):
                 running[slot].append(ticket)
                 executor.submit(ticket, 0)
 
-    def _has_plenty(self, current: Ticket, n_slots: int) -> bool:
-        is_short = current.seconds < 2 and time.monotonic() - current.issued < 2 * current.seconds
+    def _has_plenty(self, current: Ticket, n_slots: int, executor: Executor) -> bool:
+        is_short = current.seconds < max(2, 1.5 * executor.batch_seconds)
+        is_on_time = time.monotonic() - current.issued < 2 * current.seconds
         enough = self.backlog.seconds_left() > 2 * n_slots * current.seconds
-        return is_short and enough and self.backlog.n_left > n_slots
+        return is_short and is_on_time and enough and self.backlog.n_left > n_slots
 
     def _n_ending(self, running: dict[Hashable, list[Ticket]], issued: list[Ticket]) -> int:
         """How many busy slots should be free for nearly all the time that `issued` will take."""

@@ -18,7 +18,7 @@ from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.dask_private import call_on_loop
 from dcv.scheduler.embedded import Embedded
 from dcv.scheduler.loop import Returned
-from dcv.scheduler.obstacles import packed_for_workers
+from dcv.scheduler.obstacles import check_workers_have_modules, packed_for_workers
 from dcv.scheduler.parcel import load_reply
 from dcv.scheduler.replies import Raised
 from dcv.scheduler.roster import Roster, Slot
@@ -32,7 +32,7 @@ from dcv.worker.request import Job
 _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
-_TASKS_A_SECOND = 64
+_TASKS_A_SECOND = 50
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.25, 30.0
 
 
@@ -64,14 +64,14 @@ class OnCluster:
         self._slots: Sequence[Slot] = ()
         self._checked: set[str] = set()
 
-    def begin(self, plans: Sequence[Plan]) -> None:
+    def begin(self, plans: Sequence[Plan], must_go: bool = True) -> None:
         self._plans = plans
         has_users_code = any(plan.has_users_code for plan in plans)
         for shipment in self._shipments[1:]:
             shipment.close()
         del self._shipments[1:]
         for thing in (self._job, plans)[len(self._shipments) :]:
-            packed = packed_for_workers(thing, has_users_code)
+            packed = packed_for_workers(thing, has_users_code, must_go)
             is_job = thing is self._job
             self._shipments.append(Shipment(self.client, self._embedded, packed, is_job))
 
@@ -175,6 +175,8 @@ class OnCluster:
         reply = load_reply(reply, [code for each in self._shipments for code in each.code])
         if isinstance(reply, Raised):
             reply.again()
+        for worked in reply:
+            check_workers_have_modules(worked.outcomes, worker)
         self._has_seen_a_crash |= any((w.outcomes.status == Status.CRASHED).any() for w in reply)
         return Returned(ticket, reply)
 
