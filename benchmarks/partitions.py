@@ -49,7 +49,7 @@ def write_file(number, folder):
 
 def plain_pass(table):
     """Reads every partition into a frame, and does nothing with it."""
-    return sum(dask.compute(*map(dask.delayed(len), table.to_delayed())))
+    return table.map_partitions(len, meta=(None, int)).compute().sum()
 
 
 def ridge_grid(table):
@@ -115,9 +115,10 @@ def main():
         ) as cluster,
         Client(cluster) as client,
     ):
+        paths = client.gather(client.map(write_file, range(n_files), folder=folder))
+        client.restart()  # so that writing leaves nothing in the workers' memory
         ids = worker_ids(client)
         workers = [psutil.Process(pid) for pid in ids]
-        paths = client.gather(client.map(write_file, range(n_files), folder=folder))
         ridge_grid(dd.read_parquet(paths[:2]))  # the workers import what they need
         print("| Study | GB | Rows | Seconds | Plain passes | Caller MB | Worker MB | Score |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")

@@ -1,5 +1,7 @@
 """How much memory a trial has where it will run, and the errors for work that needs more."""
 
+import ctypes
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +13,7 @@ from dcv.partitions.source import Source
 from dcv.scheduler.placement import Placement
 
 _USABLE_SHARE = 0.8  # Dask pauses a worker beyond it
-_INTERPRETER_BYTES = 200 * 2**20
+_INTERPRETER_BYTES = 300 * 2**20
 _COPIES_IN_A_FIT = 3  # the rows, their checked copy, and what a step makes of them
 _BYTES_TO_LIST_A_ROW = 40
 
@@ -69,6 +71,14 @@ def bytes_to_gather(source: Source, n_train: float, n_test: float) -> float:
     rows = (_COPIES_IN_A_FIT * n_train + 2 * n_test) * source.n_bytes.sum() / source.n_rows
     listed = source.n_rows if n_test else n_train
     return rows + _BYTES_TO_LIST_A_ROW * listed + 2 * source.n_bytes.max()
+
+
+def give_back_memory() -> None:
+    """Allocators keep what was freed, and Dask counts that against a worker's limit."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _available() -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dcv.core.outcomes import Outcomes, Status
-from dcv.partitions.capacity import Capacity
+from dcv.partitions.capacity import Capacity, give_back_memory
 from dcv.partitions.passes import Errand, run_errands
 from dcv.partitions.scoresheet import Scoresheet
 from dcv.partitions.scoring import Fits, Scoring
@@ -23,7 +23,7 @@ MakeFits = Callable[[Source, range, range, Outcomes], Fits]
 Lane = tuple[range, range]
 
 _MOST_MODELS = 256
-_BYTES_TO_RANK_A_ROW = 64
+_BYTES_TO_RANK_A_ROW = 70
 
 
 def plan_lanes(
@@ -33,9 +33,10 @@ def plan_lanes(
     most = _MOST_MODELS
     if not scoring.is_mergeable:
         sizes = [n_test if part == "test" else source.n_rows for part in scoring.request.parts]
-        n_classes = 1 if source.classes is None else len(source.classes)
-        each = 8 * (n_classes + 1) * sum(sizes)
-        fixed = _BYTES_TO_RANK_A_ROW * max(sizes) + 2 * source.n_bytes.max()
+        labels = np.zeros(source.empty["y"].shape[1:]) if source.classes is None else source.classes
+        n_numbers = labels.size + (scoring.weights is not None)
+        each = (8 * n_numbers + labels.itemsize) * sum(sizes)
+        fixed = max(_BYTES_TO_RANK_A_ROW * max(sizes), 2 * source.n_bytes.max())
         name = scoring.readings[scoring.forms.index(None)].name or "The metric"
         capacity.require(
             fixed + each,
@@ -94,6 +95,7 @@ def _run_lane(
     sheet = Scoresheet(scoring, fits, numbers[splits.start : splits.stop])
     for number in source.occupied if scoring.readings and scoring.request.parts else ():
         sheet.add(source.read(number, scoring.roles))
+        give_back_memory()
     sheet.finish(out, out.status == Status.OK)
     out.score_time[:] = (time.perf_counter() - start) / out.status.size
     # In the forms that a run folder keeps.

@@ -19,18 +19,18 @@ from dcv.worker.scoring import response_method
 class Transforms:
     """Rows after fitted steps. Models come in the order of the tree, so the last path is kept."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, may_be_written_to: bool) -> None:
+        self._lend = private_copy if may_be_written_to else lambda rows: rows
         self._steps: list[Any] = []
         self._rows = [X]
 
     def after(self, steps: Sequence[Any]) -> Any:
-        """Rows that may be written to."""
         for depth, step in enumerate(steps):
             if depth >= len(self._steps) or self._steps[depth] is not step:
                 del self._steps[depth:], self._rows[depth + 1 :]
-                self._rows.append(step.transform(private_copy(self._rows[depth])))
+                self._rows.append(step.transform(self._lend(self._rows[depth])))
                 self._steps.append(step)
-        return private_copy(self._rows[len(steps)])
+        return self._lend(self._rows[len(steps)])
 
 
 @contextmanager
@@ -54,6 +54,7 @@ class Models:
     model: Callable[[int, int], Any]
     scoring: Scoring
     out: Outcomes
+    may_write: bool = True  # to their input
 
     def __post_init__(self) -> None:
         self.shape = self.out.shape
@@ -62,7 +63,7 @@ class Models:
         return partial(self._respond, X, run.start)
 
     def _respond(self, X: Any, first: int, split: int, rows: np.ndarray) -> Iterator[Said]:
-        transforms, said = Transforms(take(X, first + rows)), []
+        transforms, said = Transforms(take(X, first + rows), self.may_write), []
         for candidate in np.flatnonzero(self.out.status[:, split] == Status.OK).tolist():
             *earlier, last = self.steps[candidate][split]
             with charged_to(self.out, [candidate], split):

@@ -11,6 +11,7 @@ import numpy as np
 from dcv.core.outcomes import Outcomes, Part
 from dcv.metrics import Block, Targets
 from dcv.metrics.mergeable import Form
+from dcv.partitions.capacity import give_back_memory
 from dcv.partitions.passes import Errand, visit
 from dcv.partitions.scoring import Fits, Said, Scoring
 from dcv.partitions.source import Partition, Source
@@ -49,6 +50,8 @@ class Scoresheet:
     def add(self, part: Partition) -> None:
         scoring, keys = self._scoring, self._scoring.assignment.keys(part)
         y, weights = np.asarray(part.columns["y"]), part.values(scoring.weights)
+        if y.dtype == object and scoring.classes is not None:
+            y = y.astype(scoring.classes.dtype)  # an object for each row would outweigh the rest
         step = max(1024, min(_ENTRIES_AT_ONCE // max(self._fits.shape), 2**17))
         for run in (slice(start, start + step) for start in range(0, len(keys), step)):
             own = y[run], None if weights is None else weights[run]
@@ -102,6 +105,8 @@ class Scoresheet:
             scores = Outcomes(out.shape[0], 1)
             fold.score(request, others, part, is_fitted[:, split], scores)
             _copy_scores(scores, out, split)
+            del fold
+            give_back_memory()
 
 
 def _summarise_partition(

@@ -165,7 +165,7 @@ class Column(Elsewhere):
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):  # a field of records, as fixed predictions are
             return self.source.whole(self.role)[key]
-        if isinstance(key, tuple) and key[1:] not in ((), (...,)):
+        if isinstance(key, tuple) and any(axis is not ... for axis in key[1:]):
             raise TypeError("A partitioned table is cut by rows only, so it cannot be a kernel.")
         return self.take(key[0] if isinstance(key, tuple) else key)
 

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from dcv.core.outcomes import Outcomes, Status
 from dcv.data.rows import take
+from dcv.partitions.capacity import give_back_memory
 from dcv.partitions.models import Models, Transforms, charged_to
 from dcv.partitions.scoresheet import rows_counted
 from dcv.partitions.scoring import Scoring
@@ -69,7 +70,7 @@ class Streamer:
             shell, fitted = routes[row].shell, steps[row][split]
             return fitted[0] if shell is None else fill(shell, iter(fitted))
 
-        return Models(steps, model, self.scoring, out)
+        return Models(steps, model, self.scoring, out, lane.may_write)
 
 
 @dataclass(frozen=True)
@@ -80,29 +81,44 @@ class _Lane:
     built: Sequence[Mapping[Node, Any]]  # for each split
     out: Outcomes
 
-    def learn(self, source: Source, nodes: Sequence[Node], order: Sequence[int]) -> None:
-        weights = [role_of(node.fit_params.get("sample_weight")) for node in nodes]
-        roles = ["X", *source.empty.keys() & {"y"}, *weights, *self.scoring.assignment.roles]
-        for number in order:
-            self._learn_from(source.read(number, roles), nodes, weights)
+    @property
+    def may_write(self) -> bool:
+        return any(node.may_write_to_input for node in self.users)
 
-    def _learn_from(self, part: Partition, nodes: Sequence[Node], weights: Sequence[Any]) -> None:
+    def learn(self, source: Source, nodes: Sequence[Node], order: Sequence[int]) -> None:
+        weights = {node: role_of(node.fit_params.get("sample_weight")) for node in nodes}
+        roles = [
+            "X",
+            *source.empty.keys() & {"y"},
+            *weights.values(),
+            *self.scoring.assignment.roles,
+        ]
+        for number in order:
+            self._learn_from(source.read(number, roles), weights)
+            give_back_memory()
+
+    def _learn_from(self, part: Partition, nodes: Mapping[Node, Any]) -> None:
         assignment = self.scoring.assignment
         keys = assignment.keys(part)
-        for split, own in enumerate(self.built):
+        for split in range(len(self.built)):
             (counts,), _ = assignment.sides(keys, self.numbers[split : split + 1])
-            if not len(rows := rows_counted(counts)):
+            if len(rows := rows_counted(counts)):
+                self._learn_rows(part, rows, split, nodes)
+
+    def _learn_rows(
+        self, part: Partition, rows: np.ndarray, split: int, nodes: Mapping[Node, Any]
+    ) -> None:
+        own, transforms = (
+            self.built[split],
+            Transforms(take(part.columns["X"], rows), self.may_write),
+        )
+        for node, weights in nodes.items():
+            users = self.users[node]
+            if (self.out.status[users, split] != Status.OK).all():
                 continue
-            transforms = Transforms(take(part.columns["X"], rows))
-            for node, column in zip(nodes, weights, strict=True):
-                users = self.users[node]
-                if (self.out.status[users, split] != Status.OK).all():
-                    continue
-                params = (
-                    {} if column is None else {"sample_weight": take(part.values(column), rows)}
-                )
-                if is_classifier(own[node]):
-                    params["classes"] = self.scoring.classes
-                with charged_to(self.out, users, split):
-                    X = transforms.after([own[each] for each in node.path[:-1]])
-                    own[node].partial_fit(X, take(part.columns.get("y"), rows), **params)
+            params = {} if weights is None else {"sample_weight": take(part.values(weights), rows)}
+            if is_classifier(own[node]):
+                params["classes"] = self.scoring.classes
+            with charged_to(self.out, users, split):
+                X = transforms.after([own[each] for each in node.path[:-1]])
+                own[node].partial_fit(X, take(part.columns.get("y"), rows), **params)

@@ -113,3 +113,11 @@ def test_a_bootstrap_is_refits_on_poisson_resamples(cuts):
     r2, slope = (ours.scores[ours.scores.metric == name] for name in ("r2", "statistic"))
     np.testing.assert_allclose(np.c_[r2.score, r2.train_score, slope.score], expected, rtol=1e-9)
     assert 0.5 < ours.summary(method="optimism").estimate[0] < 0.8
+
+
+def test_single_precision_and_nullable_columns_are_solved_in_double():
+    table = columns("y").astype("float32")
+    same = {"cv": KFold(3), "scoring": ["mae", "r2"]}
+    expected = separately(Ridge(), table.astype(float), "y", **same)
+    for form in (table, table.astype("Float64")):
+        assert_same_scores(dcv.evaluate(Ridge(), cut(form), "y", **same), expected)
