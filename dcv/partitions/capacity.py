@@ -1,8 +1,9 @@
 """How much memory a trial has where it will run, and the errors for work that needs more."""
 
 import ctypes
+import math
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from dcv.partitions.source import Source
 from dcv.scheduler.placement import Placement
 
 _USABLE_SHARE = 0.8  # Dask pauses a worker beyond it
+_NEAR_SHARE = 0.7
 _INTERPRETER_BYTES = 300 * 2**20
+_COPIES_IN_A_READ = 5  # the file's bytes, Arrow's table, the frame, and what allocators keep
 _COPIES_IN_A_FIT = 3  # the rows, their checked copy, and what a step makes of them
 _BYTES_TO_LIST_A_ROW = 40
 
@@ -50,14 +53,13 @@ class Capacity:
         n_slots = sum(info["nthreads"] for info in workers.values())
         return cls(n_slots, min(rooms)) if rooms else cls.of(Placement())
 
-    def left_beside_partitions(self, source: Source) -> float:
+    def require_partitions(self, source: Source, is_streamed: bool = False) -> None:
         largest = source.n_bytes.max()
         self.require(
-            2 * largest,
-            f"Reading a partition of {format_bytes(int(largest))}",
+            (_COPIES_IN_A_READ + is_streamed * (1 + _COPIES_IN_A_FIT)) * largest,
+            f"Working on a partition of {format_bytes(int(largest))}",
             "Use smaller partitions, or larger workers.",
         )
-        return self.room - 2 * largest
 
     def require(self, needed: float, what: str, choices: str) -> None:
         if needed > self.room:
@@ -70,7 +72,17 @@ class Capacity:
 def bytes_to_gather(source: Source, n_train: float, n_test: float) -> float:
     rows = (_COPIES_IN_A_FIT * n_train + 2 * n_test) * source.n_bytes.sum() / source.n_rows
     listed = source.n_rows if n_test else n_train
-    return rows + _BYTES_TO_LIST_A_ROW * listed + 2 * source.n_bytes.max()
+    return rows + _BYTES_TO_LIST_A_ROW * listed + _COPIES_IN_A_READ * source.n_bytes.max()
+
+
+def is_near_limit() -> bool:
+    """Whether this is a worker that Dask may soon pause. An idle one would stay paused."""
+    with suppress(KeyError, ValueError):
+        worker = sys.modules["distributed.worker"].get_worker()
+        from dcv.scheduler.dask_private import memory_limit
+
+        return psutil.Process().memory_info().rss > _NEAR_SHARE * (memory_limit(worker) or math.inf)
+    return False
 
 
 def give_back_memory() -> None:

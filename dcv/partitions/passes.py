@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from dcv.core.outcomes import Outcomes, Status
+from dcv.partitions.capacity import give_back_memory, is_near_limit
 from dcv.partitions.source import STOP, Source
 from dcv.scheduler.session import Session
 from dcv.splits.recipes import Split, Splits
@@ -33,6 +34,8 @@ class Errand(BaseEstimator):
 
     def fit(self, X: tuple[Source, int], y: Any = None) -> Self:
         self.result_ = self.work(*X)
+        if is_near_limit():
+            give_back_memory()
         return self
 
 

@@ -68,7 +68,8 @@ class Steps:
         capacity = Capacity.of(place(self._session.options))
         source = self._source
         whole = bytes_to_gather(source, source.n_rows, 0) + 2 * source.n_bytes.sum()
-        source.keeps_features = whole < capacity.left_beside_partitions(source)
+        capacity.require_partitions(source)
+        source.keeps_features = whole < capacity.room
         return capacity
 
     @cached_property
@@ -102,6 +103,7 @@ class Steps:
 
     def streamed(self, plan: Plan, rows: list[int]) -> Step:
         scoring, numbers = self._scoring_or_error(plan, rows, "epochs")
+        self._capacity.require_partitions(self._source, is_streamed=True)
         lanes = self._lanes(scoring, plan.request, (len(rows), len(numbers)))
         routes = [replace(plan.routes[row], readings=()) for row in rows]
         streamer = Streamer(routes, scoring, numbers, self._fitting.epochs or 0)

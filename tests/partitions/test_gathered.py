@@ -144,6 +144,8 @@ def test_a_split_that_fits_no_worker_is_an_early_error(small_workers):
     message = r"192 rows \(.* kiB\).* a worker has 19.53 kiB.*epochs=.*max_train_rows="
     with pytest.raises(MemoryError, match=message):
         dcv.evaluate(LogisticRegression(), table, "label")
+    with pytest.raises(MemoryError, match="smaller partitions"):
+        dcv.evaluate(Ridge(), cut(columns("y"), "one"), "y")
     with pytest.raises(MemoryError, match="refit=False"):
         ms.GridSearchCV(LogisticRegression(), {"C": [1]}).fit(table, "label")
 
