@@ -32,7 +32,9 @@ class Demand:
         # With `no-workers-timeout`, a scheduler fails the tasks that have waited long.
         waiting = [future for future in self._stand_ins if future.status == "pending"]
         self._stand_ins = waiting[:wanted]
-        if keys := [task_key(_NAME) for _ in range(wanted - len(self._stand_ins))]:
+        # Dask adds the running tasks and rounds up, so the first stand-in must count for little.
+        names = [_NAME if n else "any-worker" for n in range(len(self._stand_ins), wanted)]
+        if keys := [task_key(name) for name in names]:
             self._explain()
             self._stand_ins += self._client.map(len, keys, key=keys, resources=_NOWHERE)
 
