@@ -51,3 +51,12 @@ def assert_same_scores(ours, theirs, rtol=1e-9):
     assert list(ours.scores.metric) == list(theirs.scores.metric)
     for name in ("score", "train_score"):
         np.testing.assert_allclose(ours.scores[name], theirs.scores[name], rtol=rtol)
+
+
+def counting_reads():
+    """Four partitions, and a list that grows whenever the features of one are read."""
+    reads, table = [], cut(columns("y"), "even")
+    X = table[FEATURES].to_dask_array(lengths=True)
+    X = X.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 3)))
+    reads.clear()
+    return X, table.y, reads

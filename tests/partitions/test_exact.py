@@ -8,7 +8,15 @@ from sklearn.preprocessing import StandardScaler
 
 import dcv
 from dcv.splits import Bootstrap
-from tests.partitions.tables import FEATURES, assert_same_scores, columns, cut, pairs_of, ways
+from tests.partitions.tables import (
+    FEATURES,
+    assert_same_scores,
+    columns,
+    counting_reads,
+    cut,
+    pairs_of,
+    ways,
+)
 
 MODELS = {
     "ridge": Ridge(3),
@@ -65,12 +73,8 @@ def test_the_refit_is_the_model_fitted_in_memory(name, small_workers):
 
 
 def test_a_search_reads_the_features_once():
-    reads = []
-    table = cut(columns("y"), "even")
-    X = table[FEATURES].to_dask_array(lengths=True)
-    X = X.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 3)))
-    reads.clear()
-    dcv.search(Ridge(), {"alpha": np.logspace(-2, 2, 20)}, X, table.y, strategy="race")
+    X, y, reads = counting_reads()
+    dcv.search(Ridge(), {"alpha": np.logspace(-2, 2, 20)}, X, y, strategy="race")
     assert len(reads) == 4
 
 
@@ -121,3 +125,11 @@ def test_single_precision_and_nullable_columns_are_solved_in_double():
     expected = separately(Ridge(), table.astype(float), "y", **same)
     for form in (table, table.astype("Float64")):
         assert_same_scores(dcv.evaluate(Ridge(), cut(form), "y", **same), expected)
+
+
+def test_a_metric_without_a_value_fails_as_it_does_in_memory():
+    table, same = columns("y"), {"cv": KFold(3), "scoring": "neg_root_mean_squared_log_error"}
+    ours = dcv.evaluate(MODELS, cut(table), "y", **same).scores
+    theirs = separately(MODELS, table, "y", **same).scores
+    assert set(ours.candidate[ours.status == "failed"]) == {"no intercept"}  # it predicts below -1
+    np.testing.assert_allclose(ours.score, theirs.score, rtol=1e-9)

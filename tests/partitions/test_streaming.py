@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 import dcv
-from tests.partitions.tables import CUTS, FEATURES, columns, cut, pairs_of, ways
+from tests.partitions.tables import CUTS, FEATURES, columns, counting_reads, cut, pairs_of, ways
 
 MODEL = make_pipeline(StandardScaler(), SGDClassifier("log_loss", alpha=0.1, random_state=0))
 COMMON = ["accuracy", "balanced_accuracy", "f1_macro", "matthews_corrcoef", "neg_log_loss"]
@@ -30,7 +30,8 @@ def by_hand(model, table, y, train, cuts, epochs):
 
 
 @pytest.mark.parametrize(
-    ("y", "names"), [("label", ["roc_auc", *COMMON]), ("kind", ["roc_auc_ovr", *COMMON])]
+    ("y", "names"),
+    [("label", ["roc_auc", *COMMON]), ("kind", ["roc_auc_ovr", "neg_brier_score", *COMMON])],
 )
 def test_streaming_is_partial_fit_by_hand(cuts, y, names):
     table = columns(y, "weight").sort_values(y)
@@ -61,13 +62,9 @@ def test_streaming_is_partial_fit_by_hand(cuts, y, names):
 
 
 def test_a_pass_reads_each_partition_once():
-    reads = []
-    table = cut(columns("y"), "even")
-    X = table[FEATURES].to_dask_array(lengths=True)
-    X = X.map_blocks(lambda block: reads.append(1) or block, meta=np.empty((0, 3)))
-    reads.clear()
+    X, y, reads = counting_reads()
     model = make_pipeline(StandardScaler(), Normalizer(), SGDRegressor())
-    dcv.search(model, {"sgdregressor__alpha": [0.1, 1]}, X, table.y, epochs=3, refit=False)
+    dcv.search(model, {"sgdregressor__alpha": [0.1, 1]}, X, y, epochs=3, refit=False)
     assert len(reads) == 4 * (1 + 3 + 1)
 
 
