@@ -3,8 +3,10 @@
 import ctypes
 import os
 import signal
+import subprocess
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,13 @@ class Probe(RegressorMixin, BaseEstimator):
             time.sleep(600)
         if self.act == "hold_gil":
             ctypes.PyDLL(None).sleep(600)
+        if self.act == "swallow_interrupt":
+            with suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+        if self.act == "hang_in_child":
+            child = subprocess.Popen(["sleep", "600"])
+            note(self.log, "child", child.pid)
+            child.wait()
         if self.act == "hog":
             self.ballast_ = np.ones(2**27)
             time.sleep(600)

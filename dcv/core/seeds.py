@@ -10,6 +10,11 @@ def derive_seed(*ids: object) -> int:
     return _digest(",".join(map(str, ids)).encode())
 
 
+def is_globally_seeded() -> bool:
+    """Whether anyone has called `np.random.seed`, which clears the generator's seed sequence."""
+    return np.random.get_bit_generator().seed_seq is None
+
+
 def peek_global_seed() -> int:
     """A seed that follows `np.random.seed`, without drawing from numpy's global generator."""
     state = np.random.get_state(legacy=False)["state"]

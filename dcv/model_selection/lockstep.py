@@ -22,9 +22,17 @@ class _Asker:
     def __init__(self, function: Callable[[Callable[[Any], Any]], Any]) -> None:
         self._to_thread: SimpleQueue[Any] = SimpleQueue()
         self._from_thread: SimpleQueue[Any] = SimpleQueue()
-        self.thread = threading.Thread(target=self._run, args=(function,), daemon=True)
-        self.thread.start()
+        self._thread = threading.Thread(target=self._run, args=(function,), daemon=True)
+        self.said: Any = None
+
+    def start(self) -> None:
+        self._thread.start()
         self.said = self._from_thread.get()
+
+    def abandon(self) -> None:
+        if self._thread.is_alive():
+            self._to_thread.put(_Abandoned())
+            self._thread.join()
 
     def _run(self, function: Callable[[Callable[[Any], Any]], Any]) -> None:
         try:
@@ -54,14 +62,14 @@ def in_lockstep(
     answer_all: Callable[[list[Any]], Sequence[Any]],
 ) -> list[Any]:
     """What each function returned or raised. An answer that is an exception is raised in it."""
-    askers: list[_Asker] = []
+    askers = list(map(_Asker, functions))
     try:
-        askers.extend(map(_Asker, functions))
+        for asker in askers:
+            asker.start()
         while asking := [asker for asker in askers if asker.is_asking]:
             for asker, answer in zip(asking, answer_all([a.said for a in asking]), strict=True):
                 asker.tell(answer)
     finally:
         for asker in askers:
-            if asker.is_asking:
-                asker.tell(_Abandoned())
+            asker.abandon()
     return [asker.said.result for asker in askers]

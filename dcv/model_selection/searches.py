@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import indexable
 
 from dcv.core import sklearn_private
+from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import fit_context, rows_of_params
@@ -55,7 +56,8 @@ class _OnEngine:
             if self.refit and isinstance(X, Elsewhere):
                 self._refit_on_workers(tuning, session)
             elif self.refit:
-                self._refit(tuning)
+                with options(store=None):  # the session holds it, so a call inside the fit cannot
+                    self._refit(tuning)
         self.results_ = results_of(tuning)
         tuning.task.end()
         return self

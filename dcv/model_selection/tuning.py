@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 
-from dcv.core.outcomes import Outcomes
+from dcv.core.outcomes import Outcomes, Status
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import (
     BaseSuccessiveHalving,
@@ -163,11 +163,29 @@ class Tuning:
             search._check_refit_for_multimetric(names)
             metric = search.refit
         if search.refit or not names:
-            search.best_index_ = search._select_best_index(search.refit, metric, self._table)
+            search.best_index_ = search._select_best_index(
+                search.refit, metric, self._eligible(metric)
+            )
             search.best_params_ = self._table["params"][search.best_index_]
             self.has_chosen = True
             if scores_best:
                 search.best_score_ = self._table[f"mean_test_{metric}"][search.best_index_]
+
+    def _eligible(self, metric: Any) -> dict[str, Any]:
+        """The table, with no chance for a candidate that crashed or hung, whatever its score."""
+        status = np.vstack([each.outcomes.status for each in self.rounds])
+        is_stopped = (status >= Status.CRASHED).any(axis=1)
+        if not is_stopped.any() or callable(self.search.refit):
+            return self._table
+        if is_stopped.all() and self.search.refit:
+            raise ValueError(
+                "Every candidate crashed or timed out on a split, so none is refitted."
+            )
+        mean, rank = f"mean_test_{metric}", f"rank_test_{metric}"
+        return self._table | {
+            mean: np.where(is_stopped, np.nan, self._table[mean]),
+            rank: np.where(is_stopped, len(status) + 1, self._table[rank]),
+        }
 
 
 @fit_context(prefer_skip_nested_validation=False)

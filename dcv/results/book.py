@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dcv.core.outcomes import Outcomes
 from dcv.results.describe import tables_from
-from dcv.results.record import Record
+from dcv.results.record import MAIN, Record
 from dcv.results.results import Results
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.session import Session
@@ -78,4 +78,7 @@ class Book:
             self._unwritten = [other for other in self._unwritten if other is not each]
 
     def _key(self, name_of: Callable[[Request], str | None]) -> str | None:
-        return name_of(self._placements[0].request)
+        """What a rerun of this study has too."""
+        return next(
+            (name_of(each.request) for each in self._placements if each.table == MAIN), None
+        )

@@ -29,6 +29,7 @@ class StudyWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._name = uuid.uuid4().hex
+        self._has_key = False
         self._written: dict[str, Any] = {}
 
     def describe(self, trials: Trials, record: Record, repeats: str | None = None) -> None:
@@ -37,11 +38,13 @@ class StudyWriter:
         if not trials.journal.has("study", self._name):
             self._written = {}
             began = datetime.now(UTC).isoformat(timespec="seconds")
-            body = {"began": began, "versions": library_versions(), "repeats": repeats}
+            body = {"began": began, "versions": library_versions()}
         fields, old = fields_of(record), self._written
+        if repeats is not None and not self._has_key:
+            body["repeats"], self._has_key = f"{record.call} {record.strategy} {repeats}", True
         changed = {k: v for k, v in fields.items() if k not in old or old[k] is not v}
         self._written = fields
-        if changed:
+        if changed or body:
             body["record"] = Encoder(_RECORDS)(changed)
             trials.journal.append("study", self._name, body)
 
@@ -91,7 +94,7 @@ def load_study(
 def _choose(journal: Journal, study: int | None) -> str:
     latest: dict[str, str] = {}
     for name in journal.subjects("study"):
-        key = next(journal.read("study", name)).get("repeats") or name
+        key = next((b["repeats"] for b in journal.read("study", name) if b.get("repeats")), name)
         latest.pop(key, None)
         latest[key] = name
     names = list(latest.values())

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dcv.core.errors import ClusterError
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.parcel import Surroundings
 from dcv.scheduler.processes import start_child
 
@@ -31,9 +32,7 @@ class Embedded:
         self._client: Any = None
         self._lock = threading.RLock()
         self._owner = os.getpid()
-        self._host, self._connection = start_child(
-            "dcv.scheduler.host", _environment(), new_session=True
-        )
+        self._host, self._connection = start_child("dcv.scheduler.host", _environment())
         # What the host imports before it forks, its workers need not import one by one.
         loaded = [name for name in list(sys.modules) if name.count(".") == 1 and "._" not in name]
         modules = [name for name in loaded if name.startswith("sklearn.")]
@@ -72,7 +71,9 @@ class Embedded:
     def _connect(self) -> None:
         try:
             with _switching_often():
-                from distributed import Client, Security
+                # A package that is interrupted half imported stays broken.
+                with interrupts_raised_again(at_once=False):
+                    from distributed import Client, Security
 
                 if not self._connection.poll(_START_SECONDS):
                     raise TimeoutError(f"no answer in {_START_SECONDS} seconds")

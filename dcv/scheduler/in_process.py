@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.loop import Returned
 from dcv.scheduler.threads import one_blas_thread, one_openmp_thread
@@ -37,7 +38,8 @@ class InProcess:
         if ticket is None:
             return ()
         batch = Batch([lot.piece for lot in ticket.lots], seconds=2 * self.batch_seconds)
-        with ExitStack() as limits:
+        # Some estimators catch an interrupt, and would be scored half trained.
+        with interrupts_raised_again(at_once=True), ExitStack() as limits:
             if self._shares_cores():
                 limits.enter_context(one_blas_thread)
                 limits.enter_context(one_openmp_thread())

@@ -1,11 +1,16 @@
 """What keeps work from going to other processes, named for the user."""
 
+import importlib.util
 import os
+import re
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dcv.core.anatomy import Anatomy
 from dcv.core.errors import ClusterError
+from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import callback_sockets, callbacks_of
 from dcv.scheduler.parcel import Packed, pack
 from dcv.worker.plan import Plan
@@ -14,9 +19,13 @@ from dcv.worker.request import Job
 _RUN_HERE = "or run in this process with dcv.options(n_jobs=1)."
 
 
-def packed_for_workers(thing: Job | Sequence[Plan], has_users_code: bool) -> Packed:
+def packed_for_workers(thing: Job | Sequence[Plan], has_users_code: bool, must_go: bool) -> Packed:
+    """Modules that hold something like a lock cannot go by value; workers must import those."""
+    if has_users_code and must_go:
+        with suppress(Exception):
+            return pack(thing, with_users_modules=True)
     try:
-        return pack(thing, has_users_code)
+        return pack(thing, has_users_code and not must_go)
     except Exception as error:
         culprit = next((name for name, part in _parts(thing) if not _pickles(part)), "The work")
         raise ClusterError(
@@ -46,6 +55,17 @@ def _pickles(thing: Any) -> bool:
     except Exception:
         return False
     return True
+
+
+def check_workers_have_modules(outcomes: Outcomes, worker: str) -> None:
+    """A module that a fit imports, and only the worker lacks, is no fault of the model."""
+    for failure in outcomes.failures:
+        found = re.match(r"ModuleNotFoundError: No module named '(\w+)'", failure.message)
+        if found and (found[1] in sys.modules or importlib.util.find_spec(found[1])):
+            raise ClusterError(
+                f"The worker at {worker} lacks the module {found[1]!r}, which a fit imports. "
+                f"Install it on the workers, {_RUN_HERE}"
+            )
 
 
 def check_callbacks_reach_workers(client: Any, plans: Sequence[Plan]) -> None:

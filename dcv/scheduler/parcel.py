@@ -1,15 +1,18 @@
 """Objects packed for workers: as opaque bytes, which neither Dask nor its scheduler unpickles."""
 
+import importlib
 import io
 import mmap
 import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -56,14 +59,8 @@ class _CodeNoting(cloudpickle.Pickler):
 
 
 def pack(thing: Any, with_users_modules: bool) -> Packed:
-    """The user's own modules go by value if they can: workers may lack them, or have old ones."""
-    if with_users_modules:
-        try:
-            with _users_modules_by_value():
-                return _pack(thing)
-        except Exception:
-            pass  # they hold something like a lock, so the workers must import them
-    with _registry_lock:
+    """The user's own modules can go by value: workers may lack them, or have old ones."""
+    with _users_modules_by_value() if with_users_modules else _registry_lock:
         return _pack(thing)
 
 
@@ -109,6 +106,22 @@ class Surroundings:
         for name in os.environ.keys() - self.environment.keys():
             del os.environ[name]
         os.environ.update(self.environment)
+        _forget_edited_modules()
+
+
+_modules_were_fresh = time.time()
+
+
+def _forget_edited_modules() -> None:
+    """A worker outlives edits to the user's files, some of which it has imported for itself."""
+    global _modules_were_fresh
+    loaded = {name: module for name, module in list(sys.modules.items()) if name != "__main__"}
+    files = {name: Path(str(m.__file__)) for name, m in loaded.items() if is_users_module(name)}
+    if any(not f.exists() or f.stat().st_mtime > _modules_were_fresh for f in files.values()):
+        _modules_were_fresh = time.time()
+        for name in files:
+            del sys.modules[name]
+    importlib.invalidate_caches()
 
 
 class Parcel:

@@ -13,9 +13,12 @@ _PR_SET_PDEATHSIG = 1
 
 
 def start_child(
-    module: str, environment: Mapping[str, str], new_session: bool = False
+    module: str, environment: Mapping[str, str]
 ) -> tuple[subprocess.Popen[bytes], Connection]:
-    """Unlike `multiprocessing`, this never runs the user's script again."""
+    """Unlike `multiprocessing`, this never runs the user's script again.
+
+    The child leads a process group of its own, which a terminal's Ctrl-C does not reach.
+    """
     ours, theirs = multiprocessing.Pipe()
     path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
     with theirs:
@@ -24,7 +27,7 @@ def start_child(
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
             env={**environment, "PYTHONPATH": path},
-            start_new_session=new_session,
+            start_new_session=True,
         )
     return process, ours
 

@@ -133,11 +133,8 @@ class _Child:
 
 
 def _stop(process: subprocess.Popen[bytes], *files: object) -> None:
-    with suppress(psutil.Error):
-        if process.poll() is None:
-            for descendant in psutil.Process(process.pid).children(recursive=True):
-                descendant.kill()
-    process.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)  # with any processes that the fit started
     process.wait()
     for file in files:
         file.close()  # type: ignore[attr-defined]

@@ -1,7 +1,6 @@
 """The process inside a sandbox: it runs what its worker sends, one atom at a time."""
 
 import faulthandler
-import signal
 from contextlib import suppress
 from typing import TextIO
 
@@ -31,7 +30,6 @@ def _answer(job: Parcel, plans: Parcel, atom: Piece, timeout: float | None, log:
 
 def main() -> None:
     die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     worker = connection_to_parent()
     with suppress(EOFError, OSError), open(worker.recv(), "w") as log:
         faulthandler.enable(log, all_threads=False)

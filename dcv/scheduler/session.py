@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from dcv.core.errors import ClusterError, StoreError
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status
 from dcv.scheduler.embedded import Embedded, start_embedded
@@ -152,7 +153,7 @@ class Session:
                 if round.over.is_set():
                     return None
                 cluster = self._cluster or self._open_local(embedded)
-                cluster.begin(round.plans)
+                cluster.begin(round.plans, must_go=False)
                 return cluster
 
         try:
@@ -166,7 +167,9 @@ class Session:
 
     def _open_local(self, embedded: Embedded) -> "OnCluster":
         n_workers = self._placement.n_local_workers
-        return self._open(embedded.join(n_workers), embedded, n_workers)
+        embedded.connect()
+        with interrupts_raised_again(at_once=False):  # or nobody would `leave`
+            return self._open(embedded.join(n_workers), embedded, n_workers)
 
     def _open(
         self, client: Any, embedded: Embedded | None = None, most_slots: int | None = None
@@ -188,9 +191,13 @@ class Session:
 
     def _client_of(self, cluster: Any) -> Any:
         from distributed import Client
+        from distributed.comm import parse_address
+        from distributed.comm.registry import get_backend
 
         if isinstance(cluster, Client):
             return cluster
+        if isinstance(cluster, str):
+            get_backend(parse_address(cluster)[0])  # a client with an unknown scheme never closes
         try:
             client = Client(cluster, set_as_default=False)
         except OSError as error:
@@ -199,7 +206,7 @@ class Session:
         return client
 
     def _close_cluster(self) -> None:
-        with self._cluster_lock:
+        with interrupts_raised_again(at_once=False), self._cluster_lock:
             cluster, self._cluster = self._cluster, None
-        if cluster is not None:
-            cluster.close()
+            if cluster is not None:
+                cluster.close()

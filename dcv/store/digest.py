@@ -9,6 +9,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dcv.core.anatomy import CORE_PACKAGES, SCALARS, is_library_file, is_users_module
+from dcv.core.anatomy import CORE_PACKAGES, SCALARS, is_library_file, is_users_module, package_of
 
 # They cannot be pickled, and have no bearing on a result.
 _INERT = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
@@ -37,7 +38,7 @@ _BOOKKEEPING = frozenset(
         "_abc_impl",
     ]
 )
-_LOOKS_UP_NAMES = frozenset({"globals", "eval", "exec"})
+_LOOKS_UP_NAMES = frozenset({"eval", "exec", "globals", "import_module", "modules"})
 
 
 class Unidentifiable(Exception):
@@ -120,6 +121,11 @@ def _essence(thing: Any) -> tuple[Any, ...]:
         return ("inert",)
     if hasattr(kind, "__dcv_identity__"):
         return (kind, thing.__dcv_identity__())
+    if package_of(kind) == "numba" and hasattr(thing, "py_func"):
+        return ("compiled", thing.py_func)
+    if package_of(kind) == "scipy" and hasattr(thing, "_random_state"):
+        # A distribution refers to the global generator, but searches draw with their own.
+        return (kind, {k: v for k, v in thing.__getstate__().items() if k != "_random_state"})
     return _of_table(thing) or _as_pickled(thing)
 
 
@@ -177,14 +183,18 @@ def _of_function(function: FunctionType) -> tuple[Any, ...]:
     used = [
         (name, function.__globals__[name]) for name in sorted(read & function.__globals__.keys())
     ]
-    imported = sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"} - {""})
-    if read & _LOOKS_UP_NAMES:
+    imported = sorted(set(_imports(steps, function.__globals__.get("__package__"))))
+    if _LOOKS_UP_NAMES.intersection(names):
         imported.append(module)
     # What the function can name in the user's other modules counts as its own globals do.
     modules = [value for _, value in used if isinstance(value, ModuleType)]
     modules += [sys.modules[name] for name in imported if _is_users_import(name)]
-    own = [vars(each) for each in modules if is_users_module(each.__name__)]
-    reached = [(name, namespace[name]) for namespace in own for name in names if name in namespace]
+    reached = []
+    for each in modules:  # it grows
+        found = [(name, vars(each)[name]) for name in names if name in vars(each)]
+        if _is_users(each):
+            reached += found
+            modules += [v for _, v in found if isinstance(v, ModuleType) and v not in modules]
     defaults = (function.__defaults__, function.__kwdefaults__, vars(function))
     sources = tuple(map(_of_module, imported))
     return (function.__code__, defaults, cells, tuple(used), tuple(reached), sources)
@@ -197,16 +207,30 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from _nested_code(constant)
 
 
+def _imports(steps: list[dis.Instruction], package: str | None) -> Iterator[str]:
+    """The modules that the code imports, with what it takes from them, which may be modules."""
+    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+            yield from (name, *(f"{name}.{part}" for part in taken.argval or ()))
+
+
+def _is_users(module: ModuleType) -> bool:
+    """A folder with no `__init__.py` has no file to go by."""
+    folders = () if getattr(module, "__file__", None) else vars(module).get("__path__", ())
+    return is_users_module(module.__name__) or any(not is_library_file(f) for f in folders)
+
+
 def _is_users_import(name: str) -> bool:
     """Imports the module if it is the user's, so that it counts the same before its first use."""
     top = name.partition(".")[0]
-    if top not in sys.modules:
-        spec = importlib.util.find_spec(top)
-        if spec is None or not spec.has_location or is_library_file(str(spec.origin)):
-            return False
-    elif not is_users_module(top):
-        return False
-    return importlib.import_module(name) is not None
+    spec = None if top == "__main__" else importlib.util.find_spec(top)
+    places = spec and ([spec.origin] if spec.has_location else spec.submodule_search_locations)
+    if places and not any(is_library_file(str(place)) for place in places):
+        with suppress(ModuleNotFoundError):
+            importlib.import_module(name)
+    return name in sys.modules and _is_users(sys.modules[name])
 
 
 def _of_module(name: str) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """Names a request's trials by everything that their outcomes depend on."""
 
 import platform
+import sys
 import uuid
 import warnings
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ import scipy
 import sklearn
 from sklearn.base import clone
 
-import dcv
 from dcv.core.anatomy import SCALARS
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score
@@ -43,7 +43,13 @@ class Keys:
 
 
 def library_versions() -> dict[str, str]:
-    libraries = {"dcv": dcv, "scikit-learn": sklearn, "numpy": np, "scipy": scipy, "pandas": pd}
+    libraries = {
+        "dcv": sys.modules["dcv"],
+        "scikit-learn": sklearn,
+        "numpy": np,
+        "scipy": scipy,
+        "pandas": pd,
+    }
     versions = {name: library.__version__ for name, library in libraries.items()}
     return {"python": ".".join(platform.python_version_tuple()[:2]), **versions}
 

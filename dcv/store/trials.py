@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from dcv.worker.scoring import Responses
 
 _RECORDS = (Failure, Keys, Responses, ShortcutUse, Warned)
 _ARRAYS = ("status", "fit_time", "score_time", "shared")
+# Failures that say more about the machine than about the model.
+_MAY_PASS = re.compile(r"[Mm]emory|^(Import|ModuleNotFound|OS|FileNotFound|Connection\w*)Error")
 FROM_STORE = ShortcutUse("the store")
 
 
@@ -109,7 +112,7 @@ def _reusable(table: Outcomes, stored: Keys, wanted: Keys) -> np.ndarray:
     if wanted.timeout is None or wanted.timeout > (stored.timeout or 0):
         usable &= table.status != Status.TIMEOUT
     for failure, cells in table.failures.items():
-        if "memory" in failure.message.lower():  # the workers may be larger now
+        if _MAY_PASS.search(failure.message):
             usable[tuple(np.transpose(cells))] = False
     return usable
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
+from dcv.core.options import current_options
 from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import Elsewhere
 from dcv.data.table import Table, as_table
@@ -135,7 +136,9 @@ class Study:
             elif design.in_time:  # to see whether errors come in runs
                 is_useful = self.table.y is not None and any(by_block)
             else:
-                is_useful = is_mean[0] and n_candidates > 1 and not record.is_adaptive
+                # A later, larger study can reuse only the stored trials that have them.
+                may_have_rivals = n_candidates > 1 or current_options().store is not None
+                is_useful = is_mean[0] and may_have_rivals and not record.is_adaptive
             is_small = n_trials <= _MOST_TRIALS and n_trials * design.test_size <= _MOST_ROWS
             is_kept = is_useful and is_small
         if is_kept or record.predictions:

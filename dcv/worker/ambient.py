@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,13 +15,16 @@ import sklearn
 from dcv.core.anatomy import is_users_module
 from dcv.core.options import current_options, options
 from dcv.core.outcomes import Warned
+from dcv.core.seeds import is_globally_seeded
 
 
 class _Local(threading.local):
     caught: list[Warned] | None = None
+    filters: list[Any] | None = None
 
 
 _thread = _Local()
+_outside_filters: list[Any] = []  # the process's own, while trials run in it
 
 
 def is_in_trial() -> bool:
@@ -62,18 +66,48 @@ class Shared:
 
 @contextmanager
 def _diverting_warnings() -> Iterator[None]:
+    """Filters belong to the process, so they let all through, and each thread applies its own."""
     show = warnings.showwarning
+    _outside_filters[:] = warnings.filters
 
     def divert(message: Any, category: type, filename: str, lineno: int, *rest: Any) -> None:
+        filters = _outside_filters if _thread.filters is None else _thread.filters
+        action = _action_for(filters, str(message), category, filename, lineno)
+        if action == "error":
+            raise message
+        if action == "ignore":
+            return
         if _thread.caught is None:
             show(message, category, filename, lineno, *rest)
-        else:
+        else:  # repeats too: the caller's filters thin them out when they are shown
             warned = Warned(category.__name__, str(message), filename, lineno, message)
             _thread.caught.append(warned)
 
     with warnings.catch_warnings():
+        warnings.resetwarnings()
+        warnings.simplefilter("always")
         warnings.showwarning = divert  # type: ignore[assignment]
-        yield
+        try:
+            yield
+        finally:
+            _outside_filters.clear()
+
+
+def _action_for(filters: list[Any], text: str, category: type, filename: str, line: int) -> str:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    names = (f.f_globals.get("__name__", "") for f in frames if f.f_code.co_filename == filename)
+    module = next(names, filename)
+    for action, text_pattern, kind, module_pattern, wanted_line in filters:
+        is_of_kind = issubclass(category, _category_of(kind) or ()) and wanted_line in (0, line)
+        if is_of_kind and _matches(text_pattern, text) and _matches(module_pattern, module):
+            return action
+    return "default"
+
+
+def _matches(pattern: Any, text: str) -> bool:
+    return pattern is None or bool(
+        pattern == text if isinstance(pattern, str) else pattern.match(text)
+    )
 
 
 @contextmanager
@@ -88,8 +122,6 @@ def swapping_global_generator(substitute: np.random.MT19937) -> Iterator[None]:
 
 
 _diverted_warnings = Shared(_diverting_warnings)
-_spare_generator = np.random.MT19937(0)
-borrowed_global_generator = Shared(lambda: swapping_global_generator(_spare_generator))
 
 
 @dataclass(frozen=True)
@@ -99,36 +131,30 @@ class Ambient:
     config: dict[str, Any]
     filters: list[tuple[Any, ...]]
     shortcut_options: dict[str, bool]  # for calls of dcv inside a fit
+    is_seeded: bool  # whether the caller expects draws from the global generator to repeat
 
     @classmethod
     def here(cls) -> "Ambient":
         chosen = current_options()
         shortcut_options = {"exact": chosen.exact, "shortcuts": chosen.shortcuts}
-        return cls(sklearn.get_config(), list(warnings.filters), shortcut_options)
+        filters = _thread.filters or _outside_filters or warnings.filters
+        is_seeded = is_globally_seeded() or chosen.store is not None
+        return cls(sklearn.get_config(), list(filters), shortcut_options, is_seeded)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By name, or a worker would import every library that the caller has a filter for.
         filters = [(*entry[:2], _name_of(entry[2]), *entry[3:]) for entry in self.filters]
-        return Ambient, (self.config, filters, self.shortcut_options)
+        return Ambient, (self.config, filters, self.shortcut_options, self.is_seeded)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        # A call inside a trial leaves that trial's filters as it found them.
-        scope = warnings.catch_warnings() if is_in_trial() else ExitStack()
-        with sklearn.config_context(**self.config), _diverted_warnings, scope:
-            self._install_filters()
-            with options(**self.shortcut_options):
-                yield
-
-    def _install_filters(self) -> None:
-        # Repeats are all recorded. The caller's own filters thin them out when they are shown.
-        filters = [
-            (action if action in ("error", "ignore") else "always", text, category, *rest)
-            for action, text, name, *rest in self.filters
-            if (category := _category_of(name))
-        ]
-        warnings.filters[:] = filters  # type: ignore[index]
-        warnings.simplefilter("always", append=True)
+        with sklearn.config_context(**self.config), options(**self.shortcut_options):
+            outer, _thread.filters = _thread.filters, self.filters
+            try:
+                with _diverted_warnings:
+                    yield
+            finally:
+                _thread.filters = outer
 
 
 def _name_of(category: Any) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 
 from dcv.core.outcomes import Outcomes, Status
 from dcv.shortcuts.protocol import SweepShortcut
+from dcv.worker.ambient import is_in_trial
 from dcv.worker.families import answer_on_split, answer_on_splits
+from dcv.worker.global_generator import undisturbed
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 from dcv.worker.stage import Stage
@@ -110,6 +112,23 @@ class Bench:
     stages_to_keep: int
 
     def run(self, atom: Piece) -> tuple[Outcomes, float]:
+        plan, job = self.plans[atom.plan], self.job
+        path = plan.routes[plan.leaves[atom.leaves[0]].candidates[0]].last.path
+        must_repeat = job.ambient.is_seeded or not job.mirrors_sklearn
+        if is_in_trial() or not (must_repeat and any(n.may_use_global_generator for n in path)):
+            return self._run(atom)
+
+        def attempt(is_second: bool) -> tuple[Outcomes, float]:
+            if is_second:
+                forget_stages(job)
+            return self._run(atom)
+
+        key = ("draws", plan.id, id(path[-1]))
+        alone = job.memo.get(key, False)
+        result, job.memo[key] = undisturbed(attempt, lambda r: r[0].drew_random_numbers, alone)
+        return result
+
+    def _run(self, atom: Piece) -> tuple[Outcomes, float]:
         plan = self.plans[atom.plan]
         leaf = plan.leaves[atom.leaves[0]]
         if isinstance(leaf.shortcut, SweepShortcut):

@@ -7,7 +7,7 @@ import numpy as np
 
 from dcv.core.anatomy import package_of
 from dcv.core.seeds import derive_seed
-from dcv.worker.ambient import borrowed_global_generator
+from dcv.worker.global_generator import borrowed
 
 
 class Dice(ExitStack):
@@ -17,7 +17,7 @@ class Dice(ExitStack):
         super().__init__()
         self.were_thrown = False
         self._lent: list[tuple[np.random.BitGenerator, Any]] = []
-        self._global_seed: int | None = None
+        self._has_borrowed = False
         self.callback(self._check_lent)
 
     def lend(self, estimator: Any, ids: tuple[Any, ...], globally: bool) -> None:
@@ -30,21 +30,19 @@ class Dice(ExitStack):
             self.seed_globally(ids)
 
     def seed_globally(self, ids: tuple[Any, ...]) -> None:
-        if self._global_seed is None:
-            self.enter_context(borrowed_global_generator)
-            self.callback(self._check_global)
-        else:
-            self._check_global()
-        self._global_seed = derive_seed(*ids, "global")
-        np.random.seed(self._global_seed)
+        is_first = not self._has_borrowed
+        if is_first:
+            self._has_borrowed = True
+            self.enter_context(borrowed.held)
+        n_uses = borrowed.seed(derive_seed(*ids, "global"))
+        if is_first:
+            self.callback(self._check_global, n_uses)
 
     def _check_lent(self) -> None:
         self.were_thrown |= any(stream.state != before for stream, before in self._lent)
 
-    def _check_global(self) -> None:
-        # Seeding stores the seed as the twister's first word; the first draw replaces it.
-        words = np.random.get_state(legacy=False)["state"]["key"]
-        self.were_thrown |= bool(words[0] != self._global_seed)
+    def _check_global(self, n_uses_before: int) -> None:
+        self.were_thrown |= borrowed.count_uses() != n_uses_before
 
 
 class _LentStream(np.random.PCG64):

@@ -176,3 +176,18 @@ def test_by_default_what_cannot_be_pickled_stays_in_the_process(embedded):
     assert set(scores) == {os.getpid()}
     with pytest.raises(dcv.ClusterError, match="The scorer scorer cannot be pickled"):
         cross_validate(Probe(), *regression_data(), scoring=scorer, n_jobs=2)
+
+
+def test_workers_see_an_edit_to_a_module_that_they_import_themselves(
+    embedded, tmp_path, monkeypatch
+):
+    def scorer(model, X, y):
+        import edited_later
+
+        return edited_later.VALUE
+
+    monkeypatch.syspath_prepend(tmp_path)
+    for value in (1, 22):
+        (tmp_path / "edited_later.py").write_text(f"VALUE = {value}")
+        scores = cross_validate(Probe(), *regression_data(), scoring=scorer, n_jobs=2)["test_score"]
+        assert set(scores) == {value}

@@ -3,17 +3,23 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import get_scorer
 
 import dcv
-from dcv.model_selection import GridSearchCV, cross_val_score
+from dcv.model_selection import GridSearchCV, KFold, cross_val_score
+from dcv.scheduler.session import Session
+from dcv.splits.recipes import draw_splits
+from dcv.worker.request import Candidate, Job, Request, Scorer
 from tests.models import FussyError, FussyWarning, Probe, count, read_log
 from tests.parity import regression_data
-from tests.processes import local_cluster, wait_until
+from tests.processes import is_gone, local_cluster, wait_until
 
 X, y = regression_data()
 SHIFTS = {"shift": np.linspace(0, 1, 12)}
@@ -41,8 +47,6 @@ def test_a_fit_that_kills_its_worker_costs_only_itself(on_workers, act, cause, t
 
 @pytest.mark.parametrize("act", ["hang", "hold_gil"])
 def test_a_timeout_stops_the_fit_and_frees_the_core(on_workers, act, tmp_path):
-    import psutil
-
     with dcv.options(timeout=0.5), pytest.warns(FitFailedWarning, match="after 0.5 seconds"):
         got = scores(Probe(log=tmp_path / "log"), {"act": ["fit", act]})
     assert got[0] == clean_scores({})[0] and np.isnan(got[1])
@@ -175,3 +179,35 @@ def test_studies_from_several_threads_do_not_mix(on_workers):
     with ThreadPoolExecutor(3) as pool:
         for offset, got in enumerate(pool.map(study, range(3))):
             assert_array_equal(got, clean_scores({"shift": SHIFTS["shift"] + offset}))
+
+
+def test_a_timeout_also_ends_the_processes_that_the_fit_started(tmp_path):
+    with dcv.options(timeout=0.5):
+        dcv.evaluate(Probe(act="hang_in_child", log=tmp_path / "log"), X, y, cv=2)
+    children = [int(event[2]) for event in read_log(tmp_path / "log") if event[1] == "child"]
+    assert len(children) == 2
+    wait_until(
+        lambda: all(not psutil.pid_exists(c) or is_gone(psutil.Process(c)) for c in children)
+    )
+
+
+def test_a_candidate_that_crashed_does_not_win_on_its_error_score():
+    search = GridSearchCV(Probe(), {"act": ["segfault", "fit"]}, cv=2, error_score=9, n_jobs=2)
+    with pytest.warns(FitFailedWarning):
+        assert search.fit(X, y).best_params_ == {"act": "fit"}
+
+
+def test_threads_of_one_process_keep_their_own_filters_and_random_numbers():
+    def study(action):
+        model = Probe(act="draw" if action == "ignore" else "warn", seconds=0.01)
+        job = Job(X, y)
+        job.ambient = replace(job.ambient, filters=[(action, None, FussyWarning, None, 0)])
+        scorers = [Scorer("r2", get_scorer("r2"))]
+        request = Request([Candidate(model)], draw_splits(KFold(10), X, y), scorers, seed=0)
+        with Session(job, n_jobs=1) as session:
+            outcomes = session.run_one(request)
+        return outcomes.status.tolist(), outcomes.score_table("test", "r2").tobytes()
+
+    actions = ["ignore", "ignore", "error", "always"]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(study, actions)) == list(map(study, actions))

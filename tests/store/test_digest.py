@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from scipy.stats import uniform
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.metrics import fbeta_score, make_scorer
@@ -75,3 +76,34 @@ def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
     assert digest(threading.Lock()) == digest(threading.Lock())
     with pytest.raises(Unidentifiable):
         digest(number for number in range(3))
+
+
+def test_helpers_count_however_they_are_reached(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "middle.py").write_text(
+        "from mine.far import helper\n"
+        "def direct(): return helper()\n"
+        "def relative():\n    from .farther import helper\n    return helper()\n"
+    )
+    source = """
+        import mine.middle
+        from dcv.store.digest import digest
+        def dotted(): return mine.middle.direct()
+        def lazy():
+            from mine import farthest
+            return farthest.helper()
+        print(*map(digest, (lazy, mine.middle.relative, dotted)))
+    """
+
+    def digests(value):
+        for name in ("far", "farther", "farthest"):
+            (tmp_path / "mine" / f"{name}.py").write_text(f"def helper(): return {value}")
+        return set(run_script(tmp_path, source)[0].split())
+
+    assert len(digests(1) | digests(100)) == 6
+
+
+def test_a_distribution_is_the_same_whatever_the_global_generator_has_drawn():
+    before = digest(uniform(0, 2))
+    np.random.random()
+    assert digest(uniform(0, 2)) == before != digest(uniform(0, 3))

@@ -11,6 +11,7 @@ from scipy.stats import uniform
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
 
 import dcv
 from dcv import model_selection as ms
@@ -278,3 +279,29 @@ def test_an_interrupt_keeps_what_finished_and_the_next_call_works(tmp_path, n_jo
     time.sleep(0.2)
     assert len(read_log(tmp_path / "log")) == len(events)
     assert caller.communicate() == ("waited\n40\n", "")
+
+
+def test_an_interrupt_that_a_model_swallows_still_stops_the_study(stored):
+    with pytest.raises(KeyboardInterrupt):
+        stored.fits(lambda: dcv.evaluate(Probe(act="swallow_interrupt"), X, y))
+    assert dcv.load(stored.folder).scores.empty
+
+
+def test_unseeded_calls_in_a_loop_differ_and_resume_one_by_one(tmp_path):
+    source = """
+        import dcv
+        from dcv.model_selection import *
+        from tests.models import Probe
+        from tests.parity import regression_data
+        with dcv.options(store="run"):
+            for _ in range(2):
+                print(cross_val_score(Probe(log="log"), *regression_data(), cv=KFold(shuffle=True)))
+    """
+    first, again = (run_script(tmp_path, source)[0].splitlines() for _ in range(2))
+    assert first == again and first[0] != first[1] and count(tmp_path / "log", "begin") == 10
+
+
+def test_a_search_inside_a_refit_does_not_fight_for_the_store(stored):
+    model = make_pipeline(ms.GridSearchCV(Ridge(), {"alpha": [1, 2]}))
+    stored.fits(lambda: ms.GridSearchCV(model, {"gridsearchcv__cv": [2, 3]}).fit(X, y))
+    assert stored.answer.best_estimator_[-1].best_params_ == {"alpha": 1}

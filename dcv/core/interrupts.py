@@ -1,0 +1,35 @@
+"""Ctrl-C, where it must be neither swallowed nor obeyed at once."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def interrupts_raised_again(at_once: bool) -> Iterator[None]:
+    """An interrupt inside the block is raised at its end: only then, or `at_once` as well."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    received = []
+
+    def note(*signal_and_frame: Any) -> None:
+        if not at_once:
+            received.append(signal_and_frame)
+            return
+        try:
+            handler(*signal_and_frame)
+        except KeyboardInterrupt:
+            received.append(signal_and_frame)
+            raise
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if received:
+        handler(*received[0])
