@@ -12,7 +12,7 @@ def derive_seed(*ids: object) -> int:
 
 def is_globally_seeded() -> bool:
     """Whether anyone has called `np.random.seed`, which clears the generator's seed sequence."""
-    return np.random.get_bit_generator().seed_seq is None
+    return np.random.mtrand.get_bit_generator().seed_seq is None
 
 
 def peek_global_seed() -> int:

@@ -29,7 +29,7 @@ def resumable(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
         store = current_options().store
         if store is None:
-            state = np.random.get_bit_generator().state
+            state = np.random.mtrand.get_bit_generator().state
             try:
                 return function(*args, **kwargs)
             except BaseException as error:

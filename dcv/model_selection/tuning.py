@@ -8,6 +8,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,23 +79,23 @@ class Tuning:
             search._check_input_parameters(X=self.X, y=self.y, split_params=self._split_params)
         search.n_splits_ = self._cv.get_n_splits(self.X, self.y, **self._split_params)
         self.estimator = clone(search.estimator)
-        self._run = run
         takes_context = "callback_ctx" in inspect.signature(search._run_search).parameters
         context = {"callback_ctx": self.task.context} if takes_context else {}
-        search._run_search(self._evaluate, **context)
+        search._run_search(partial(self._evaluate, run), **context)
         self._choose(scores_best=is_halving or not callable(search.refit))
         search.scorer_ = named_scorers(self.scorer) or self.scorer
         search.cv_results_ = self._table
 
     def _evaluate(
         self,
+        run: Callable[[Request], Outcomes],
         candidate_params: Iterable[Mapping[str, Any]],
         cv: Any = None,
         more_results: Mapping[str, Any] | None = None,
         callback_ctx: Any = None,
     ) -> dict[str, Any]:
         request = self._request(list(candidate_params), cv or self._cv, callback_ctx)
-        outcomes = self._run(request)
+        outcomes = run(request)
         warn_again(outcomes)
         report_failures(outcomes, self.search.error_score)
         self.rounds.append(SearchRound(request, outcomes))

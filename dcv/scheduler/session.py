@@ -56,7 +56,7 @@ class Session:
 
     def __enter__(self) -> Self:
         self._keeper = self._cleanup.enter_context(closing(Keeper(self.job, self.options)))
-        self._cleanup.callback(self.job.memo.clear)
+        self._cleanup.callback(self.job.let_go)
         self._cleanup.enter_context(self._progress)
         return self
 

@@ -43,10 +43,9 @@ class JobParcel(Parcel):
         self._sandboxes = threading.local()
 
     def __del__(self) -> None:
-        # What a job remembers refers back to it, and would hold the data until a collection.
         if self.is_open:
             forget_stages(self.open())
-            self.open().memo.clear()
+            self.open().let_go()
 
     def __call__(self, plans: Parcel, pickled_order: bytes) -> bytes:
         order = pickle.loads(pickled_order)

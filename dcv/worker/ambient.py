@@ -112,12 +112,12 @@ def _matches(pattern: Any, text: str) -> bool:
 
 @contextmanager
 def swapping_global_generator(substitute: np.random.MT19937) -> Iterator[None]:
-    original, state = np.random.get_bit_generator(), np.random.get_state(legacy=False)
-    np.random.set_bit_generator(substitute)
+    original, state = np.random.mtrand.get_bit_generator(), np.random.get_state(legacy=False)
+    np.random.mtrand.set_bit_generator(substitute)
     try:
         yield
     finally:
-        np.random.set_bit_generator(original)
+        np.random.mtrand.set_bit_generator(original)
         np.random.set_state(state)  # for the normal variate that it holds in reserve
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -70,9 +71,12 @@ def run_batch(
 def _run_piece(plan: Plan, piece: Piece, run_atom: RunAtom, deadline: float) -> Worked:
     row_of = {candidate: row for row, candidate in enumerate(piece.candidates(plan))}
     worked = Worked(Outcomes(len(row_of), len(piece.splits)))
-
-    def run(leaf: int, splits: range) -> bool:
-        """False once the time is up."""
+    at_once = plan.leaves[piece.leaves[0]].splits_at_once
+    blocks = (piece.splits[at : at + at_once] for at in range(0, len(piece.splits), at_once))
+    atoms = ((leaf, splits) for splits in blocks for leaf in piece.leaves)
+    declined: deque[tuple[int, range]] = deque()  # these come before the next atom
+    while atom := declined.popleft() if declined else next(atoms, None):
+        leaf, splits = atom
         candidates = plan.leaves[leaf].candidates
         start = time.perf_counter()
         outcomes, shared_seconds = run_atom(Piece(piece.plan, (leaf,), splits))
@@ -82,15 +86,11 @@ def _run_piece(plan: Plan, piece: Piece, run_atom: RunAtom, deadline: float) -> 
         worked.shared_seconds += shared_seconds
         rows = [row_of[candidate] for candidate in candidates]
         worked.outcomes.paste(outcomes, rows, splits.start - piece.splits.start)
-        if end > deadline or plan.leaves[leaf].shortcut is None:
-            return end <= deadline
-        declined = np.argwhere(outcomes.status.T == Status.DECLINED).tolist()
-        return all(run(candidates[row], splits[column : column + 1]) for column, row in declined)
-
-    at_once = plan.leaves[piece.leaves[0]].splits_at_once
-    for start in range(0, len(piece.splits), at_once):
-        if not all(run(leaf, piece.splits[start : start + at_once]) for leaf in piece.leaves):
+        if end > deadline:
             break
+        if plan.leaves[leaf].shortcut is not None:
+            cells = np.argwhere(outcomes.status.T == Status.DECLINED).tolist()
+            declined += ((candidates[row], splits[column : column + 1]) for column, row in cells)
     return worked
 
 

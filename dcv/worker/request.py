@@ -66,5 +66,10 @@ class Job:
     ambient: Ambient = field(default_factory=Ambient.here)
     memo: dict[Any, Any] = field(default_factory=dict)  # what this process has worked out
 
+    def let_go(self) -> None:
+        """Free the data now. What refers to a job has cycles, which are collected only rarely."""
+        self.X = self.y = None
+        self.memo.clear()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.X, self.y, self.mirrors_sklearn, self.ambient)

@@ -1,6 +1,8 @@
 """Each piece of work is done once, and the numbers are the same wherever it is done."""
 
+import gc
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -152,3 +154,19 @@ def test_an_unknown_parameter_raises_before_any_fit(tmp_path):
     with pytest.raises(ValueError, match="Invalid parameter 'shfit'"):
         GridSearchCV(Probe(log=tmp_path / "log"), [{"shift": [1]}, {"shfit": [1]}]).fit(X, y)
     assert not read_log(tmp_path / "log")
+
+
+@pytest.mark.parametrize("door", ["study", "drop-in"])
+def test_the_data_is_freed_without_waiting_for_the_collector(anywhere, door):
+    rows, model = X.copy(), make_pipeline(Step(), Ridge())
+    is_alive = weakref.ref(rows)
+    gc.disable()
+    try:
+        if door == "study":
+            dcv.evaluate({"a": model, "b": model}, rows, y)
+        else:
+            GridSearchCV(model, {"ridge__alpha": [1, 2]}).fit(rows, y)
+        del rows
+        assert is_alive() is None
+    finally:
+        gc.enable()
