@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from distributed import Client, Future, Scheduler, Worker
+from distributed import Client, Future, Scheduler, SpecCluster, Worker
 
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
@@ -64,3 +64,8 @@ def future_of(client: Client, key: Any) -> Future:
     future: Future[Any] = Future(key, client)
     client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
     return future
+
+
+def is_of_fixed_size(client: Client) -> bool:
+    """False if it may adapt, which a client that has only an address cannot rule out."""
+    return isinstance(client.cluster, SpecCluster) and client.cluster._adaptive is None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from dcv.core.errors import ClusterError
-from dcv.scheduler.dask_private import call_on_loop, describe_workers
+from dcv.scheduler.dask_private import call_on_loop, describe_workers, is_of_fixed_size
 from dcv.scheduler.demand import SECONDS_FOR_A_SLOT, Demand
 
 _REFRESH_SECONDS = 0.5
@@ -89,7 +89,7 @@ class Roster:
         return self._slots
 
     def ask_for_workers(self, work_left: Callable[[], tuple[float, int]]) -> None:
-        if time.monotonic() - self._told < _REFRESH_SECONDS:
+        if time.monotonic() - self._told < _REFRESH_SECONDS or is_of_fixed_size(self._client):
             return
         self._told = time.monotonic()
         seconds, n_pieces = work_left()
