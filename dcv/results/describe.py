@@ -127,7 +127,8 @@ def scorer_of(measure: Measure) -> Any:
 
 def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -> Design:
     if hasattr(splits, "design"):  # partitioned splits, whose rows are not listed here
-        return replace(splits.design(), **known)
+        design = splits.design()
+        return replace(design, repeat_size=design.n_splits * (design.kind == "folds"), **known)
     n_rows, n_splits = splits.n_rows, len(splits)
     if isinstance(splits, Resamples):
         return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / np.e, n_rows, **known)
@@ -142,4 +143,17 @@ def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -
     if weights is not None and weights[tested].any():
         n_tested = float(weights[tested].sum() ** 2 / np.square(weights[tested]).sum())
     kind: Any = "holdout" if n_splits == 1 else "folds"
+    known["repeat_size"] = n_splits if isinstance(splits, EachRowOut) else _repeat_size(splits)
     return Design(kind, n_rows, n_splits, train_size, test_size, n_tested, n_folds, **known)
+
+
+def _repeat_size(splits: Splits) -> int:
+    size, last_repeat = len(splits), np.full(splits.n_rows, -1)
+    for number in range(len(splits)):
+        test = splits[number].test.astype(np.intp, copy=False)
+        if (last_repeat[test] == number // size).any():
+            if number < 2 or size < len(splits):
+                return 0
+            size = number
+        last_repeat[test] = number // size
+    return 0 if len(splits) % size else size

@@ -85,6 +85,8 @@ class Design:
     # The first splits by some of the rows: how often each is trained on, or TESTED.
     sketch: np.ndarray | None = None
     window_starts: tuple[str, ...] = ()  # the date on which each split's test rows begin
+    # The splits come in runs of this many that test no row twice; 0 if they overlap otherwise.
+    repeat_size: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Choosing among candidates, and what the choice is worth."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from dcv.results.intervals import checked_method, estimate
 from dcv.results.notes import trouble_notes
 from dcv.results.rescoring import Rescorer
 from dcv.results.view import Board, View
+from dcv.stats.jackknife import rows_per_block
 from dcv.stats.one_standard_error import simplest_within_one_error
 from dcv.stats.selection_bias import CountScorer, mean_scorer, selection_corrected
 
@@ -38,12 +40,12 @@ def best_estimate(view: View, level: float) -> pd.Series:
         found = estimate(board, checked_method(board, None), np.array([winner]), np.array([level]))
         numbers = [found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]]
     else:
-        score, n_units = _by_rows(board, candidates) or _by_splits(board, candidates)
-        numbers = list(
-            selection_corrected(
-                score, n_units, level, greater_is_better=board.greater_is_better, seed=record.seed
-            )[:3]
+        by_rows = _by_rows(board, candidates)
+        corrected = partial(
+            selection_corrected, greater_is_better=board.greater_is_better, seed=record.seed
         )
+        repeats = [by_rows] if by_rows else _by_splits(board, candidates)
+        numbers = np.mean([corrected(*repeat, level)[:3] for repeat in repeats], axis=0)
     return pd.Series(np.array(numbers, float), ["estimate", "low", "high"], name=board.measure.name)
 
 
@@ -53,12 +55,14 @@ def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | 
     rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
     if rescorer is None:
         return None
-    if design.kind != "holdout" and (design.in_time or rescorer.row_values is None):
-        return None  # pooled over splits, the rows would depend on each other or be another metric
+    # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
+    prefers_splits = design.in_time or (design.repeat_size and rescorer.row_values is None)
+    if design.kind != "holdout" and prefers_splits:
+        return None
     labels = rescorer.rows if rescorer.groups is None else rescorer.groups
     distinct, units = np.unique(labels, return_inverse=True)
     if rescorer.row_values is None:
-        return lambda counts: rescorer(counts[:, units]), len(distinct)
+        return partial(_rescored, rescorer, units), len(distinct)
     weights = np.ones(len(units)) if rescorer.weights is None else rescorer.weights
     totals = np.bincount(units, weights)
     shares = weights / np.where(totals > 0, totals, 1)[units]
@@ -66,11 +70,30 @@ def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | 
     return mean_scorer(means, totals), len(distinct)
 
 
-def _by_splits(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int]:
-    scores = board.scores[np.ix_(candidates, board.counted)]
-    if board.view.record.design.kind != "fixed":
-        return mean_scorer(scores), scores.shape[1]
-    raise ValueError("best_estimate is for models scored on splits; use summary() and compare().")
+def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    step = rows_per_block(len(units))
+    return np.hstack(
+        [rescorer(counts[at : at + step, units]) for at in range(0, len(counts), step)]
+    )
+
+
+def _by_splits(board: Board, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
+    """Each repeat by itself: splits that share rows would share the winner's luck."""
+    design = board.view.record.design
+    if design.kind == "fixed":
+        raise ValueError(
+            "best_estimate is for models scored on splits; use summary() and compare()."
+        )
+    splits = np.flatnonzero(board.counted)
+    starts = np.flatnonzero(np.diff(splits // max(design.repeat_size, 1))) + 1
+    repeats = [folds for folds in np.split(splits, starts) if len(folds) > 1]
+    if not repeats:
+        raise ValueError(
+            "best_estimate needs two or more splits that test different rows, or held-out "
+            "predictions, and these results have neither. Set rows aside with "
+            "dcv.search(test_size=...) and call final_test(), or use k-fold."
+        )
+    return [(mean_scorer(board.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats]
 
 
 def simplest(view: View, simpler: Mapping[str, Any]) -> str:

@@ -111,7 +111,10 @@ def test_results_need_only_their_plain_record_and_tables(name):
     assert repr(loaded) == repr(results)
     for read in (dcv.Results.summary, dcv.Results.compare, lambda each: each.notes):
         pd.testing.assert_frame_equal(read(loaded), read(results))
-    if name != "fixed":
+    if name == "bootstrap":  # its splits overlap, and it keeps no rows
+        with pytest.raises(ValueError, match="test_size"):
+            loaded.best_estimate()
+    elif name != "fixed":
         pd.testing.assert_series_equal(loaded.best_estimate(), results.best_estimate())
     with pytest.raises(ValueError, match="neither data nor models"):
         _ = loaded.best_model
