@@ -14,7 +14,7 @@ from dcv.core.errors import did_you_mean
 from dcv.core.sklearn_private import num_samples
 from dcv.data.labels import label_codes
 from dcv.data.rows import take
-from dcv.data.time import sorting_time, timestamps
+from dcv.data.time import origin_of, sorting_time, timestamps
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Table:
     time: np.ndarray | None = None
     weights: np.ndarray | None = None
     time_is_given: bool = False  # rather than read from the order of the rows
+    time_origin: int = 0  # whole numbers are counted from the earliest
 
     @cached_property
     def n_rows(self) -> int:
@@ -51,9 +52,9 @@ def as_table(
     y, groups, stamps, weights = (_in_memory(part) for part in (given | columns).values())
     X = without_columns(X, [name for value in named.values() for name in _listed(value)])
     if time is None or time is False:
-        stamps = sorting_time(X) if time is None else None
+        stamps, origin = sorting_time(X) if time is None else None, 0
     else:
-        stamps = timestamps(X, stamps)
+        stamps, origin = timestamps(X, stamps), origin_of(stamps)
     table = Table(
         X,
         None if y is None else _target(y, n_rows),
@@ -61,6 +62,7 @@ def as_table(
         stamps,
         None if weights is None else _weights(weights, n_rows),
         time_is_given=time is not None and time is not False,
+        time_origin=origin,
     )
     _ = table.group_codes  # checks them
     return table

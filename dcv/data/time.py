@@ -62,6 +62,12 @@ def timestamps(X: Any, time: Any) -> np.ndarray:
     return times
 
 
+def origin_of(time: Any) -> int:
+    """What `timestamps` takes away from these times."""
+    index = pd.Index(time if isinstance(time, pd.Series) else np.asarray(time)).infer_objects()
+    return int(index.min()) if index.dtype.kind in "iu" else 0
+
+
 def _comparable(index: Any, zone: str | None) -> np.ndarray:
     if index.dtype.kind == "O":
         index = pd.Index(index.astype(object).to_numpy()).infer_objects()

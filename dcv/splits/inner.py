@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator, KFold
 from dcv.core.anatomy import package_of
 from dcv.core.sklearn_private import num_samples
 from dcv.data.table import Table
-from dcv.splits.safe import DEFAULT_FOLDS, Pair, is_number, safe_splits
+from dcv.splits.safe import DEFAULT_FOLDS, Pair, is_number, is_share, safe_splits, set_aside
 
 
 def marks_of(table: Table, has_copies: bool) -> np.ndarray | None:
@@ -70,6 +70,8 @@ class InnerFolds(BaseCrossValidator):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         if is_number(self.cv):
             return self.cv or DEFAULT_FOLDS
+        if is_share(self.cv):
+            return 1
         return self.cv.get_n_splits() if X is None else sum(1 for _ in self.split(X, y, groups))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
@@ -90,6 +92,9 @@ class InnerFolds(BaseCrossValidator):
             yield np.flatnonzero(np.isin(original, train)), np.flatnonzero(np.isin(original, test))
 
     def _split(self, table: Table) -> Iterator[Pair]:
+        if is_share(self.cv):
+            yield set_aside(self.cv, None, table, self.classifies, self.seed)
+            return
         if self.must_partition and table.time is not None:
             if is_number(self.cv) and table.groups is None:
                 yield from _stretches(table.time, self.get_n_splits())

@@ -26,6 +26,11 @@ def is_number(cv: Any) -> bool:
     return cv is None or (isinstance(cv, Integral) and not isinstance(cv, bool))
 
 
+def is_share(cv: Any) -> bool:
+    """Some models take as their `cv` the share of their rows to hold out."""
+    return isinstance(cv, float | np.floating) and bool(0 < cv < 1)
+
+
 def is_splitter(cv: Any) -> bool:
     return hasattr(cv, "split") and not isinstance(cv, str | type)
 

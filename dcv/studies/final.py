@@ -1,6 +1,7 @@
 """The rows that a search sets aside, the refit of its choice, and the test of that choice."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,11 +12,13 @@ from sklearn.utils import get_tags
 from dcv.core.outcomes import Outcomes, Status
 from dcv.data.rows import private_copy
 from dcv.data.table import Table, as_table
+from dcv.data.time import datetime_columns, sorting_time, timestamps
 from dcv.results.record import FINAL, REFIT
 from dcv.scheduler.session import Session
 from dcv.splits.recipes import Listed
 from dcv.splits.safe import is_number, is_splitter, set_aside
 from dcv.studies.design import describe_splits, with_held_out
+from dcv.studies.guard import disarmed
 from dcv.studies.ledger import Ledger
 from dcv.studies.study import Study, classifies
 from dcv.studies.wrappers import AlreadyFitted, unwrapped
@@ -58,8 +61,21 @@ def _own_test(searched: Table, test: Any, arguments: Mapping[str, Any]) -> Table
         table = as_table(X, **{"time": False, **named, **({} if y is None else {"y": y})})
     except (TypeError, ValueError) as error:
         raise type(error)(f"In test: {error}") from None
+    if table.time is None and searched.time is not None and searched.time.dtype.kind == "M":
+        table = replace(table, time=_matching_dates(table.X, searched))
     check_test(table, searched)
     return replace(table, X=private_copy(table.X), y=private_copy(table.y))
+
+
+def _matching_dates(X: Any, searched: Table) -> np.ndarray | None:
+    """The test rows' dates, from the index or column that holds those of the rows searched."""
+    if not searched.n_rows:  # partitions, of which only the columns are at hand
+        return sorting_time(X)
+    for theirs, ours in zip(datetime_columns(X), datetime_columns(searched.X), strict=False):
+        with suppress(ValueError):  # some of its dates are missing
+            if np.array_equal(timestamps(searched.X, ours), searched.time):  # type: ignore[arg-type]
+                return timestamps(X, theirs)
+    return None
 
 
 def check_test(table: Table, searched: Table) -> None:
@@ -74,9 +90,16 @@ def check_test(table: Table, searched: Table) -> None:
             raise ValueError(f"The features of test, {theirs}, are not those of X, {ours}.")
     if table.groups is not None and np.isin(table.groups, searched.groups).any():  # type: ignore[arg-type]
         raise ValueError("test shares groups with the rows searched. Keep each group on one side.")
-    is_dated = table.time is not None and table.time.dtype.kind == "M"
-    if is_dated and table.time.min() < searched.time.max():  # type: ignore[union-attr]
-        raise ValueError("test has rows earlier in time than some searched. It must follow them.")
+    if table.time is None or searched.time is None:
+        return
+    if table.time.dtype.kind != searched.time.dtype.kind:
+        raise ValueError("The time of test is of another kind than that of the rows searched.")
+    shift = table.time_origin - searched.time_origin
+    if table.time.min() + shift < searched.time.max():
+        raise ValueError(
+            "test has rows earlier in time than some searched. It must follow them; or pass "
+            "time=False if order does not matter."
+        )
 
 
 class Finalists:
@@ -107,7 +130,7 @@ class Finalists:
         )
         models = ledger.run(session, request, REFIT, [number])
         if ledger.tables[REFIT].status[number, 0] == Status.OK:
-            self._models[number] = models[0, 0]
+            self._models[number] = disarmed(models[0, 0])
         return self._models.get(number)
 
     def tester(

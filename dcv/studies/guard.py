@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.sklearn_private import are_valid_params
 from dcv.model_selection.routing import is_routing
 from dcv.splits.inner import InnerFolds, mark
-from dcv.splits.safe import is_number, is_splitter
+from dcv.splits.safe import is_number, is_share, is_splitter
 from dcv.studies.models import rebuilt, with_params
 from dcv.studies.weights import request_weights, takes_weights, weight_argument
 from dcv.studies.wrappers import (
@@ -23,6 +24,7 @@ from dcv.studies.wrappers import (
     leaves_one_out,
     routed_marks,
     splits_by_itself,
+    unwrapped,
 )
 
 # Parameters that can make a model split its rows.
@@ -92,6 +94,21 @@ def armed(model: Any, marks: np.ndarray, seed: int, routes: bool = False) -> Any
     return rebuilt(model, change)
 
 
+def disarmed(thing: Any) -> Any:
+    """A fitted model with its user's own parameters again, so that it can be fitted elsewhere."""
+    if isinstance(thing, InnerFolds):
+        return thing.cv
+    if isinstance(thing, Wrapper):
+        return disarmed(unwrapped(thing, 0))
+    if type(thing) in (list, tuple):
+        parts = type(thing)(map(disarmed, thing))
+        return thing if all(map(is_, parts, thing)) else parts
+    for name, value in thing.get_params(deep=False).items() if is_estimator(thing) else ():
+        if (own := disarmed(value)) is not value:
+            setattr(thing, name, own)
+    return thing
+
+
 def folds_for(
     owner: Any, params: Mapping[str, Any], marks: np.ndarray, seed: int, bound: np.ndarray | None
 ) -> dict[str, Any]:
@@ -112,7 +129,7 @@ def folds_for(
 def _has_folds(params: Mapping[str, Any]) -> bool:
     cv = params.get("cv", "")
     is_off = cv is None and "order" in params  # a chain then uses the true labels
-    return (is_number(cv) or is_splitter(cv)) and not is_off
+    return (is_number(cv) or is_share(cv) or is_splitter(cv)) and not is_off
 
 
 def _has_fixed_folds(owner: Any, params: Mapping[str, Any]) -> bool:

@@ -27,7 +27,7 @@ from dcv.studies.design import describe_splits, describe_splitter, with_held_out
 from dcv.studies.guard import search_splits_inside, splits_inside
 from dcv.studies.models import seeded, with_params
 from dcv.studies.partitioned_table import labels_of, timeless
-from dcv.studies.study import Study
+from dcv.studies.study import Study, as_split_by
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
 # Test rows beyond this are scored a partition at a time, and their predictions are not kept.
@@ -64,7 +64,7 @@ class PartitionedStudy(Study):
 
     @cached_property
     def _labels(self) -> Table:
-        return labels_of(self._parts, self._cv)
+        return as_split_by(self._cv, labels_of(self._parts, self._cv))
 
     @cached_property
     def _design(self) -> Design:

@@ -60,7 +60,8 @@ def divide_partitioned(
     names = {
         k: v for k, v in named.items() if isinstance(v, str) and v in getattr(X, "columns", ())
     }
-    given = {"time": False, **names, **({} if y is None else {"y": y})}
+    dated = None if whole.has("time") and not whole.time_is_given else False
+    given = {"time": dated, **names, **({} if y is None else {"y": y})}
     if y is not None and not isinstance(y, str) and "y" in names:
         X = X.drop(columns=names["y"])
     own = PartitionedTable.open(X, given, whole.classifies)

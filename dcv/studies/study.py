@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.options import current_options
-from dcv.core.sklearn_private import takes_sample_weight
+from dcv.core.sklearn_private import scorer_parts, takes_sample_weight
 from dcv.data.rows import Elsewhere
 from dcv.data.table import Table, as_table
 from dcv.data.time import timestamps
@@ -47,14 +47,23 @@ def study_table(X: Any, y: Any, cv: Any, groups: Any, time: Any, sample_weight: 
     table = as_table(X, y, groups, time, sample_weight)
     if own is not None and own is not time and not np.array_equal(timestamps(X, own), table.time):  # type: ignore[arg-type]
         raise ValueError("The splitter's time is not the study's. Give time once, to the study.")
-    if table.time_is_given or is_number(cv) or isinstance(cv, Bootstrap):
+    if table.time_is_given or not isinstance(cv, Rolling | TimeSeriesSplit):
         return table
-    if isinstance(cv, Rolling) and table.time is not None:
-        return table
-    if isinstance(cv, Rolling | TimeSeriesSplit):
+    if table.time is None:
         order = timestamps(table.X, None) if isinstance(cv, Rolling) else np.arange(table.n_rows)
         return replace(table, time=order)
-    return replace(table, time=None)  # the user's own splits overrule the order of the rows
+    if isinstance(cv, TimeSeriesSplit) and table.time[0] > table.time[-1]:
+        raise ValueError(
+            "These rows are sorted newest first, so TimeSeriesSplit would train on the future. "
+            "Sort them oldest first, or pass a number or dcv.splits.Rolling as cv."
+        )
+    return table
+
+
+def as_split_by(cv: Any, table: Table) -> Table:
+    """Within the rows that they split, the user's own splits overrule the order of the rows."""
+    heeds_order = is_number(cv) or isinstance(cv, Bootstrap | Rolling | TimeSeriesSplit)
+    return table if table.time_is_given or heeds_order else replace(table, time=None)
 
 
 def classifies(models: Mapping[str, Any]) -> bool:
@@ -65,6 +74,7 @@ class Study:
     """Models, rows, splits and metrics, all checked before any work."""
 
     def __init__(self, models: Mapping[str, Any], table: Table, cv: Any, scoring: Any, seed: int):
+        table = as_split_by(cv, table)
         self._take_in(models, table, scoring, seed)
         cv = seeded(cv, seed) if is_splitter(cv) else cv
         self.splits = safe_splits(cv, table, self._classifies, seed)
@@ -131,14 +141,17 @@ class Study:
         else:
             by_block = [block_metric(metric.scorer) for metric in self.metrics]
             is_mean = [each is not None and each.row_kernel is not None for each in by_block]
-            if design.kind == "bootstrap":
+            if record.call == "bootstrap":
                 is_useful = any(is_mean) and bool({"632", "632+"} & {*record.estimates})
             elif design.in_time:  # to see whether errors come in runs
                 is_useful = self.table.y is not None and any(by_block)
             else:
                 # A later, larger study can reuse only the stored trials that have them.
                 may_have_rivals = n_candidates > 1 or current_options().store is not None
-                is_useful = is_mean[0] and may_have_rivals and not record.is_adaptive
+                # Where splits overlap, only their rows can show the luck of a winner.
+                needs_rows = not design.repeat_size and bool(scorer_parts(self.metrics[0].scorer))
+                is_useful = (is_mean[0] or needs_rows) and may_have_rivals
+                is_useful &= not record.is_adaptive
             is_small = n_trials <= _MOST_TRIALS and n_trials * design.test_size <= _MOST_ROWS
             is_kept = is_useful and is_small
         if is_kept or record.predictions:

@@ -3,6 +3,7 @@ import pytest
 import sklearn
 import sklearn.model_selection as sk
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
 from sklearn.linear_model import Ridge, RidgeCV
@@ -134,3 +135,21 @@ def test_one_that_takes_no_weights_is_refused():
 
     with pytest.raises(ValueError, match="ShuffleSplit"):
         dcv.bootstrap(Stops(), NUMBERED, yc)
+
+
+@pytest.mark.parametrize("name", ["in a pipeline", "tuned and calibrated", "stacked and tuned"])
+def test_the_best_model_can_be_fitted_on_other_rows(name):
+    best = dcv.search(MODELS[name], [{}], NUMBERED, yc, groups=GROUPS, cv=2).best_model
+    folds = [value for key, value in best.get_params().items() if key.split("__")[-1] == "cv"]
+    assert set(folds) == {2}
+    assert len(best.predict(NUMBERED)) == 120
+    assert len(clone(best).fit(NUMBERED[:50], yc[:50]).predict(NUMBERED)) == 120
+
+
+def test_a_share_held_out_inside_a_model_keeps_copies_groups_and_time():
+    data = sk.TunedThresholdClassifierCV(Spy(), cv=0.3, thresholds=3), NUMBERED, yc
+    assert_apart(*spied(dcv.bootstrap, *data, n_replicates=2), np.arange(120))
+    assert_apart(*spied(dcv.evaluate, *data, groups=GROUPS, cv=2), GROUPS)
+    results, seen = spied(dcv.evaluate, *data, time=DAYS, cv=2)
+    assert_apart(results, seen, DAYS)
+    assert all(DAYS[fitted].max() < DAYS[asked].min() for fitted, asked in seen)

@@ -141,3 +141,25 @@ def test_own_test_rows_must_follow_in_time():
     assert results.final_test()["n_splits"].item() == 1
     with pytest.raises(ValueError, match="earlier in time"):
         dcv.search(Ridge(), GRID, frame[30:], "target", cv=cv, test=frame[:30])
+
+
+DATED = pd.DataFrame(X, index=pd.date_range("2024-01-01", periods=120))
+
+
+@pytest.mark.parametrize(
+    ("rows", "time"),
+    [(DATED, None), (pd.DataFrame(X).rename(columns=str).assign(t=np.arange(120) + 10**18), "t")],
+)
+def test_own_test_rows_must_follow_in_time_and_keep_it(rows, time):
+    with pytest.raises(ValueError, match="earlier in time"):
+        dcv.search(Ridge(), GRID, rows[30:], y[30:], time=time, test=(rows[:30], y[:30]))
+    own = dcv.search(Ridge(), GRID, rows[:90], y[:90], time=time, test=(rows[90:], y[90:]))
+    aside = dcv.search(Ridge(), GRID, rows, y, time=time, test_size=30)
+    pd.testing.assert_frame_equal(own.final_test(), aside.final_test())
+
+
+def test_sorted_dates_are_heeded_beside_the_users_own_splitter():
+    results = dcv.search(Ridge(), GRID, DATED, y, test_size=0.2, cv=sk.KFold(3), predictions=True)
+    assert set(results.predictions["row"]) == set(range(96))
+    with pytest.raises(ValueError, match="newest first"):
+        dcv.evaluate(Ridge(), DATED[::-1], y[::-1], cv=sk.TimeSeriesSplit(3))
