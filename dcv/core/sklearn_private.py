@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import _fit_context as fit_context
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
@@ -56,11 +57,31 @@ class ScorerParts:
     keywords: Mapping[str, Any]
     methods: tuple[str, ...]  # the model's first of these gives the response
     pos_label: Any
+    knows_classes: bool = False
+
+
+class ScorerOfClasses(_Scorer):
+    """Tells a metric of probabilities the model's classes, which the scored rows may not show."""
+
+    def _score(self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any) -> Any:
+        classes = getattr(estimator, "classes_", None)
+        is_one_column = np.shape(y_true)[1:] in ((), (1,))
+        if is_one_column and isinstance(classes, np.ndarray) and len(classes) > 1:
+            kwargs["labels"] = classes
+            if len(classes) == 2 and "pos_label" in inspect.signature(self._score_func).parameters:
+                kwargs["pos_label"] = classes[1]
+        return super()._score(method_caller, estimator, X, y_true, **kwargs)
+
+
+def knowing_classes(scorer: Any) -> ScorerOfClasses:
+    return ScorerOfClasses(
+        scorer._score_func, scorer._sign, scorer._kwargs, scorer._response_method
+    )
 
 
 def scorer_parts(scorer: Any) -> ScorerParts | None:
     """Take a `make_scorer` scorer apart; None for any other callable."""
-    if type(scorer) is not _Scorer:
+    if type(scorer) not in (_Scorer, ScorerOfClasses):
         return None
     methods = scorer._response_method
     return ScorerParts(
@@ -69,6 +90,7 @@ def scorer_parts(scorer: Any) -> ScorerParts | None:
         scorer._kwargs,
         (methods,) if isinstance(methods, str) else tuple(methods),
         scorer._get_pos_label(),
+        type(scorer) is ScorerOfClasses,
     )
 
 

@@ -47,8 +47,8 @@ def _is_fill_value_or_nan(value: Any) -> bool:
     return _is_fill_value(value) or (isinstance(value, float) and math.isnan(value))
 
 
-def _mean(row_kernel: RowValues) -> _Entry:
-    return _Entry(partial(mean_of, row_values=row_kernel), row_kernel=row_kernel)
+def _mean(row_kernel: RowValues, methods: tuple[str, ...] = ("predict",)) -> _Entry:
+    return _Entry(partial(mean_of, row_values=row_kernel), row_kernel=row_kernel, methods=methods)
 
 
 def _averaged(fraction: labels.Fraction, **keywords: _Check) -> _Entry:
@@ -96,6 +96,11 @@ _ENTRIES: dict[Callable[..., Any], _Entry] = {
     metrics.roc_auc_score: _ranked(ranking.roc_auc, multi_class=_one_of("raise", "ovr", "ovo")),
     metrics.average_precision_score: _ranked(ranking.average_precision, pos_label=_is_label),
 }
+# Told the model's classes, these have a value whichever classes the rows hold.
+_KNOWING_CLASSES = {
+    metrics.log_loss: _mean(probabilities.log_losses, _PROBABILITIES),
+    metrics.brier_score_loss: _mean(probabilities.brier_losses_of_classes, _PROBABILITIES),
+}
 
 
 def block_metric(scorer: Any) -> BlockMetric | None:
@@ -103,7 +108,8 @@ def block_metric(scorer: Any) -> BlockMetric | None:
     parts = scorer_parts(scorer)
     if parts is None:
         return None
-    entry = next((e for function, e in _ENTRIES.items() if function is parts.function), None)
+    entries = _KNOWING_CLASSES if parts.knows_classes else _ENTRIES
+    entry = next((e for function, e in entries.items() if function is parts.function), None)
     if entry is None or not set(parts.methods) <= set(entry.methods):
         return None
     keywords = parts.keywords

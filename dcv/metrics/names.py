@@ -13,7 +13,7 @@ from typing import Any
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
-from dcv.core.sklearn_private import scorer_parts
+from dcv.core.sklearn_private import knowing_classes, scorer_parts
 
 _SHORT_NAMES = {
     "mae": "neg_mean_absolute_error",
@@ -132,6 +132,8 @@ def _resolve(item: Any) -> Metric:
 def _named(name: str) -> Metric:
     if name in _SHORT_NAMES:
         signed = _named(_SHORT_NAMES[name])
+        if name in ("log_loss", "brier"):
+            signed = replace(signed, scorer=knowing_classes(signed.scorer))
         return replace(signed, name=name, lower_is_better=True, bounds=_negated(signed.bounds))
     known = metrics.get_scorer_names()
     if name in known:

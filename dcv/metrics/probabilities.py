@@ -68,6 +68,10 @@ def brier_losses(block: Block, pos_label: Any = None) -> np.ndarray:
     return _squared_distances(block, pos_label)
 
 
+def brier_losses_of_classes(block: Block) -> np.ndarray:
+    return _squared_distances(block, block.targets.labels[-1])
+
+
 def brier(block: Block, pos_label: Any = None) -> np.ndarray:
     score, labels = mean_of(block, _squared_distances, pos_label), block.targets.labels
     knows_positive = labels in ([0, 1], [-1, 1]) or (len(labels) == 2 and pos_label is not None)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import metrics
 
 from dcv.core.outcomes import Outcomes
-from dcv.core.sklearn_private import scorer_parts
+from dcv.core.sklearn_private import knowing_classes, scorer_parts
 from dcv.metrics import Metric
 from dcv.results.record import Design, Measure, Record
 from dcv.splits.recipes import EachRowOut, Resamples, Splits
@@ -32,6 +32,8 @@ def plain_params(settings: Iterable[Mapping[str, Any]]) -> tuple[dict[str, Any],
     def plain(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(plain, value))
+        if type(value) is dict:
+            return {plain(key): plain(item) for key, item in value.items()}
         if is_plain(value):
             return value.item() if isinstance(value, np.generic) else value
         if id(value) not in shown:
@@ -108,6 +110,7 @@ def measure_of(metric: Metric) -> Measure:
             "greater_is_better": parts.sign > 0,
             "methods": list(parts.methods),
             "keywords": keywords,
+            "knows_classes": parts.knows_classes,
         }
     return Measure(metric.name, metric.lower_is_better, metric.bounds, metric.is_proportion, recipe)
 
@@ -117,12 +120,13 @@ def scorer_of(measure: Measure) -> Any:
     recipe = measure.recipe
     if recipe is None or recipe["function"] not in metrics.__all__:
         return None
-    return metrics.make_scorer(
+    scorer = metrics.make_scorer(
         getattr(metrics, recipe["function"]),
         response_method=tuple(recipe["methods"]),
         greater_is_better=recipe["greater_is_better"],
         **recipe["keywords"],
     )
+    return knowing_classes(scorer) if recipe.get("knows_classes") else scorer
 
 
 def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -> Design:

@@ -21,6 +21,7 @@ _FEW_UNITS = 50
 _NEED_SEVERAL_ROWS = (
     "auc f1 fbeta r2 d2_ precision recall jaccard balanced matthews explained kappa"
 )
+_ABSOLUTE_ON_ONE_ROW = "root_mean max_error median_absolute"
 
 
 def describe_splits(table: Table, splits: Splits, classifies: bool) -> Design:
@@ -52,6 +53,11 @@ def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:
             raise ValueError(
                 f"{measure.name} has no value on one row, which is all that each split tests, as "
                 "in leave-one-out. Use k-fold, such as cv=10, or a metric like mae or accuracy."
+            )
+        if any(word in function for word in _ABSOLUTE_ON_ONE_ROW.split()):
+            raise ValueError(
+                f"{measure.name} is just an absolute error on one row, which is all that each "
+                "split tests, as in leave-one-out. Use k-fold, such as cv=10, or mse or mae."
             )
 
 

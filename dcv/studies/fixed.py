@@ -52,7 +52,7 @@ def bootstrap_predictions(
         Values, labels, scores or probabilities of the greater class, or a column of probabilities
         for each class in sorted order. Those of a dict share their draws, and can be compared.
     scoring : name, `make_scorer` scorer, or a list or dict of them
-        By default accuracy for predicted classes, and R² for continuous targets.
+        By default accuracy for predicted classes, and R² for continuous targets or predictions.
     groups : array
         Draw whole groups.
     block : int
@@ -77,7 +77,7 @@ def bootstrap_predictions(
     else:
         y = plain_array(y_true, "y_true")
         if scoring is None:
-            scoring = "r2" if "continuous" in type_of_target(y) else "accuracy"
+            scoring = "r2" if _is_regression(y, named) else "accuracy"
         metrics = resolve_metrics(scoring)
         responses, models = as_responses(y, named, metrics)
         draws_rows = groups is None and block is None
@@ -91,6 +91,17 @@ def bootstrap_predictions(
         (n_replicates, groups, block, random_state),
         findings,
         parts,
+    )
+
+
+def _is_regression(y: np.ndarray, predictions: Mapping[str, Any]) -> bool:
+    if "continuous" in (kind := type_of_target(y)):
+        return True
+    # Whole numbers can be amounts as well as classes; only amounts are predicted by fractions.
+    arrays = (plain_array(values, name) for name, values in predictions.items())
+    is_numbers = kind == "multiclass" and y.dtype.kind in "iuf"
+    return is_numbers and any(
+        each.ndim == 1 and type_of_target(each) == "continuous" for each in arrays
     )
 
 

@@ -214,3 +214,22 @@ def test_a_scorer_that_gives_a_dict_names_its_own_metrics():
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dcv.evaluate(**{"models": Ridge(), "X": X, "y": y, **changes})
+
+
+@pytest.mark.parametrize("scoring", ["rmse", "max_error", "neg_median_absolute_error"])
+def test_leave_one_out_refuses_metrics_that_would_be_the_mae(scoring):
+    with pytest.raises(ValueError, match="mse or mae"):
+        dcv.evaluate(Ridge(), X, y, cv=sk.LeaveOneOut(), scoring=scoring)
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+@pytest.mark.parametrize("names", [["no", "yes"], [3, 7], ["a", "b", "c"]])
+def test_log_loss_and_brier_take_the_models_classes(names, shortcuts):
+    codes, cv = np.arange(12) % len(names), sk.LeaveOneOut()
+    data = LogisticRegression(), X[:12], np.array(names)[codes]
+    with dcv.options(shortcuts=shortcuts):
+        results = dcv.evaluate(*data, cv=cv, scoring=["log_loss", "brier"])
+    chances = sk.cross_val_predict(*data, cv=cv, method="predict_proba")
+    squares = np.square(np.eye(len(names))[codes] - chances).sum(axis=1).mean()
+    known = -np.log(chances[np.arange(12), codes]).mean(), squares / (2 if len(names) == 2 else 1)
+    assert_allclose(results.summary()["estimate"], known, rtol=1e-6)

@@ -119,3 +119,15 @@ def test_bad_input_names_its_cause(changes, message):
 def test_a_statistic_that_fails_on_the_data_itself_raises():
     with pytest.raises(ValueError, match="ZeroDivisionError"):
         dcv.bootstrap_statistic(lambda rows: 1 / 0, y)
+
+
+def test_whole_numbers_predicted_by_fractions_are_scored_by_r2():
+    truth = np.arange(30) % 7
+    row = dcv.bootstrap_predictions(truth, truth + 0.5, n_replicates=20).summary().iloc[0]
+    assert row["metric"] == "r2"
+    assert row["estimate"] == pytest.approx(metrics.r2_score(truth, truth + 0.5))
+
+
+def test_brier_takes_the_greater_of_two_names_as_positive():
+    results = dcv.bootstrap_predictions(np.array(["no", "yes"])[yc], RISK, scoring="brier")
+    assert results.summary()["estimate"].item() == pytest.approx(metrics.brier_score_loss(yc, RISK))
