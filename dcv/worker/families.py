@@ -129,6 +129,10 @@ def _gathered(answers: Iterator[Answer]) -> Iterator[Answer]:
     for answer in answers:
         # A generator may well reuse its buffer for the next answer.
         copies = {method: np.array(block) for method, block in answer.responses.items()}
+        # Joining would widen the narrower type, and its scores would change in the last digits.
+        if waiting and any(copies[m].dtype != b.dtype for m, b in waiting[0].responses.items()):
+            yield _joined(waiting)
+            waiting, size = [], 0
         waiting.append(replace(answer, responses=copies))
         size += sum(block.nbytes for block in copies.values())
         if size >= _SCORING_BYTES // 2:

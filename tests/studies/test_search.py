@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -163,3 +164,21 @@ def test_sorted_dates_are_heeded_beside_the_users_own_splitter():
     assert set(results.predictions["row"]) == set(range(96))
     with pytest.raises(ValueError, match="newest first"):
         dcv.evaluate(Ridge(), DATED[::-1], y[::-1], cv=sk.TimeSeriesSplit(3))
+
+
+def test_parameters_that_are_dicts_survive_saving(tmp_path):
+    space = {"class_weight": [{0: 1, 1: 2.5}, {0: 1, 1: 99}, None]}
+    results = dcv.search(SVC(), space, Xc, yc)
+    results.save(tmp_path / "run")
+    loaded = dcv.load(tmp_path / "run")
+    assert loaded.candidates["class_weight"].tolist()[:2] == space["class_weight"][:2]
+    assert loaded.best_params == results.best_params
+    loaded.report(tmp_path / "report.html")
+
+
+def test_predictions_of_different_precision_are_scored_each_in_their_own():
+    space, single = {"weights": ["uniform", "distance"], "n_neighbors": [3, 5]}, y.astype("float32")
+    scoring = "neg_mean_squared_error"
+    known = sk.GridSearchCV(KNeighborsRegressor(), space, cv=FOLDS, scoring=scoring).fit(X, single)
+    results = dcv.search(KNeighborsRegressor(), space, X, single, scoring=scoring)
+    assert_allclose(results.summary()["estimate"], known.cv_results_["mean_test_score"], rtol=1e-9)
