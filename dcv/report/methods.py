@@ -9,7 +9,7 @@ from dcv.report.parameters import Parameter, varied
 from dcv.report.standings import percent
 from dcv.results.describe import brief
 from dcv.results.display import counted
-from dcv.results.intervals import checked_method
+from dcv.results.intervals import checked_method, is_widened
 from dcv.results.record import Measure, Record
 from dcv.results.view import View
 
@@ -121,7 +121,7 @@ def _intervals(view: View, level: float) -> Iterator[str]:
     if used:
         kinds = ", or ".join(_INTERVALS[method] for method in used)
         yield f"The {percent(level)} intervals are {kinds}."
-    if design.kind == "folds" and any(board.measure.is_proportion for board in metrics):
-        yield "For a proportion, they were widened to contain the Wilson interval."
+    if design.kind == "folds" and (widened := [b.measure.name for b in metrics if is_widened(b)]):
+        yield f"For {_joined(widened)}, they were widened to contain a Wilson interval."
     if design.kind == "folds" and design.in_time:
         yield "They are approximate, since neighbouring windows may depend on each other."

@@ -84,6 +84,11 @@ def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.n
     return Estimate(board.estimates[candidates], interval, name)
 
 
+def is_widened(board: Board) -> bool:
+    """Whether its corrected t interval is made to contain a Wilson interval."""
+    return board.measure.is_proportion or _rows_behind(board, board.estimates) is not None
+
+
 def _rows_behind(board: Board, value: np.ndarray) -> np.ndarray | None:
     """The size of a proportion that is at least as sure as this AUC or F1 of two classes."""
     design, recipe = board.view.record.design, board.measure.recipe
