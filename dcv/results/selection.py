@@ -45,7 +45,7 @@ def best_estimate(view: View, level: float) -> pd.Series:
             selection_corrected, greater_is_better=board.greater_is_better, seed=record.seed
         )
         repeats = [by_rows] if by_rows else _by_splits(board, candidates)
-        numbers = np.mean([corrected(*repeat, level)[:3] for repeat in repeats], axis=0)
+        numbers = list(np.array([corrected(*each, level)[:3] for each in repeats]).mean(axis=0))
     return pd.Series(np.array(numbers, float), ["estimate", "low", "high"], name=board.measure.name)
 
 
