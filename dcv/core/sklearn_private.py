@@ -1,7 +1,8 @@
 """Every private name of scikit-learn that dcv imports. Tests fail here first when one moves."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -147,3 +148,13 @@ def cloned_settings(estimator: Any) -> dict[str, Any]:
     """What `clone` carries over besides the parameters."""
     names = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
     return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
+
+
+@contextmanager
+def counting_with(vectorizer: Any, count: Callable[[Any, bool], Any]) -> Iterator[None]:
+    """Have a text vectorizer get its vocabulary and raw counts from `count(texts, is_fitted)`."""
+    vectorizer._count_vocab = lambda texts, fixed_vocab: count(texts, fixed_vocab)
+    try:
+        yield
+    finally:
+        del vectorizer._count_vocab

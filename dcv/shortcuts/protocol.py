@@ -50,6 +50,7 @@ class Fold(Protocol):
     """The training rows of one split, after the earlier steps of a pipeline."""
 
     kind: type  # the class of the estimator
+    lasting: dict[Any, Any]  # lasts while this process works on the call, over all splits
 
     @property
     def X(self) -> Any:
@@ -106,6 +107,10 @@ class StepShortcut(BaseShortcut):
         `memo` lasts while the family is on this split; keep the shared fit there. The result
         must not depend on which members came before. If this raises, the member is fitted alone.
         """
+
+    def transform(self, fitted: Any, X: Any, fold: Fold) -> Any:
+        """Other rows through a member that this shortcut gave."""
+        return fitted.transform(X)
 
 
 @dataclass(frozen=True)

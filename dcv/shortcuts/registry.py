@@ -14,6 +14,7 @@ _MODULES: dict[str, tuple[str, ...]] = {
     "sklearn.neighbors": ("neighbours",),
     "sklearn.decomposition": ("pca",),
     "sklearn.feature_selection": ("feature_scores",),
+    "sklearn.feature_extraction": ("word_counts",),
     "sklearn.svm": ("svm",),
     "xgboost": ("xgboost_rounds",),
     "lightgbm": ("lightgbm_rounds",),

@@ -121,6 +121,7 @@ class StageFold:
 
     def __init__(self, stage: Stage, nodes: list[Node], dice: Dice) -> None:
         self.kind = type(nodes[0].estimator)
+        self.lasting = stage.job.memo.setdefault(StageFold, {})
         self.n_fits = 0
         self._stage = stage
         self._nodes = nodes
@@ -240,10 +241,17 @@ class Transformed(Stage):
                 with Dice() as dice, recording_warnings() as caught:
                     if self.node.may_use_global_generator:
                         dice.seed_globally((*self.ids, len(self.transformed), rows))
-                    self._rows[rows] = self.fitted.transform(X)
+                    self._rows[rows] = self._transform(X, dice)
                 self.drew_random_numbers |= dice.were_thrown
                 self.warnings += caught
             return self._rows[rows]
+
+    def _transform(self, X: Any, dice: Dice) -> Any:
+        siblings, use = self.node.siblings, self.shortcut_use
+        if siblings is None or use is None or use.declined_because is not None:
+            return self.fitted.transform(X)
+        fold = StageFold(self._parent, siblings.nodes, dice)
+        return siblings.shortcut.transform(self.fitted, X, fold)
 
     def lend(self, rows: Rows) -> Any:
         if rows == "fit" and self.node.n_candidates == 1 and not self.plan.watches_writes:
