@@ -170,7 +170,11 @@ def blocks(folder):
         "ridge replicates": lambda n: dcv.bootstrap(Ridge(), rows, targets, n_replicates=2 * n),
         "ridge alphas": lambda n: dcv.search(Ridge(), {"alpha": range(1, n)}, rows, targets),
         "neighbour counts": lambda n: dcv.search(
-            KNeighborsRegressor(), {"n_neighbors": range(200, 0, -1000 // n)}, rows, targets, cv=2
+            KNeighborsRegressor(),
+            {"n_neighbors": range(100, 0, -1000 // n)},
+            rows[:8000],
+            targets[:8000],
+            cv=2,
         ),
     }
     lines = []

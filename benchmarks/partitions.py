@@ -9,15 +9,10 @@ a Markdown table. Two workers, each limited to 900 MB, do the work.
 import argparse
 import logging
 import os
-import sys
 import tempfile
 import threading
 import time
 from pathlib import Path
-
-# ruff: noqa: E402
-# Dask may import numba, which would take coverage.py beside this file for the package.
-sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
 
 import dask
 import dask.dataframe as dd

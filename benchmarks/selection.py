@@ -1,4 +1,4 @@
-"""What `best_estimate`, `compare` and `race` achieve. benchmarks/coverage.py runs these."""
+"""What `best_estimate`, `compare` and `race` achieve. benchmarks/intervals.py runs these."""
 
 from collections.abc import Iterator
 from typing import Any, Self

@@ -104,6 +104,11 @@ def as_collection(X: Any) -> tuple[Any, float]:
     import dask.dataframe as dd
 
     path = os.fspath(X)
+    if {".csv", ".tsv", ".txt", ".xlsx"}.intersection(Path(path.lower()).suffixes):
+        raise TypeError(
+            f"X must be an array, a table or the path of Parquet files; got {path!r}. "
+            "Read that file with dcv.read_table first."
+        )
     if "://" in path:
         return dd.read_parquet(path), np.nan
     found = [Path(name) for name in glob.glob(path) or filter(os.path.exists, [path])]

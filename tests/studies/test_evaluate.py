@@ -53,7 +53,6 @@ def test_a_classifier_gets_shuffled_stratified_folds():
         (FRAME, "target"),
         (pl.from_pandas(FRAME), "target"),
         (X.tolist(), y.tolist()),
-        (da.from_array(X, chunks=50), da.from_array(y, chunks=50)),
         (sp.coo_matrix(X), y),
     ],
 )
@@ -62,6 +61,12 @@ def test_every_container_gives_the_same_scores(data):
     assert_allclose(
         dcv.evaluate(model, *data).scores["score"], sk.cross_val_score(model, X, y, cv=FOLDS)
     )
+
+
+def test_dask_arrays_give_the_same_scores_on_the_same_folds():
+    model, parts = KNeighborsRegressor(), [da.from_array(each, chunks=50) for each in (X, y)]
+    found = dcv.evaluate(model, *parts, cv=FOLDS).scores["score"]
+    assert_allclose(found, sk.cross_val_score(model, X, y, cv=FOLDS))
 
 
 def test_texts_and_models_without_a_target():

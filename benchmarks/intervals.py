@@ -1,6 +1,6 @@
 """How often dcv's default 95% intervals cover their targets, and what its selection tools do.
 
-    python benchmarks/coverage.py [--data-sets 400] [--cache FOLDER] [--only TEXT]
+    python benchmarks/intervals.py [--data-sets 400] [--cache FOLDER] [--only TEXT]
 
 Prints the Markdown tables of docs/statistics.md. Estimates come from dcv's public calls, and true
 values from scikit-learn alone, on fresh rows. Everything is seeded.
