@@ -49,6 +49,14 @@ def private_copy(data: Any) -> Any:
     return data.clone() if hasattr(data, "clone") else data
 
 
+def is_plain_frame(data: Any) -> bool:
+    """Whether it is a pandas frame of numpy's numbers, under distinct names that are text."""
+    if type(data) is not pd.DataFrame or not data.columns.is_unique:
+        return False
+    has_numbers = all(isinstance(kind, np.dtype) and kind.kind in "fi" for kind in data.dtypes)
+    return has_numbers and all(type(name) is str for name in data.columns)
+
+
 def are_equal(left: Any, right: Any) -> bool:
     if sp.issparse(left):
         return left.shape == right.shape and are_equal(left.tocoo().data, right.tocoo().data)

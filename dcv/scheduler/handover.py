@@ -9,6 +9,7 @@ from dcv.data.rows import approximate_bytes
 from dcv.scheduler.embedded import Embedded, running_embedded
 from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.loop import Executor, Round
+from dcv.scheduler.threads import n_cores
 from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
@@ -18,6 +19,10 @@ _TO_CONNECT = 0.8
 _TO_SEND = 0.08
 # Code of the user's own may have side effects, which a small job should keep in this process.
 _TO_SEND_USERS_CODE = 1.0
+# Sweeps are mostly numpy, which threads share out with nothing to start or send. On a large table
+# BLAS does that by itself.
+_TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.06, 3.0
+_MOST_THREADS, _LARGE_TABLE_BYTES = 4, 32e6
 _BYTES_SENT_A_SECOND = 5e8
 _FIRST_LOOK_SECONDS = 0.01
 
@@ -42,12 +47,15 @@ class Handover:
         self._began = time.monotonic()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
         plans = round.plans
-        self._worthwhile = _TO_SEND + 2 * approximate_bytes(job.X) / _BYTES_SENT_A_SECOND
-        if any(plan.has_users_code for plan in plans):
-            self._worthwhile += _TO_SEND_USERS_CODE
         leaves = [plan.leaves[leaf] for plan in plans for group in plan.groups for leaf in group]
         # A sweep's first block prepares the whole table, so it says little about the next.
         self._is_sweep = all(isinstance(leaf.shortcut, SweepShortcut) for leaf in leaves)
+        size, has_users_code = approximate_bytes(job.X), any(plan.has_users_code for plan in plans)
+        self._suits_threads = self._is_sweep and size < _LARGE_TABLE_BYTES and not has_users_code
+        self._helpers: list[threading.Thread] = []
+        self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
+        self._worthwhile += _TO_SEND_USERS_CODE * has_users_code
+        self._worthwhile += _TO_SEND_SWEEPS * self._suits_threads
 
     def run(self) -> None:
         global _regret
@@ -56,24 +64,42 @@ class Handover:
         if n_pieces > 1:
             self._thread.start()
         try:
-            self._round.drive(here, is_relieved=lambda: self._has_taken_over)
-            if self._has_taken_over:
-                self._thread.join()
-            if self._error is not None:
-                raise self._error
-            self._round.drive(here)  # whatever the workers could not take
+            while not self._round.over.is_set():  # the others may leave work behind
+                self._round.drive(here, is_relieved=lambda: self._has_taken_over)
+                self._join()
         finally:
             self._round.stop()
-            if self._has_taken_over:
-                self._thread.join()
+            self._join()
+        if self._error is not None:
+            raise self._error
         seconds = time.monotonic() - self._began
         if n_pieces > 1 and seconds > self._worthwhile:
             _regret += seconds
 
+    def _join(self) -> None:
+        with self._round.lock:
+            threads = [*self._helpers, *[self._thread] * self._has_taken_over]
+        for thread in threads:
+            thread.join()
+
+    def _add_threads(self) -> None:
+        with self._round.lock:
+            for _ in range(min(n_cores(), _MOST_THREADS) - 1):
+                self._helpers.append(threading.Thread(target=self._help, daemon=True))
+                self._helpers[-1].start()
+
+    def _help(self) -> None:
+        try:
+            beside = InProcess(self._job, self._round.plans, shares_cores=lambda: True)
+            self._round.drive(beside, is_relieved=lambda: self._has_taken_over)
+        except BaseException as error:
+            self._error = error
+            self._round.stop()
+
     def _shares_cores(self) -> bool:
         """Native threads that spin while they wait would crawl beside the workers."""
         may_send = self._thread.is_alive() and self._round.backlog.n_left and not self._is_sweep
-        return self._has_taken_over or bool(may_send and running_embedded())
+        return self._has_taken_over or self._suits_threads or bool(may_send and running_embedded())
 
     def _watch(self) -> None:
         try:
@@ -95,8 +121,13 @@ class Handover:
         while not self._round.over.wait(pause):
             pause = min(1.3 * pause, 0.05)
             spent = time.monotonic() - self._began
+            if self._suits_threads and not self._helpers:
+                if self._round.seconds_left(may_guess=True) > _TO_ADD_THREADS:
+                    self._add_threads()
+                continue
             left = self._round.seconds_left(may_guess=not self._is_sweep)
-            if left < self._worthwhile:
+            # One slow block among a sweep's many must not start workers.
+            if left < self._worthwhile or (self._suits_threads and spent < _TO_START_WORKERS):
                 continue
             cluster = running_embedded()
             if cluster is None:

@@ -31,6 +31,7 @@ _LOOPBACK: dict[str, Any] = {
 _SETTINGS = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.work-stealing": False,

@@ -1,4 +1,4 @@
-"""Runs batches on the caller's own thread."""
+"""Runs batches in the caller's process, on the thread that drives it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.loop import Returned
-from dcv.scheduler.threads import one_blas_thread, one_openmp_thread
+from dcv.scheduler.threads import keep_freed_memory, one_blas_thread, one_openmp_thread
 from dcv.worker.batch import Batch, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -14,18 +14,20 @@ from dcv.worker.request import Job
 
 class InProcess:
     batch_seconds = 0.05
+    shortest_batch_seconds = 0.02
     has_latency = False
 
     def __init__(
         self, job: Job, plans: Sequence[Plan], shares_cores: Callable[[], bool] = lambda: False
     ) -> None:
+        keep_freed_memory()
         self._job = job
         self._plans = plans
         self._shares_cores = shares_cores
         self._ticket: Ticket | None = None
 
-    def slots(self) -> Sequence[str]:
-        return ("caller",)
+    def slots(self) -> Sequence[int]:
+        return (id(self),)
 
     def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
         pass

@@ -13,7 +13,6 @@ from dcv.scheduler.backlog import Backlog, Ticket
 from dcv.worker.batch import Piece, Worked
 from dcv.worker.plan import Plan
 
-_SHORTEST_BATCH_SECONDS = 0.02
 _SECONDS_TO_SCHEDULE_A_TASK = 0.003
 
 
@@ -27,6 +26,7 @@ class Executor(Protocol):
     """Somewhere to run batches. A slot runs one at a time."""
 
     batch_seconds: float
+    shortest_batch_seconds: float
     has_latency: bool  # then a slot is sent its next batch before it ends this one
 
     def slots(self) -> Sequence[Hashable]: ...
@@ -44,7 +44,7 @@ class Executor(Protocol):
 
 
 class Round:
-    """Plans that run together. Two threads may drive one round, each with its own executor."""
+    """Plans that run together. Several threads may drive one round, each with its own executor."""
 
     def __init__(
         self,
@@ -63,7 +63,10 @@ class Round:
         self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
 
     def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
-        """Run until the round is over, or until relieved and done with what was begun."""
+        """Run until the round is over; in this process, until there is nothing to take.
+
+        Once relieved, it takes only what it has claimed.
+        """
         with self.lock:
             running = self._running[executor] = defaultdict(list)
         slots: Sequence[Hashable] = ()
@@ -73,10 +76,11 @@ class Round:
                     before, slots = slots, executor.slots()
                     for slot in set(before).difference(slots) if before is not slots else ():
                         self.backlog.release(slot)
-                    self._fill(executor, slots, only_claimed := is_relieved())
+                    self._fill(executor, slots, is_relieved())
                     if not self.backlog.n_left and not self._tickets():
                         self.stop()
-                    if self.over.is_set() or (only_claimed and not any(running.values())):
+                    is_idle_here = not executor.has_latency and not any(running.values())
+                    if self.over.is_set() or is_idle_here:
                         break
                 executor.expect(self._work_left)
                 for returned in executor.collect():
@@ -131,7 +135,7 @@ class Round:
         backlog, running = self.backlog, self._running[executor]
         # Batches shrink toward the end, so that all slots finish together.
         share = backlog.seconds_left() / (2 * len(slots) or 1)
-        shortest = max(_SHORTEST_BATCH_SECONDS, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
+        shortest = max(executor.shortest_batch_seconds, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
         seconds = min(executor.batch_seconds, max(share, shortest))
         # Batches in the caller use one of the cores that its local workers would.
         elsewhere = [r for other, r in self._running.items() if not other.has_latency]

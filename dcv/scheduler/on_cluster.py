@@ -33,13 +33,14 @@ _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
-_BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.25, 30.0
+_BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 30.0
 
 
 class OnCluster:
     """Each task is meant for one worker, which has the data and perhaps its fitted first steps."""
 
     batch_seconds = _BATCH_SECONDS
+    shortest_batch_seconds = 0.07  # a round trip takes 10 to 20 ms
     has_latency = True
 
     def __init__(
@@ -106,7 +107,7 @@ class OnCluster:
         timeout = self._options.timeout
         pieces = [lot.piece for lot in ticket.lots]
         order = Order(
-            Batch(pieces, 2 * self.batch_seconds, max(1, self._roster.capacity(worker))),
+            Batch(pieces, 1.4 * self.batch_seconds, max(1, self._roster.capacity(worker))),
             worker,
             n_threads=1 + n_idle_slots if self._embedded else 1,
             is_isolated=bool(timeout or losses or self._has_seen_a_crash),

@@ -16,7 +16,7 @@ from dcv.scheduler.dask_private import cancellation_check, memory_limit
 from dcv.scheduler.parcel import Parcel
 from dcv.scheduler.replies import make_warnings_portable, reply_with
 from dcv.scheduler.sandbox import Limits, Sandbox
-from dcv.scheduler.threads import native_threads
+from dcv.scheduler.threads import keep_freed_memory, native_threads
 from dcv.scheduler.versions import Versions, make_check
 from dcv.worker.batch import Batch, forget_stages, run_batch
 
@@ -40,6 +40,7 @@ class JobParcel(Parcel):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        keep_freed_memory()
         self._sandboxes = threading.local()
 
     def __del__(self) -> None:

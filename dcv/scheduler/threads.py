@@ -1,4 +1,4 @@
-"""How many cores there are, and how many of them BLAS and OpenMP may use."""
+"""How many cores there are, how many of them BLAS and OpenMP may use, and the allocator."""
 
 import functools
 import sys
@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from dcv.worker.ambient import Shared
@@ -14,6 +15,12 @@ from dcv.worker.ambient import Shared
 @functools.cache
 def n_cores() -> int:
     return joblib.cpu_count()
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones without new page faults."""
+    np.empty(31_000_000, np.uint8)
 
 
 @functools.lru_cache(maxsize=1)

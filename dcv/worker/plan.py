@@ -42,6 +42,11 @@ class Node:
         return estimator
 
     @property
+    def is_plain(self) -> bool:
+        """Once built: whether it is scikit-learn's, with no other estimator or code inside."""
+        return self._blank is not None
+
+    @property
     def path(self) -> tuple["Node", ...]:
         return (self,) if self.parent is None else (*self.parent.path, self)
 

@@ -5,19 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from dcv.core.outcomes import Failure, Outcomes, Part, Status
 from dcv.core.sklearn_private import check_response_method
+from dcv.data.rows import is_plain_frame
 from dcv.splits.recipes import Layout
 from dcv.worker.ambient import recording_warnings
 from dcv.worker.dice import Dice, take_back_dice
 from dcv.worker.plan import FITTED, Node, Route, Shell
 from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.stage import Stage
+from dcv.worker.stage import Rows, Stage
 
 
 class Trial:
@@ -62,7 +63,8 @@ class Trial:
             self.estimator = stage.prepare(node, dice)
         params = stage.fit_params(node)
         start = time.perf_counter()
-        X, y = stage.lend("fit"), stage.targets("fit")
+        self._takes_arrays = self._cannot_tell_frames_from_arrays()
+        X, y = self._lend(stage, "fit"), stage.targets("fit")
         fits_all = stage.split.n_seen is None
         self._X_fitted = X if self._mirrors and fits_all and "train" in self.request.parts else None
         arguments = (X,) if y is None and self._route.shell is None else (X, y)
@@ -82,6 +84,20 @@ class Trial:
             if self.request.keep_models:
                 self.out.kept_table("model")[0, 0] = self._model
         return None
+
+    def _cannot_tell_frames_from_arrays(self) -> bool:
+        """scikit-learn takes longer to check a small frame than to fit it, and then converts it."""
+        request, node, job = self.request, self._route.last, self._source.job
+        is_seen = request.keep_models or request.statistic or request.around_fit
+        is_seen = is_seen or any(reading.needs != "responses" for reading in self._route.readings)
+        if is_seen or node.parent is not None or node.may_write_to_input or not node.is_plain:
+            return False
+        if is_plain_frame not in job.memo:
+            job.memo[is_plain_frame] = is_plain_frame(job.X)
+        return job.memo[is_plain_frame]
+
+    def _lend(self, stage: Stage, rows: Rows) -> Any:
+        return stage.lend(rows).to_numpy() if self._takes_arrays else stage.lend(rows)
 
     @cached_property
     def _model(self) -> Any:
@@ -103,7 +119,8 @@ class Trial:
     def _rows(self, stage: Stage, part: Part) -> Callable[[], Any]:
         if part == "train" and self._X_fitted is not None:
             return lambda: self._X_fitted
-        return cache(lambda: stage.lend(part)) if self._mirrors else lambda: stage.lend(part)
+        lend = partial(self._lend, stage, part)
+        return cache(lend) if self._mirrors else lend
 
     def _score_part(self, part: Part) -> None:
         stage, estimator, readings = self._stage, self.estimator, self._route.readings

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import KMeans
-from sklearn.ensemble import BaggingRegressor, RandomForestRegressor
+from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
@@ -57,6 +57,18 @@ def test_awkward_inputs_give_the_same_scores(anywhere):
     # An unknown category fails the scoring, not the fit.
     strict = make_pipeline(OneHotEncoder(), Ridge())
     same_search(strict, {"ridge__alpha": [1, 2]}, X.round(), y, error_score=-3)
+
+
+@pytest.mark.parametrize("columns", ["abcd", [0, 1, 2, 3], ["a", "b", "c", 3]])
+@pytest.mark.parametrize("kind", [float, "float32", int, "Int64", "category"])
+def test_frames_of_any_kind_give_the_same_digits_or_fail_alike(columns, kind):
+    frame = pd.DataFrame(X.round(), columns=list(columns)).astype({columns[0]: kind})
+    for model in (SGDRegressor(random_state=0), HistGradientBoostingRegressor(max_iter=2)):
+        if len(set(map(type, columns))) > 1:
+            with pytest.raises(ValueError, match="Feature names are only supported"):
+                ms.cross_validate(model, frame, y)
+        else:
+            same_search(model, {}, frame, y, return_train_score=True, rtol=1e-13)
 
 
 def test_a_pipeline_subclass_keeps_its_own_fit(anywhere):
