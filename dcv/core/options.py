@@ -1,14 +1,16 @@
 """How work runs: the settings of `dcv.options`."""
 
+import functools
 import os
+import site
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
-
-import dask.config
 
 from dcv.core.errors import did_you_mean
 
@@ -46,8 +48,24 @@ _NAMES = tuple(field.name for field in fields(Options))
 _chosen: ContextVar[Mapping[str, Any]] = ContextVar("dcv_options")
 
 
+@functools.cache
+def _has_dask_settings() -> bool:
+    """In the places that Dask documents. Importing Dask to ask would slow a small script."""
+    folders = [Path(prefix, "etc", "dask") for prefix in ("/", sys.prefix, *site.PREFIXES)]
+    folders.append(Path(os.path.expanduser("~"), ".config", "dask"))
+    return any(name.startswith("DASK_") for name in os.environ) or any(map(os.path.exists, folders))
+
+
+def _configured() -> Mapping[str, Any]:
+    if "dask" not in sys.modules and not _has_dask_settings():
+        return {}
+    import dask.config
+
+    return dask.config.get("dcv", None) or {}
+
+
 def current_options() -> Options:
-    configured = dask.config.get("dcv", None) or {}
+    configured = _configured()
     defaults = {name: configured[name] for name in _NAMES if name in configured}
     if "n-jobs" in configured:
         defaults["n_jobs"] = configured["n-jobs"]

@@ -21,7 +21,7 @@ _TO_SEND = 0.08
 _TO_SEND_USERS_CODE = 1.0
 # Sweeps are mostly numpy, which threads share out with nothing to start or send. On a large table
 # BLAS does that by itself.
-_TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.06, 3.0
+_TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.15, 3.0
 _MOST_THREADS, _LARGE_TABLE_BYTES = 4, 32e6
 _BYTES_SENT_A_SECOND = 5e8
 _FIRST_LOOK_SECONDS = 0.01

@@ -8,6 +8,7 @@ from dcv.core.options import Options, current_options
 from dcv.scheduler.placement import Placement, place
 from dcv.scheduler.threads import n_cores
 from dcv.worker.ambient import recording_warnings
+from tests.processes import run_script
 
 
 def test_blocks_nest_over_dask_config_and_stay_in_their_thread():
@@ -17,6 +18,17 @@ def test_blocks_nest_over_dask_config_and_stay_in_their_thread():
         with ThreadPoolExecutor() as pool:
             assert pool.submit(current_options).result() == Options(n_jobs=3, exact=False)
     assert current_options() == Options()
+
+
+def test_a_script_that_never_imports_dask_still_gets_its_settings(tmp_path, monkeypatch):
+    source = "from dcv.core.options import current_options as now; print(now().n_jobs)"
+    (tmp_path / ".config" / "dask").mkdir(parents=True)
+    (tmp_path / ".config" / "dask" / "mine.yaml").write_text("dcv: {n-jobs: 5}")
+    with monkeypatch.context() as patch:
+        patch.setenv("DASK_DCV__N_JOBS", "3")
+        assert run_script(tmp_path, source)[0] == "3\n"
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run_script(tmp_path, source)[0] == "5\n"
 
 
 @pytest.mark.parametrize(
