@@ -50,10 +50,12 @@ _chosen: ContextVar[Mapping[str, Any]] = ContextVar("dcv_options")
 
 @functools.cache
 def _has_dask_settings() -> bool:
-    """In the places that Dask documents. Importing Dask to ask would slow a small script."""
+    """Whether Dask may have any for dcv. Importing it to ask would slow a small script."""
     folders = [Path(prefix, "etc", "dask") for prefix in ("/", sys.prefix, *site.PREFIXES)]
     folders.append(Path(os.path.expanduser("~"), ".config", "dask"))
-    return any(name.startswith("DASK_") for name in os.environ) or any(map(os.path.exists, folders))
+    files = [file for folder in folders for file in folder.glob("*") if os.access(file, os.R_OK)]
+    is_in_files = any(file.is_file() and b"dcv" in file.read_bytes() for file in files)
+    return is_in_files or any(name.startswith("DASK_") for name in os.environ)
 
 
 def _configured() -> Mapping[str, Any]:

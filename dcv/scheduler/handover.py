@@ -98,8 +98,9 @@ class Handover:
 
     def _shares_cores(self) -> bool:
         """Native threads that spin while they wait would crawl beside the workers."""
-        may_send = self._thread.is_alive() and self._round.backlog.n_left and not self._is_sweep
-        return self._has_taken_over or self._suits_threads or bool(may_send and running_embedded())
+        may_send = self._thread.is_alive() and self._round.backlog.n_left
+        may_send = may_send and (self._suits_threads or not self._is_sweep)
+        return self._has_taken_over or bool(self._helpers or (may_send and running_embedded()))
 
     def _watch(self) -> None:
         try:
