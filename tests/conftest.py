@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import dcv
 from tests.processes import local_cluster
+
+# A run in the background starts with Ctrl-C ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
