@@ -42,6 +42,13 @@ def is_users_module(name: str) -> bool:
     return isinstance(path, str) and path.endswith(".py") and not is_library_file(path)
 
 
+def is_users_code(thing: Any) -> bool:
+    """Of a function, a class or an object's class. Those made inside a function count too."""
+    defined = thing if hasattr(thing, "__qualname__") else type(thing)
+    module = getattr(defined, "__module__", None) or type(thing).__module__
+    return "<locals>" in defined.__qualname__ or is_users_module(module)
+
+
 @functools.cache
 def is_library_file(path: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)

@@ -62,6 +62,10 @@ class _OnEngine:
         tuning.task.end()
         return self
 
+    def __dir__(self) -> list[str]:
+        # Code that goes through the fitted attributes, to log or compare them, knows no others.
+        return [name for name in super().__dir__() if name != "results_"]
+
     def _refit_on_workers(self, tuning: Tuning, session: Session) -> None:
         from dcv.partitions.splits import all_rows
 

@@ -9,6 +9,7 @@ from dcv.data.rows import approximate_bytes
 from dcv.scheduler.embedded import Embedded, running_embedded
 from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.loop import Executor, Round
+from dcv.scheduler.side_effects import SideEffects
 from dcv.scheduler.threads import n_cores
 from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
@@ -118,7 +119,7 @@ class Handover:
                 self._round.stop()
 
     def _wait_until_it_pays(self) -> Embedded | None:
-        pause = _FIRST_LOOK_SECONDS
+        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round.plans)
         while not self._round.over.wait(pause):
             pause = min(1.3 * pause, 0.05)
             spent = time.monotonic() - self._began
@@ -129,6 +130,8 @@ class Handover:
             left = self._round.seconds_left(may_guess=not self._is_sweep)
             # One slow block among a sweep's many must not start workers.
             if left < self._worthwhile or (self._suits_threads and spent < _TO_START_WORKERS):
+                continue
+            if not side_effects.seem_absent():
                 continue
             cluster = running_embedded()
             if cluster is None:

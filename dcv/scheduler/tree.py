@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_module, package_of
+from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_code, package_of
 from dcv.core.sklearn_private import are_valid_params, callbacks_of
 from dcv.worker.dice import is_unseeded
 from dcv.worker.plan import FITTED, Node, Shell
@@ -137,9 +137,8 @@ class Tree:
         if id(thing) not in self._traits:
             parts = [p for p in self.anatomy.parts(thing) if not isinstance(p, np.ndarray | type)]
             estimators = [part for part in parts if is_estimator(part)]
-            modules = [getattr(part, "__module__", type(part).__module__) for part in parts]
             traits = Traits(
-                users_code=any(is_users_module(str(module)) for module in modules),
+                users_code=any(map(is_users_code, parts)),
                 foreign_code=any(package_of(p) != "sklearn" or not is_estimator(p) for p in parts),
                 nested_unseeded=any(is_unseeded(e) for e in estimators if e is not thing),
                 asks_for_no_copy=any(_asks_for_no_copy(self.anatomy.params(e)) for e in estimators),

@@ -19,7 +19,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dcv.core.anatomy import CORE_PACKAGES, SCALARS, is_library_file, is_users_module, package_of
+from dcv.core.anatomy import (
+    CORE_PACKAGES,
+    SCALARS,
+    is_library_file,
+    is_users_code,
+    is_users_module,
+    package_of,
+)
 
 # They cannot be pickled, and have no bearing on a result.
 _INERT = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
@@ -164,7 +171,7 @@ def _as_pickled(thing: Any) -> tuple[Any, ...]:
 
 
 def _of_class(kind: type) -> tuple[Any, ...]:
-    if not is_users_module(kind.__module__):
+    if not is_users_code(kind):
         return (kind.__module__, kind.__qualname__, _version_of(kind.__module__))
     members = sorted((k, v) for k, v in vars(kind).items() if k not in _BOOKKEEPING)
     return (kind.__qualname__, kind.__bases__, *members)

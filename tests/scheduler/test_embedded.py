@@ -191,3 +191,14 @@ def test_workers_see_an_edit_to_a_module_that_they_import_themselves(
         (tmp_path / "edited_later.py").write_text(f"VALUE = {value}")
         scores = cross_validate(Probe(), *regression_data(), scoring=scorer, n_jobs=2)["test_score"]
         assert set(scores) == {value}
+
+
+def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(embedded):
+    seen = []
+
+    def scorer(model, X, y):
+        seen.append(model.pid_)
+        return 0.0
+
+    cross_validate(Probe(seconds=0.05), *regression_data(), scoring=scorer, cv=40)
+    assert seen == [os.getpid()] * 40

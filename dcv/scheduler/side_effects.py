@@ -1,0 +1,34 @@
+"""Notices user's code that changes its own variables, which it could not do from a worker."""
+
+import time
+from collections.abc import Sequence
+
+from dcv.store.digest import Unidentifiable, digest
+from dcv.worker.plan import Plan
+
+_WATCH_SECONDS = 0.2
+
+
+class SideEffects:
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self._requests = [plan.request for plan in plans if plan.has_users_code]
+        self._first: tuple[float, str | None] | None = None
+        self._are_absent = None if self._requests else True
+
+    def seem_absent(self) -> bool:
+        """False until the code has been watched for a moment while trials ran."""
+        if self._first is None and self._are_absent is None:
+            self._first = (time.monotonic(), self._state())
+        elif self._first and self._are_absent is None:
+            since, state = self._first
+            if time.monotonic() - since > _WATCH_SECONDS:
+                self._are_absent = state is not None and state == self._state()
+        return bool(self._are_absent)
+
+    def _state(self) -> str | None:
+        estimators = {id(c.estimator): c.estimator for r in self._requests for c in r.candidates}
+        scorers = [scorer.function for request in self._requests for scorer in request.scorers]
+        try:
+            return digest(*estimators.values(), *scorers)
+        except Unidentifiable:
+            return None
