@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sklearn.base import clone
 
-from dcv.core.anatomy import SCALARS, package_of
+from dcv.core.anatomy import SCALARS, is_users_code, package_of
 from dcv.metrics import BlockMetric
 from dcv.shortcuts.protocol import BaseShortcut, Params, Step, StepShortcut
 from dcv.worker.request import Request
@@ -36,7 +36,8 @@ class Node:
         estimator = clone(self.estimator)
         if self.overrides:
             estimator = estimator.set_params(**clone(self.overrides, safe=False))
-        is_ours_to_copy = package_of(kind) == "sklearn" and type(estimator) is kind
+        is_ours_to_copy = package_of(kind) == "sklearn" and not is_users_code(kind)
+        is_ours_to_copy &= type(estimator) is kind
         if is_ours_to_copy and all(isinstance(part, SCALARS) for part in vars(estimator).values()):
             self._blank = dict(vars(estimator))
         return estimator
