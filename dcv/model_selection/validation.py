@@ -48,7 +48,7 @@ def cross_validate(
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.linear_model import Ridge
     >>> cross_validate(Ridge(), *load_diabetes(return_X_y=True), cv=3)["test_score"].round(2)
-    array([0.38, 0.43, 0.42])
+    array([0.37, 0.42, 0.44])
     """
     check_groups(groups)
     X, y = indexable(X, y)

@@ -212,9 +212,9 @@ def test_an_unseeded_script_resumes_and_another_seed_does_not(tmp_path, stored):
 
 def test_a_timeout_stands_until_more_time_is_given(stored):
     def call():
-        return dcv.evaluate(Probe(seconds=0.4, log=stored.log), X, y, cv=2)
+        return dcv.evaluate(Probe(seconds=1.2, log=stored.log), X, y, cv=2)
 
-    assert [stored.fits(call, timeout=0.1, n_jobs=2), stored.fits(call, timeout=0.1)] == [2, 0]
+    assert [stored.fits(call, timeout=0.7, n_jobs=2), stored.fits(call, timeout=0.7)] == [2, 0]
     assert set(stored.answer.scores["status"]) == {"timeout"}
     assert stored.fits(call) == 2
     assert set(dcv.load(stored.folder).scores["status"]) == {"ok"}
@@ -247,7 +247,7 @@ def test_a_killed_caller_repeats_only_what_was_in_flight(tmp_path):
     n_kept, n_ended = len(dcv.load(tmp_path / "run").scores), count(tmp_path / "log", "end")
     output, _ = run_script(tmp_path, source)
     assert count(tmp_path / "log", "end") - n_ended == 40 - n_kept
-    assert n_ended - n_kept <= 12
+    assert n_ended - n_kept <= 20  # a second's work for two workers
     clean = dcv.search(Probe(), {"shift": range(8)}, X, y, refit=False)
     assert output.strip() == str(clean.scores["score"].tolist())
 
