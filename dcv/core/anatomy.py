@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from dcv.core.sklearn_private import cloned_settings
 
@@ -21,6 +21,14 @@ CORE_PACKAGES = ("dcv", "numpy", "pandas", "scipy", "sklearn")
 
 def is_estimator(thing: Any) -> bool:
     return hasattr(thing, "get_params") and not isinstance(thing, type)
+
+
+def score_method_of(kind: type) -> Any:
+    """The function behind a class's `score`, if it has one."""
+    score = getattr(kind, "score", None)
+    # The classifiers of this module override it only to document it.
+    only_forwards = getattr(score, "__module__", "") == "sklearn.neighbors._classification"
+    return ClassifierMixin.score if only_forwards else score
 
 
 def package_of(thing: Any) -> str:

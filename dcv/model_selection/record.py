@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
+from dcv.core.anatomy import score_method_of
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_splits
@@ -101,6 +102,6 @@ def _measure(name: str, scorer: Any, estimator: Any) -> Measure:
     last = estimator
     while hasattr(last, "steps"):
         last = last.steps[-1][1]
-    if calls_own_score(scorer) and getattr(type(last), "score", None) in _USUAL_SCORES:
-        scorer = resolve_metrics(_USUAL_SCORES[type(last).score])[0].scorer
+    if calls_own_score(scorer) and score_method_of(type(last)) in _USUAL_SCORES:
+        scorer = resolve_metrics(_USUAL_SCORES[score_method_of(type(last))])[0].scorer
     return measure_of(describe_scorer(name, scorer))

@@ -24,7 +24,7 @@ _TO_SEND_USERS_CODE = 1.0
 # BLAS does that by itself.
 _TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.15, 3.0
 _MOST_THREADS, _LARGE_TABLE_BYTES = 4, 32e6
-_BYTES_SENT_A_SECOND = 5e8
+_BYTES_SENT_A_SECOND = 2e9
 _FIRST_LOOK_SECONDS = 0.01
 
 # Work that this process has done alone, and that workers would have sped up.

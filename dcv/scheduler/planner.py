@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from dcv.core.anatomy import score_method_of
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
 from dcv.metrics import block_metric
@@ -74,7 +75,7 @@ class _Planner:
         # With routing on, only the pipeline itself knows which step gets what.
         is_routed = has_metadata and self.job.ambient.config["enable_metadata_routing"]
         last, shell = self.tree.add(candidate, may_divide=not (is_routed or self.is_scripted))
-        own_score = getattr(type(last.estimator), "score", None)
+        own_score = score_method_of(type(last.estimator))
         if candidate.finish is not None or (shell is not None and self.job.y is None):
             own_score = None
         key = own_score if own_score is None or own_score in _USUAL_SCORES else "other"

@@ -88,8 +88,8 @@ class Trial:
     def _cannot_tell_frames_from_arrays(self) -> bool:
         """scikit-learn takes longer to check a small frame than to fit it, and then converts it."""
         request, node, job = self.request, self._route.last, self._source.job
-        is_seen = request.keep_models or request.statistic or request.around_fit
-        is_seen = is_seen or any(reading.needs != "responses" for reading in self._route.readings)
+        is_seen = bool(request.keep_models or request.statistic or request.around_fit)
+        is_seen |= any(reading.needs != "responses" for reading in self._route.readings)
         if is_seen or node.parent is not None or node.may_write_to_input or not node.is_plain:
             return False
         if is_plain_frame not in job.memo:

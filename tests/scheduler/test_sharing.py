@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -26,7 +26,7 @@ from dcv.splits.recipes import draw_splits
 from dcv.worker.batch import Worked
 from dcv.worker.request import Candidate, Job, Request
 from tests.models import Probe, Step, count, read_log
-from tests.parity import regression_data
+from tests.parity import regression_data, same_search
 from tests.processes import local_cluster
 
 X, y = regression_data()
@@ -170,3 +170,8 @@ def test_the_data_is_freed_without_waiting_for_the_collector(anywhere, door):
         assert is_alive() is None
     finally:
         gc.enable()
+
+
+def test_a_neighbours_classifier_takes_its_shortcut_under_its_own_score():
+    _, search = same_search(KNeighborsClassifier(), {"n_neighbors": [1, 4, 7]}, X, y > 5)
+    assert search.results_.work.n_fits == 3
