@@ -25,6 +25,7 @@ class Node:
     may_write_to_input: bool = False
     n_candidates: int = 0
     siblings: "Siblings | None" = None
+    has_valid_params: bool = False  # known once a plain estimator has been fitted
     _blank: dict[str, Any] | None = None  # the state of a new estimator, if that is only scalars
 
     def build(self) -> Any:

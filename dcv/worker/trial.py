@@ -3,12 +3,13 @@
 import copy
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from dcv.core.outcomes import Failure, Outcomes, Part, Status
 from dcv.core.sklearn_private import check_response_method
@@ -70,8 +71,13 @@ class Trial:
         arguments = (X,) if y is None and self._route.shell is None else (X, y)
         around = self.request.around_fit
         self.out.n_fits += 1
+        context: AbstractContextManager[Any] = nullcontext()
+        if around:
+            context = around(*self._cell, self.estimator, X, y, params)
+        elif node.has_valid_params:
+            context = config_context(skip_parameter_validation=True)
         try:
-            with around(*self._cell, self.estimator, X, y, params) if around else nullcontext():
+            with context:
                 (self.estimator.fit if fits_all else self.estimator.partial_fit)(
                     *arguments, **params
                 )
@@ -83,6 +89,7 @@ class Trial:
             self.out.fit_time[:] = time.perf_counter() - start
             if self.request.keep_models:
                 self.out.kept_table("model")[0, 0] = self._model
+        node.has_valid_params = node.is_plain
         return None
 
     def _cannot_tell_frames_from_arrays(self) -> bool:
