@@ -26,6 +26,7 @@ _TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.15, 3.0
 _MOST_THREADS, _LARGE_TABLE_BYTES = 4, 32e6
 _BYTES_SENT_A_SECOND = 2e9
 _FIRST_LOOK_SECONDS = 0.01
+_FEW_FITS_A_CORE = 5
 
 # Work that this process has done alone, and that workers would have sped up.
 _regret = 0.0
@@ -52,7 +53,8 @@ class Handover:
         # A sweep's first block prepares the whole table, so it says little about the next.
         self._is_sweep = all(isinstance(leaf.shortcut, SweepShortcut) for leaf in leaves)
         size, has_users_code = approximate_bytes(job.X), any(plan.has_users_code for plan in plans)
-        self._suits_threads = self._is_sweep and size < _LARGE_TABLE_BYTES and not has_users_code
+        self._is_large = size >= _LARGE_TABLE_BYTES
+        self._suits_threads = self._is_sweep and not self._is_large and not has_users_code
         self._helpers: list[threading.Thread] = []
         self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
         self._worthwhile += _TO_SEND_USERS_CODE * has_users_code
@@ -62,11 +64,13 @@ class Handover:
         global _regret
         here = InProcess(self._job, self._round.plans, self._shares_cores)
         n_pieces = self._round.backlog.n_left
+        # With few fits on a large table, the caller, which has the rows at hand, keeps its core.
+        may_rest = not (self._is_large and n_pieces <= _FEW_FITS_A_CORE * n_cores())
         if n_pieces > 1:
             self._thread.start()
         try:
             while not self._round.over.is_set():  # the others may leave work behind
-                self._round.drive(here, is_relieved=lambda: self._has_taken_over)
+                self._round.drive(here, is_relieved=lambda: self._has_taken_over and may_rest)
                 self._join()
         finally:
             self._round.stop()

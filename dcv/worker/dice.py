@@ -22,7 +22,9 @@ class Dice(ExitStack):
 
     def lend(self, estimator: Any, ids: tuple[Any, ...], globally: bool) -> None:
         # A generator of its own is safe among threads. Other libraries read None in other ways.
-        if is_unseeded(estimator):
+        if is_unseeded(estimator) and getattr(estimator, "shuffle", True) is False:
+            globally = True  # it may hand its seed to folds, which then refuse to have one
+        elif is_unseeded(estimator):
             stream = _LentStream(derive_seed(*ids))
             estimator.random_state = np.random.RandomState(stream)
             self._lent.append((stream, stream.state))
