@@ -111,9 +111,10 @@ def seeded(thing: Any, seed: int, path: str = "") -> Any:
                 part.random_state = seed_at(seed, path)
             return part
         params = part.get_params(deep=False)
-        changes = (
-            {"random_state": seed_at(seed, path)} if params.get("random_state", 0) is None else {}
-        )
+        # Folds that are not shuffled refuse a seed, and their owner would pass it on.
+        has_plain_folds = "cv" in params and params.get("shuffle") is False
+        is_unseeded = params.get("random_state", 0) is None and not has_plain_folds
+        changes = {"random_state": seed_at(seed, path)} if is_unseeded else {}
         return with_params(part, changes)
 
     return rebuilt(thing, change, path)

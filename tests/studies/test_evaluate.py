@@ -15,7 +15,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.tree import ExtraTreeRegressor
 
 import dcv
@@ -238,3 +238,9 @@ def test_log_loss_and_brier_take_the_models_classes(names, shortcuts):
     squares = np.square(np.eye(len(names))[codes] - chances).sum(axis=1).mean()
     known = -np.log(chances[np.arange(12), codes]).mean(), squares / (2 if len(names) == 2 else 1)
     assert_allclose(results.summary()["estimate"], known, rtol=1e-6)
+
+
+def test_an_encoder_with_unshuffled_folds_is_not_given_a_seed():
+    model = make_pipeline(TargetEncoder(shuffle=False), KNeighborsRegressor())
+    found = dcv.evaluate(model, X.round(), y).scores["score"]
+    assert_allclose(found, sk.cross_val_score(model, X.round(), y, cv=FOLDS))
