@@ -1,5 +1,6 @@
 """A study's partitioned table, and the splits that are worked out without its labels."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
@@ -85,7 +86,7 @@ class PartitionedTable:
                 )
             own = cv.random_state if is_number(cv.random_state or 0) else seed
             draws = self.poisson(cv.n_replicates, int(own))
-            return Assigned(source, draws, n_rows, n_rows / np.e, n_rows)
+            return Assigned(source, draws, n_rows, n_rows / math.e, n_rows)
         if not is_number(cv):
             is_checked = self.has("groups") or self.time_is_given
             return None if is_checked else unshuffled_folds(source, cv)

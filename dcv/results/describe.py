@@ -1,5 +1,6 @@
 """From live parameters, metrics and splits to the plain data of a record, and back."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -135,7 +136,7 @@ def design_of(splits: Splits, weights: np.ndarray | None = None, **known: Any) -
         return replace(design, repeat_size=design.n_splits * (design.kind == "folds"), **known)
     n_rows, n_splits = splits.n_rows, len(splits)
     if isinstance(splits, Resamples):
-        return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / np.e, n_rows, **known)
+        return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / math.e, n_rows, **known)
     tested = np.full(n_rows, isinstance(splits, EachRowOut))
     for number in range(n_splits):
         if tested.all():

@@ -1,5 +1,6 @@
 """Splits as recipes: small to keep and to send, and turned into rows where they are used."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -205,7 +206,7 @@ class Resamples(Splits):
         return Split(np.repeat(np.arange(self.n_rows), counts), np.flatnonzero(counts == 0))
 
     def mean_sizes(self) -> tuple[float, float]:
-        return self.n_rows, self.n_rows / np.e
+        return self.n_rows, self.n_rows / math.e
 
     def block(self, numbers: range) -> SplitBlock:
         block = SplitBlock(self, numbers)
