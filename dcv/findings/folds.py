@@ -5,7 +5,8 @@ import numpy as np
 from dcv.findings.finding import Finding, listed
 from dcv.findings.sample import some_rows
 from dcv.findings.target import Target, chance_unlikeness, levelled, unlikeness
-from dcv.splits.recipes import Resamples, Splits
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.recipes import Splits
 
 _MOST_PAIRS = 2000
 _FEWEST_TESTED = 4

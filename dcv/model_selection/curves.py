@@ -17,7 +17,8 @@ from dcv.model_selection.record import record_of_call
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
 from dcv.model_selection.running import run_trials
-from dcv.splits.recipes import Growing, Listed, draw_splits
+from dcv.splits.derived import Growing
+from dcv.splits.drawn import Listed, draw_splits
 from dcv.worker.request import Candidate, Request, Scorer
 
 _FIFTHS = np.linspace(0.1, 1.0, 5)

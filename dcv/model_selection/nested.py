@@ -26,7 +26,7 @@ from dcv.model_selection.searches import OUR_SEARCHES, SEARCH_CLASSES
 from dcv.model_selection.tuning import Tuning, install_refit, tune
 from dcv.model_selection.verbose import FitLog
 from dcv.scheduler.session import Listener, Session
-from dcv.splits.recipes import Permuted, Some, Within
+from dcv.splits.derived import Permuted, Some, Within
 from dcv.worker.ambient import recording_warnings
 from dcv.worker.request import Candidate, Job, Request, Scorer
 

@@ -21,7 +21,8 @@ from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, route
 from dcv.model_selection.running import run_trials
-from dcv.splits.recipes import Permuted, draw_splits
+from dcv.splits.derived import Permuted
+from dcv.splits.drawn import draw_splits
 from dcv.worker.request import Candidate, Request, Scorer
 
 _BLIND_TO_THE_TARGET = (

@@ -16,7 +16,7 @@ from dcv.model_selection.partitioned import takes_partitions
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import route
 from dcv.model_selection.running import run_trials
-from dcv.splits.recipes import draw_splits
+from dcv.splits.drawn import draw_splits
 from dcv.worker.request import Candidate, Request
 from dcv.worker.scoring import Responses
 

@@ -32,7 +32,7 @@ from dcv.model_selection.answers import (
 )
 from dcv.model_selection.callbacks import Task, TrialTasks, callbacks_in
 from dcv.model_selection.routing import UNNAMED, as_scorers
-from dcv.splits.recipes import draw_splits
+from dcv.splits.drawn import draw_splits
 from dcv.worker.request import Candidate, Request
 
 

@@ -17,7 +17,7 @@ from dcv.model_selection.record import record_of_call
 from dcv.model_selection.resuming import resumable
 from dcv.model_selection.routing import UNNAMED, as_scorers, route
 from dcv.model_selection.running import run_trials
-from dcv.splits.recipes import Listed, draw_splits
+from dcv.splits.drawn import Listed, draw_splits
 from dcv.worker.request import Candidate, Request
 
 

@@ -21,7 +21,8 @@ from dcv.partitions.hashing import scramble
 from dcv.partitions.source import Source
 from dcv.results.record import Design
 from dcv.shortcuts.protocol import Decline
-from dcv.splits.recipes import Layout, Some, Split, SplitBlock, Splits
+from dcv.splits.derived import Some
+from dcv.splits.recipes import Layout, Split, SplitBlock, Splits
 
 _MOST_MARKS = 2**28
 

@@ -23,7 +23,7 @@ from dcv.results.ways import EXACT, GATHERED, STREAMED, SUBSAMPLED
 from dcv.scheduler.placement import place
 from dcv.scheduler.session import Session
 from dcv.shortcuts.protocol import Decline
-from dcv.splits.recipes import Some
+from dcv.splits.derived import Some
 from dcv.worker.plan import Plan
 from dcv.worker.request import Request
 

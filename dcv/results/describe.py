@@ -14,7 +14,9 @@ from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import knowing_classes, scorer_parts
 from dcv.metrics import Metric
 from dcv.results.record import Design, Measure, Record
-from dcv.splits.recipes import EachRowOut, Resamples, Splits
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.drawn import EachRowOut
+from dcv.splits.recipes import Splits
 
 _LONGEST_VALUE = 60
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from dcv.results.describe import is_plain
 from dcv.results.record import TESTED, Design
-from dcv.splits.recipes import Resamples, Splits
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.recipes import Splits
 
 _MOST_SPLITS, _MOST_ROWS = 10, 200
 _MOST_WINDOWS, _LONGEST_SPLITTER = 5000, 200

@@ -8,17 +8,19 @@ from dcv.shortcuts.protocol import BaseShortcut
 
 # For each package of estimators, modules of `dcv.shortcuts` that define `SHORTCUTS`. They load
 # on first use. Where several serve a class, the first that applies is taken.
-_MODULES: dict[str, tuple[str, ...]] = {
-    "sklearn.ensemble": ("tree_shapes", "forest_sizes", "gradient_boosting", "adaboost", "bagging"),
-    "sklearn.tree": ("tree_shapes",),
-    "sklearn.neighbors": ("neighbours",),
-    "sklearn.decomposition": ("pca",),
-    "sklearn.feature_selection": ("feature_scores",),
-    "sklearn.feature_extraction": ("word_counts",),
-    "sklearn.svm": ("svm",),
-    "xgboost": ("xgboost_rounds",),
-    "lightgbm": ("lightgbm_rounds",),
-    "sklearn.linear_model": ("linear", "lasso_path", "logistic_sweep", "logistic_path"),
+_MODULES = {
+    "sklearn.ensemble": """trees.shapes trees.forest_sizes ensembles.gradient_boosting
+        ensembles.adaboost ensembles.bagging""",
+    "sklearn.tree": "trees.shapes",
+    "sklearn.neighbors": "neighbours.tally",
+    "sklearn.decomposition": "steps.pca",
+    "sklearn.feature_selection": "steps.feature_scores",
+    "sklearn.feature_extraction": "steps.word_counts",
+    "sklearn.svm": "svm.shared_kernel",
+    "xgboost": "ensembles.xgboost_rounds",
+    "lightgbm": "ensembles.lightgbm_rounds",
+    "sklearn.linear_model": """linear iterative.lasso_path iterative.logistic_sweep
+        iterative.logistic_path""",
 }
 
 _registered: list[BaseShortcut] = []
@@ -45,7 +47,7 @@ def _built_in(module: str) -> list[BaseShortcut]:
         shortcut
         for package, names in _MODULES.items()
         if f"{module}.".startswith(f"{package}.")
-        for name in names
+        for name in names.split()
         for shortcut in importlib.import_module(f"dcv.shortcuts.{name}").SHORTCUTS
     ]
 

@@ -1,5 +1,6 @@
 """Resampling with replacement: the splitter, and the recipe that draws any replicate alone."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -13,6 +14,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from dcv.core.sklearn_private import num_samples
 from dcv.data.labels import class_codes, label_codes
+from dcv.splits.recipes import Layout, Split, SplitBlock, Splits
 
 _LARGE_STRATUM = 1000  # from this mean size, a call for each stratum beats one call for all
 
@@ -119,6 +121,32 @@ class Draws:
             )
         place = np.argsort(np.argsort(stratum_of_unit, kind="stable"))
         return np.bincount(stratum_of_unit), place[units]
+
+
+@dataclass
+class Resamples(Splits):
+    """Bootstrap replicates: train on the rows drawn, test on those left out."""
+
+    draws: Draws
+    n_replicates: int
+    n_rows: int
+
+    def __len__(self) -> int:
+        return self.n_replicates
+
+    def __getitem__(self, number: int) -> Split:
+        (counts,) = self.draws.counts([number])
+        return Split(np.repeat(np.arange(self.n_rows), counts), np.flatnonzero(counts == 0))
+
+    def mean_sizes(self) -> tuple[float, float]:
+        return self.n_rows, self.n_rows / math.e
+
+    def block(self, numbers: range) -> SplitBlock:
+        block = SplitBlock(self, numbers)
+        block.train_counts = self.draws.counts(numbers)
+        block.test = Layout(np.arange(self.n_rows)[None], block.train_counts == 0)
+        block.target_orders = None
+        return block
 
 
 def streams(seed: int, replicates: Sequence[int]) -> Iterator[np.random.Generator]:

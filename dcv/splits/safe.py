@@ -12,9 +12,10 @@ from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.anatomy import package_of
 from dcv.data.table import Table
-from dcv.splits.bootstrap import Bootstrap
+from dcv.splits.bootstrap import Bootstrap, Resamples
+from dcv.splits.drawn import Listed, draw_splits
 from dcv.splits.holdout import Holdout
-from dcv.splits.recipes import Listed, Resamples, Splits, draw_splits
+from dcv.splits.recipes import Splits
 from dcv.splits.rolling import Rolling
 
 Pair = tuple[np.ndarray, np.ndarray]

@@ -16,7 +16,9 @@ from sklearn.base import clone
 from dcv.core.anatomy import SCALARS
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score
-from dcv.splits.recipes import Listed, Some, Splits
+from dcv.splits.derived import Some
+from dcv.splits.drawn import Listed
+from dcv.splits.recipes import Splits
 from dcv.store.digest import Unidentifiable, digest
 from dcv.worker.request import Job, Request
 

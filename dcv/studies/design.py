@@ -12,7 +12,8 @@ from dcv.data.table import Table
 from dcv.results.describe import design_of
 from dcv.results.record import Design, HeldOut, Measure
 from dcv.results.sketch import splitter_text
-from dcv.splits.recipes import Resamples, Splits
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number
 from dcv.stats.jackknife import rows_per_block
 

@@ -15,7 +15,7 @@ from dcv.data.table import Table, as_table
 from dcv.data.time import datetime_columns, sorting_time, timestamps
 from dcv.results.record import FINAL, REFIT
 from dcv.scheduler.session import Session
-from dcv.splits.recipes import Listed
+from dcv.splits.drawn import Listed
 from dcv.splits.safe import is_number, is_splitter, set_aside
 from dcv.studies.design import describe_splits, with_held_out
 from dcv.studies.guard import disarmed

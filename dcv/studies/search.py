@@ -8,7 +8,7 @@ from dcv.core.errors import did_you_mean
 from dcv.results.record import MAIN
 from dcv.results.results import Results
 from dcv.scheduler.session import Session
-from dcv.splits.recipes import Some
+from dcv.splits.derived import Some
 from dcv.stats.scores import as_gains
 from dcv.strategies.bayes import Bayes
 from dcv.strategies.elimination import Exhaustive, Halving, Race

@@ -26,8 +26,9 @@ from dcv.results.results import Live
 from dcv.results.sketch import model_text, sketched
 from dcv.scheduler.session import Session
 from dcv.splits import Bootstrap, Rolling
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.drawn import Listed
 from dcv.splits.inner import marks_of
-from dcv.splits.recipes import Listed, Resamples
 from dcv.splits.safe import is_number, is_splitter, safe_splits
 from dcv.studies.candidates import Candidates
 from dcv.studies.design import check_metrics_suit, describe_splits, describe_splitter, with_held_out

@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer
 import dcv
 from dcv.model_selection import GridSearchCV, KFold, cross_val_score
 from dcv.scheduler.session import Session
-from dcv.splits.recipes import draw_splits
+from dcv.splits.drawn import draw_splits
 from dcv.worker.request import Candidate, Job, Request, Scorer
 from tests.models import FussyError, FussyWarning, Probe, count, read_log
 from tests.parity import regression_data

@@ -22,7 +22,7 @@ from dcv.core.outcomes import Outcomes, Status
 from dcv.model_selection import GridSearchCV, KFold, cross_validate
 from dcv.scheduler.backlog import Backlog
 from dcv.scheduler.planner import make_plan
-from dcv.splits.recipes import draw_splits
+from dcv.splits.drawn import draw_splits
 from dcv.worker.batch import Worked
 from dcv.worker.request import Candidate, Job, Request
 from tests.models import Probe, Step, count, read_log

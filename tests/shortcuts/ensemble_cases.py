@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import _safe_indexing
 
-from dcv.splits.recipes import Listed
+from dcv.splits.drawn import Listed
 from tests.parity import answered_by, classification_data, regression_data, run_grid
 
 FORMS = ("plain", "ties", "float32", "frame", "sparse", "nan", "list")

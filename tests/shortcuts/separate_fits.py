@@ -9,7 +9,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, ParameterGrid
 
 from dcv.data.rows import take
-from dcv.splits.recipes import Splits, draw_splits
+from dcv.splits.drawn import draw_splits
+from dcv.splits.recipes import Splits
 from tests.parity import assert_same_scores, both, run_grid
 
 

@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from dcv.shortcuts.neighbour_search import Search
-from dcv.splits.bootstrap import Draws
-from dcv.splits.recipes import Listed, Resamples
+from dcv.shortcuts.neighbours.search import Search
+from dcv.splits.bootstrap import Draws, Resamples
+from dcv.splits.drawn import Listed
 from tests.parity import answered_by, classification_data, regression_data
 from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls
 

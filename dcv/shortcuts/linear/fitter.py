@@ -16,7 +16,10 @@ from dcv.shortcuts.linear.primal import Primal
 from dcv.shortcuts.linear.system import Lines
 from dcv.shortcuts.linear.table import Table
 from dcv.shortcuts.protocol import Decline
-from dcv.splits.recipes import EachRowOut, Resamples, Split, SplitBlock, Splits, Within
+from dcv.splits.bootstrap import Resamples
+from dcv.splits.derived import Within
+from dcv.splits.drawn import EachRowOut
+from dcv.splits.recipes import Split, SplitBlock, Splits
 
 
 def tests_the_rest(splits: Splits, number: int) -> bool:

@@ -11,7 +11,9 @@ from dcv.shortcuts.linear.inverses import cost_of_inverting
 from dcv.shortcuts.linear.model import LinearShortcut, Model, cost_of_sums
 from dcv.shortcuts.linear.responder import Responder
 from dcv.shortcuts.protocol import BLOCK_BYTES, Decline, Sweep, SweepShortcut, Swept
-from dcv.splits.recipes import EachRowOut, Permuted, SplitBlock
+from dcv.splits.derived import Permuted
+from dcv.splits.drawn import EachRowOut
+from dcv.splits.recipes import SplitBlock
 
 # Up to this many columns, their Gram matrix is cheap even if there are fewer rows.
 _FEW_COLUMNS = 64

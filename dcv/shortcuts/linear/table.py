@@ -8,7 +8,8 @@ import numpy as np
 
 from dcv.shortcuts.linear.moments import Moments, as_lines, origin_among, sample_for_origin
 from dcv.shortcuts.protocol import BLOCK_BYTES, Decline
-from dcv.splits.recipes import SplitBlock, Within
+from dcv.splits.derived import Within
+from dcv.splits.recipes import SplitBlock
 
 # Beyond either, a product for each replicate beats keeping every row's products.
 _MOST_COLUMNS_IN_PAIRS = 40

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dcv.shortcuts import logistic_optimum as optimum
+from dcv.shortcuts.iterative import logistic_optimum as optimum
+from dcv.shortcuts.iterative.warm_path import Linear, WarmPath
 from dcv.shortcuts.protocol import Decline, Fold, Params
-from dcv.shortcuts.warm_path import Linear, WarmPath
 
 # With fewer, L-BFGS gains little from a warm start, and stops at a place that depends on it.
 _ROWS_PER_COEFFICIENT = 10

@@ -14,8 +14,9 @@ from dcv.core.outcomes import Status
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.primal import Primal
-from dcv.splits.bootstrap import Draws
-from dcv.splits.recipes import EachRowOut, Growing, Listed, Permuted, Resamples, Within
+from dcv.splits.bootstrap import Draws, Resamples
+from dcv.splits.derived import Growing, Permuted, Within
+from dcv.splits.drawn import EachRowOut, Listed
 from tests.parity import (
     answered_by,
     assert_same_scores,

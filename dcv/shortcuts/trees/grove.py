@@ -10,9 +10,9 @@ from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-from dcv.shortcuts.ensembles import both_kinds, names, with_likeliest
-from dcv.shortcuts.forest_growth import grow_forest
+from dcv.shortcuts.ensembles.sizes import both_kinds, names, with_likeliest
 from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Shortcut
+from dcv.shortcuts.trees.forest_growth import grow_forest
 
 FORESTS = both_kinds("sklearn.ensemble.RandomForest", "sklearn.ensemble.ExtraTrees")
 PARAMETERS = names(

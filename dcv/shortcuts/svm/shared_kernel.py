@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Respond, Shortcut
-from dcv.shortcuts.svm_kernel import Kernel
+from dcv.shortcuts.svm.kernel import Kernel
 
 # On fewer rows, a fit is mostly scikit-learn's checks.
 _FEWEST_ROWS = 150

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dcv.shortcuts.ensembles import (
+from dcv.shortcuts.ensembles.sizes import (
     Responses,
     SizesShortcut,
     both_kinds,

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from dcv.data.rows import take
-from dcv.shortcuts import logistic_optimum as optimum
+from dcv.shortcuts.iterative import logistic_optimum as optimum
+from dcv.shortcuts.iterative.warm_path import STOPS_EARLY, Linear, converged, n_trusted
 from dcv.shortcuts.linear.inputs import shape_of_features
 from dcv.shortcuts.protocol import BLOCK_BYTES, Decline, Params, Sweep, SweepShortcut, Swept
-from dcv.shortcuts.warm_path import STOPS_EARLY, Linear, converged, n_trusted
 from dcv.splits.recipes import SplitBlock
 
 _FEWEST_TRIALS = 10

@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 
 from dcv.core.sklearn_private import num_samples
 from dcv.data.rows import take
-from dcv.shortcuts.neighbour_search import Search
+from dcv.shortcuts.neighbours.search import Search
 from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Respond, Shortcut
 
 # Weighted votes that are this close may be ranked by the order in which they were summed.

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from dcv.splits.recipes import Listed
+from dcv.splits.drawn import Listed
 from tests.parity import answered_by, classification_data, regression_data
 from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls, warned
 

@@ -14,8 +14,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import dcv
-from dcv.splits.bootstrap import Draws
-from dcv.splits.recipes import EachRowOut, Growing, Listed, Permuted, Resamples, Some, Within
+from dcv.splits.bootstrap import Draws, Resamples
+from dcv.splits.derived import Growing, Permuted, Some, Within
+from dcv.splits.drawn import EachRowOut, Listed
 from tests.parity import run_grid
 
 

@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-from dcv.shortcuts.ensembles import (
+from dcv.shortcuts.ensembles.sizes import (
     Responses,
     SizesShortcut,
     at_sizes,

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcv.shortcuts.ensembles import both_kinds
+from dcv.shortcuts.ensembles.sizes import both_kinds
 from dcv.shortcuts.protocol import BLOCK_BYTES, Answer, Fold, Params, Respond
-from dcv.shortcuts.trees import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
+from dcv.shortcuts.trees.grove import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
 
 _UNLIMITED = np.iinfo(np.int32).max
 # Whether the shortcut pays is judged before the data is seen, as if it had this many rows.

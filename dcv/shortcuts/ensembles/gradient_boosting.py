@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import is_classifier
 
-from dcv.shortcuts.ensembles import (
+from dcv.shortcuts.ensembles.sizes import (
     Responses,
     SizesShortcut,
     at_sizes,

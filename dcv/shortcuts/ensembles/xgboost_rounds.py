@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dcv.shortcuts.ensembles import Responses, SizesShortcut, both_kinds, names
+from dcv.shortcuts.ensembles.sizes import Responses, SizesShortcut, both_kinds, names
 from dcv.shortcuts.protocol import Params
 
 _DEFAULT_ROUNDS = 100

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcv.shortcuts.protocol import Answer, Fold, Params, Respond
-from dcv.shortcuts.trees import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
+from dcv.shortcuts.trees.grove import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
 
 
 class ForestSizes(TreesShortcut):

@@ -10,8 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import dcv
-from dcv.splits.bootstrap import Draws
-from dcv.splits.recipes import Resamples
+from dcv.splits.bootstrap import Draws, Resamples
 from tests.parity import answered_by, both, classification_data
 from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls
 

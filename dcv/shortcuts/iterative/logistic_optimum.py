@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
+from dcv.shortcuts.iterative.newton import minimise, probabilities
+from dcv.shortcuts.iterative.warm_path import LOOSEST_TOL, STOPS_EARLY, Linear, are_close
 from dcv.shortcuts.linear.inputs import Target, as_features
-from dcv.shortcuts.newton import minimise, probabilities
 from dcv.shortcuts.protocol import Decline, Params
-from dcv.shortcuts.warm_path import LOOSEST_TOL, STOPS_EARLY, Linear, are_close
 
 PARAMETERS = frozenset(
     {"penalty", "l1_ratio", "dual", "tol", "fit_intercept", "intercept_scaling", "class_weight"}

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import validate_data
 
-from dcv.shortcuts.ensembles import Responses, SizesShortcut, at_sizes, both_kinds, names
+from dcv.shortcuts.ensembles.sizes import Responses, SizesShortcut, at_sizes, both_kinds, names
 from dcv.shortcuts.protocol import Decline
 
 

@@ -10,9 +10,7 @@ from sklearn.linear_model import enet_path
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_random_state, validate_data
 
-from dcv.shortcuts.linear.inputs import Target, as_features, shape_of_features
-from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
-from dcv.shortcuts.warm_path import (
+from dcv.shortcuts.iterative.warm_path import (
     LOOSEST_TOL,
     STOPS_EARLY,
     Linear,
@@ -20,6 +18,8 @@ from dcv.shortcuts.warm_path import (
     are_close,
     respond_with,
 )
+from dcv.shortcuts.linear.inputs import Target, as_features, shape_of_features
+from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
 
 # A Gram matrix of this many features costs about as much as a short fit.
 _FEATURES_PER_FIT = 300

@@ -1,0 +1,1 @@
+"""Boosted and bagged ensembles: every size from the largest."""

@@ -1,0 +1,1 @@
+"""Lasso and logistic regression: linear models that are solved step by step."""

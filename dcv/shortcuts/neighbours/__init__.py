@@ -1,0 +1,1 @@
+"""Nearest neighbours: every `n_neighbors` from one query."""

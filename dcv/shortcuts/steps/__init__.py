@@ -1,0 +1,1 @@
+"""Transformers in the middle of a pipeline: many settings from one fit."""

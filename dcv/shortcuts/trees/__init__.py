@@ -1,0 +1,1 @@
+"""Trees and forests: every size and shape from one grown model."""
