@@ -35,8 +35,11 @@ def start_script(folder, source, *arguments, **popen):
 
 def run_script(folder, source, *arguments):
     """Its standard output and error. It must succeed."""
-    process = start_script(folder, source, *arguments)
-    output, errors = process.communicate(timeout=120)
+    with start_script(folder, source, *arguments) as process:
+        try:
+            output, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
     assert process.returncode == 0, errors
     return output, errors
 

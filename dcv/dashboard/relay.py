@@ -3,6 +3,7 @@
 It keeps no news, and imports nothing heavy.
 """
 
+import asyncio
 import re
 from contextlib import suppress
 from typing import Any
@@ -26,7 +27,8 @@ class _Page(RequestHandler):
 class _Feed(WebSocketHandler):
     def initialize(self, viewers: set["_Feed"]) -> None:
         self._viewers = viewers
-        self._sending: Any = None
+        self._unsent: dict[str, dict[str, Any]] = {}
+        self._sending: asyncio.Task[None] | None = None
 
     def open(self, *args: str, **kwargs: str) -> None:
         self._viewers.add(self)
@@ -35,11 +37,15 @@ class _Feed(WebSocketHandler):
         self._viewers.discard(self)
 
     def send(self, news: dict[str, Any]) -> None:
-        """A browser that has stopped reading misses news, which would else pile up here."""
+        """A browser that reads slowly gets only each study's latest, so that nothing piles up."""
+        self._unsent[news["study"]] = news
         if self._sending is None or self._sending.done():
-            with suppress(WebSocketClosedError):
-                self._sending = self.write_message(news)
-                self._sending.add_done_callback(lambda sent: sent.cancelled() or sent.exception())
+            self._sending = asyncio.create_task(self._send_all())
+
+    async def _send_all(self) -> None:
+        with suppress(WebSocketClosedError):
+            while self._unsent:
+                await self.write_message(self._unsent.pop(next(iter(self._unsent))))
 
 
 def install(scheduler: Scheduler) -> str | None:

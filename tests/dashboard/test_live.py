@@ -93,6 +93,19 @@ def test_the_page_follows_two_studies_at_once_and_the_scheduler_keeps_nothing(
     assert 'href="dcv"' in urllib.request.urlopen(client.dashboard_link).read().decode()
 
 
+def test_studies_that_end_at_the_same_moment_are_all_shown_to_end(browser, client):
+    def end_three(dask_scheduler):
+        for study in "abc":
+            dask_scheduler.handlers[OPERATION]({"study": study, "html": study, "is_over": True})
+
+    client.run_on_scheduler(broadcast._make_installer())
+    with opened(browser, page_of(client)) as page:
+        page.get_by_text("Each study appears here").wait_for()
+        client.run_on_scheduler(end_three)
+        page.locator("section.ended").nth(2).wait_for()
+        assert page.locator("section").all_inner_texts() == ["c", "b", "a"]
+
+
 def test_the_progress_line_leads_to_the_page_of_the_embedded_cluster(browser, tmp_path):
     source = """
         import os, time
