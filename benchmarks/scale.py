@@ -6,28 +6,22 @@ The cluster is that of deploy/start.sh, with TLS, on loopback.
 """
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
-import dask.config
 import joblib
 import numpy as np
 import psutil
 import sklearn.model_selection
-from distributed import Client
+from separate import separate_cluster
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import dcv.model_selection
-from dcv.doctor.certificates import make_certificates
 
-START = Path(__file__).resolve().parent.parent / "deploy" / "start.sh"
 N_PROCESSES, N_THREADS = 4, 32
 N_SLOTS = N_PROCESSES * N_THREADS
 N_SPLITS = 5
@@ -79,30 +73,10 @@ def with_joblib(n_trials: int, seconds: float) -> None:
 @contextmanager
 def cluster() -> Iterator[psutil.Process]:
     """Gives the scheduler's process, with a client of it as the current one."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        keys = make_certificates(folder / "keys")
-        dask.config.refresh(paths=[str(keys)])
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = {**os.environ, "DASK_CONFIG": str(keys), "PATH": path}
-
-        def start(*arguments: object) -> int:
-            command = [START, *map(str, arguments)]
-            process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.terminate)
-            return process.pid
-
-        file = folder / "scheduler.json"
-        ports = ("--port", 0, "--dashboard-address", "127.0.0.1:0")
-        scheduler = start("scheduler", "127.0.0.1", *ports, "--scheduler-file", file)
-        client = stack.enter_context(Client(scheduler_file=str(file)))
-        size = ("--nworkers", N_PROCESSES, "--nthreads", N_THREADS)
-        start("worker", client.scheduler.address, "--host", "127.0.0.1", *size)
-        client.wait_for_workers(N_PROCESSES, timeout=60)
+    with separate_cluster(N_PROCESSES, N_THREADS) as (_, scheduler):
         for run in (with_dcv, with_joblib):
             run(2 * N_SLOTS, 0.1)  # so that every worker has done its imports
-        yield psutil.Process(scheduler)
+        yield scheduler
 
 
 def throughput() -> Rows:

@@ -1,0 +1,203 @@
+"""What lies around the fits, beside the plain code that does the same."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import scipy.stats
+from bokeh.embed import file_html
+from bokeh.plotting import figure
+from jobs.pairs import MOST_RUNS, PLAIN_STUDY, Pair, python
+from jobs.tables import classes, customers, numbers
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import f_classif
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+
+import dcv
+from dcv.store.digest import digest
+
+
+def _hashing(data):
+    return Pair(lambda: digest(data), lambda: joblib.hash(data), None)
+
+
+def _reading(path, read):
+    return Pair(lambda: dcv.read_table(path)["spent"], lambda: read(path)["spent"])
+
+
+@cache
+def _stored_search(scale, folder):
+    store = tempfile.mkdtemp(dir=folder)
+    alphas = {"alpha": np.logspace(-3, 3, 5000 * scale)}
+    with dcv.options(n_jobs=1, store=store):
+        dcv.search(Ridge(), alphas, *numbers(400))
+    return store
+
+
+def _on_a_search(scale, folder, ours, theirs, tolerance=None):
+    """Results remember what they have worked out, so each run gets its own, loaded beforehand."""
+    store = _stored_search(scale, folder)
+    unused = [dcv.load(store) for _ in range(MOST_RUNS)]
+    results = dcv.load(store)
+    scores, candidates = results.scores, results.candidates
+    return Pair(lambda: ours(unused.pop()), lambda: theirs(scores, candidates), tolerance)
+
+
+def _plain_summary(scores, candidates):
+    table = scores.groupby("candidate", sort=False, observed=True)["score"]
+    table = table.agg(["mean", "std", "median", "count"])
+    reach = scipy.stats.t.ppf(0.975, table["count"] - 1) * table["std"] * np.sqrt(1 / 5 + 1 / 4)
+    ranks = table["mean"].rank(ascending=False)
+    return table.assign(low=table["mean"] - reach, high=table["mean"] + reach, rank=ranks)
+
+
+def importing(scale, folder):
+    """Import `dcv.model_selection` | `sklearn.model_selection`"""
+    if scale == 1:
+        return Pair(
+            lambda: python("-c", "import dcv.model_selection"),
+            lambda: python("-c", "import sklearn.model_selection"),
+            None,
+        )
+    return None
+
+
+def cluster_start(scale, folder):
+    """Start local workers for one small call | `distributed.Client` and joblib"""
+    call = "cross_val_score(DummyRegressor(), [[0]] * 10, range(10), n_jobs=-1)"
+    imports = (
+        "from sklearn.dummy import DummyRegressor; from {}.model_selection import cross_val_score"
+    )
+    client = "distributed.Client(host='127.0.0.1', dashboard_address='127.0.0.1:0')"
+    dask = f"import distributed, joblib; joblib.parallel_config(backend='dask', client={client})"
+    if scale == 1:
+        return Pair(
+            lambda: python("-c", f"{imports.format('dcv')}; {call}"),
+            lambda: python("-c", f"{dask}; {imports.format('sklearn')}; {call}"),
+            None,
+        )
+    return None
+
+
+def hash_array(scale, folder):
+    """Hash an array of 16 MB | `joblib.hash`"""
+    return _hashing(np.random.default_rng(5).random((20_000 * scale, 100)))
+
+
+def hash_frame(scale, folder):
+    """Hash a frame with text, 50,000 rows | `joblib.hash`"""
+    return _hashing(customers(50_000 * scale))
+
+
+def hash_sparse(scale, folder):
+    """Hash a sparse matrix of 12 MB | `joblib.hash`"""
+    return _hashing(sp.random_array((100_000 * scale, 1000), density=0.01, format="csr"))
+
+
+def read_csv(scale, folder):
+    """Read a CSV file, 30,000 rows | `pandas.read_csv`"""
+    customers(30_000 * scale).to_csv(path := Path(folder, "customers.csv"), index=False)
+    return _reading(path, pd.read_csv)
+
+
+def read_parquet(scale, folder):
+    """Read a Parquet file, 100,000 rows | `pandas.read_parquet`"""
+    customers(100_000 * scale).to_parquet(path := Path(folder, "customers.parquet"))
+    return _reading(path, pd.read_parquet)
+
+
+def read_excel(scale, folder):
+    """Read an Excel file, 1,000 rows | `pandas.read_excel`"""
+    customers(1000 * scale).to_excel(path := Path(folder, "customers.xlsx"), index=False)
+    return _reading(path, pd.read_excel)
+
+
+def findings(scale, folder):
+    """Findings of a dummy on 20,000 rows | `cross_val_score`, `duplicated`, `f_classif`"""
+    X, y = classes(20_000 * scale, 30)
+    table = pd.DataFrame(X).add_prefix("x")
+
+    def theirs():
+        cross_val_score(DummyClassifier(), table, y)
+        return table.duplicated().sum(), f_classif(table, y)
+
+    return Pair(lambda: dcv.evaluate(DummyClassifier(), table, y).notes, theirs, None)
+
+
+def summary(scale, folder):
+    """`summary()` of 5,000 candidates | `groupby` and SciPy's t"""
+    return _on_a_search(
+        scale,
+        folder,
+        lambda results: results.summary()["estimate"],
+        lambda *tables: _plain_summary(*tables)["mean"],
+        tolerance=1e-9,
+    )
+
+
+def compare(scale, folder):
+    """`compare()` of them | `pivot` and `ttest_rel` with the leader"""
+
+    def theirs(scores, candidates):
+        wide = scores.pivot(index="candidate", columns="split", values="score")
+        leader = wide.mean(axis=1).idxmax()
+        others = wide.drop(leader)
+        tests = scipy.stats.ttest_rel(wide.loc[[leader]], others, axis=1)
+        adjusted = scipy.stats.false_discovery_control(np.nan_to_num(tests.pvalue, nan=1))
+        low, high = tests.confidence_interval()
+        return pd.DataFrame({"low": low, "high": high, "p": adjusted}, others.index)
+
+    return _on_a_search(scale, folder, lambda results: results.compare(), theirs)
+
+
+def save(scale, folder):
+    """`save()` them | `to_csv` of scores and candidates"""
+
+    def theirs(*tables):
+        for number, table in enumerate(tables):
+            table.to_csv(Path(folder, f"{number}.csv"), index=False)
+
+    return _on_a_search(scale, folder, lambda r: r.save(tempfile.mkdtemp(dir=folder)), theirs)
+
+
+def load(scale, folder):
+    """`load()` them | `read_csv` of the same"""
+    save(scale, folder).theirs()
+    store = _stored_search(scale, folder)
+
+    def theirs():
+        scores, _ = (pd.read_csv(Path(folder, f"{number}.csv")) for number in range(2))
+        return scores["score"]
+
+    return Pair(lambda: dcv.load(store).scores["score"], theirs)
+
+
+def report(scale, folder):
+    """`report()` them | The plain summary's `to_html`, and a Bokeh plot"""
+
+    def theirs(scores, candidates):
+        table = _plain_summary(scores, candidates)
+        plot = figure(x_axis_type="log")
+        plot.varea(candidates["alpha"], table["low"], table["high"])
+        plot.line(candidates["alpha"], table["mean"])
+        Path(folder, "plain.html").write_text(file_html(plot, "inline") + table.to_html())
+
+    return _on_a_search(scale, folder, lambda r: r.report(Path(folder, "report.html")), theirs)
+
+
+def report_command(scale, folder):
+    """`dcv report` of 200 candidates | A script with pandas and Bokeh"""
+    results = dcv.search(Ridge(), {"alpha": np.logspace(-3, 3, 200 * scale)}, *numbers(400))
+    results.save(run := tempfile.mkdtemp(dir=folder))
+    wide = results.scores.pivot(index="split", columns="candidate", values="score")
+    wide.to_csv(file := Path(folder, "wide.csv"), index=False)
+    return Pair(
+        lambda: python("-m", "dcv", "report", run),
+        lambda: python(PLAIN_STUDY, "report", file, folder, 1),
+        None,
+    )
