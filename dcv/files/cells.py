@@ -1,5 +1,6 @@
 """Questions about columns of text cells."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,22 @@ MISSING = (
 )
 # Missing among numbers or dates, in any letter case. Among words they may be a category.
 NO_NUMBER = {*map(str.lower, MISSING), "none", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
+PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
+# A number, an amount, a date in figures or a time of day.
+FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[-+\d.,/:'\sTZeE]*[%)$€£¥]?")
+
+
+def is_name(cell: str) -> bool:
+    return not FIGURE.fullmatch(cell) and cell.lower() not in NO_NUMBER
+
+
+def trimmed(cells: Any) -> Any:
+    return pc.utf8_trim(cells, PADDING)
+
+
+def with_nulls(cells: Any, missing: Iterable[str]) -> Any:
+    is_missing = is_among(cells, missing)
+    return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
 
 def matches(cells: Any, pattern: str) -> np.ndarray:

@@ -9,25 +9,34 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import MISSING, NO_NUMBER, as_mask, composed, is_among, matches
-from dcv.files.dates import look_like_dates, plain_dates, written_dates
+from dcv.files.cells import MISSING, NO_NUMBER, as_mask, composed, is_among, matches, with_nulls
+from dcv.files.dates import MONTH, look_like_dates, plain_dates, written_dates
 from dcv.files.grid import Grid
 from dcv.files.names import folded
-from dcv.files.numbers import could_be_thousands, has_point, plain_numbers, written_numbers
+from dcv.files.numbers import (
+    could_be_thousands,
+    has_point,
+    narrowed,
+    plain_numbers,
+    written_numbers,
+)
 from dcv.files.settings import Settings
 
 _NEARLY_ALL = 0.9
 _DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp)")
 _HAS_FIGURES = r"[^\pL]*\pN.*"  # before any letter
+# What begins so cannot be a number, a date or a truth value.
+_is_word = re.compile(rf"(?!(?i:true|false)$|{MONTH} \d)[A-Za-z]").match
 _FEW_LEVELS, _MANY_LABELS, _SAMPLE_STEP = 10, 100, 97
 
 
 def typed_columns(
     columns: Mapping[str, Any], grid: Grid, settings: Settings, notes: list[str]
 ) -> dict[str, Any]:
-    typed = {
-        name: _Column(name, cells, grid.lines, settings, notes) for name, cells in columns.items()
-    }
+    typed = {}
+    for name, cells in columns.items():
+        missing = [*([""] if name in settings.text else MISSING), *settings.missing]
+        typed[name] = Column(name, with_nulls(cells, missing), grid.lines, settings, notes)
     marks = {column.decimal for column in typed.values()} - {None}
     mark = marks.pop() if len(marks) == 1 else None
     return {name: column.settled(mark, grid.usual_decimal) for name, column in typed.items()}
@@ -42,28 +51,39 @@ def alike_labels(labels: list[str]) -> tuple[str, str] | None:
     return None
 
 
-class _Column:
-    """Holds each reading that suits the whole column, until the others settle which is meant."""
+class Column:
+    """Holds each reading that suits the whole column, until the others settle which is meant.
+
+    `cells` is Arrow text with nulls for what is missing, or values that were parsed already.
+    """
 
     def __init__(
         self, name: str, cells: Any, lines: np.ndarray, settings: Settings, notes: list[str]
     ) -> None:
         self._name, self._lines, self._settings, self._notes = name, lines, settings, notes
-        is_text = name in settings.text
-        is_missing = is_among(cells, [*([""] if is_text else MISSING), *settings.missing])
-        self._cells = pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
+        self._cells = cells
         self.decimal: str | None = None  # the mark that this column proves
-        self._readings = (
-            {"": self._cells.to_pandas()} if is_text else self._plain() or self._written()
-        )
+        if not isinstance(cells, pa.ChunkedArray):
+            self._readings = {"": cells}
+            self._note_serial_dates(cells)
+        elif name in settings.text:
+            self._readings = {"": cells.to_pandas()}
+        else:
+            self._readings = self._words() or self._plain() or self._written()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether its decimal mark is left to the other columns."""
+        return len(self._readings) > 1 and "." in self._readings
 
     def settled(self, mark: str | None, usual_mark: str | None) -> Any:
         readings = self._readings
-        if len(readings) > 1 and "." in readings:
+        if self.is_in_doubt:
             mark = mark or (usual_mark if has_point(self._cells) else None)
         values = readings[mark] if mark in readings else self._only_reading()
-        is_whole = values.dtype == float and (abs(values) < 2**53).all() and not (values % 1).any()
-        return values.astype(np.int64) if is_whole else values
+        values = narrowed(values) if values.dtype == float else values
+        # An array that Arrow lends cannot be written to.
+        return np.require(values, requirements="W") if isinstance(values, np.ndarray) else values
 
     def _only_reading(self) -> Any:
         (key, first), *others = self._readings.items()
@@ -87,19 +107,43 @@ class _Column:
             return self._unless_ambiguous(values)
         if (dates := plain_dates(self._cells)) is not None:
             return {"": dates}
-        some = pc.unique(self._cells.take(np.arange(0, len(self._cells), _SAMPLE_STEP)))
-        if (
-            len(some) > _MANY_LABELS
-            and not (matches(some, _HAS_FIGURES) | look_like_dates(some)).any()
-        ):
-            return {"": composed(self._cells).to_pandas()}
-        return None
+        return {"": composed(self._cells).to_pandas()} if self._is_free_text() else None
 
-    def _unless_ambiguous(self, values: np.ndarray) -> dict[str, Any] | None:
-        if _DATE_NAME.search(self._name) and ((values > 20_000) & (values < 60_000)).all():
+    def _words(self) -> dict[str, Any] | None:
+        """The quick way, for labels that all begin with a letter."""
+        if not all(map(_is_word, self._cells[:10].drop_null().to_pylist())):
+            return None
+        if self._is_free_text():
+            return {"": composed(self._cells).to_pandas()}
+        distinct = pc.unique(self._cells).drop_null()
+        if not 0 < len(distinct) <= _MANY_LABELS:
+            return None
+        labels = distinct.to_pylist()
+        if not all(_is_word(label) and label.isascii() for label in labels):
+            return None
+        self._note_alike(labels)
+        return {"": self._cells.to_pandas()}
+
+    def _is_free_text(self) -> bool:
+        if len(self._cells) <= _MANY_LABELS * _SAMPLE_STEP:
+            return False
+        some = pc.unique(self._cells.take(np.arange(0, len(self._cells), _SAMPLE_STEP)))
+        if len(some) <= _MANY_LABELS:
+            return False
+        return (
+            all(map(_is_word, some.drop_null().to_pylist()))
+            or not (matches(some, _HAS_FIGURES) | look_like_dates(some)).any()
+        )
+
+    def _note_serial_dates(self, values: Any) -> None:
+        is_named = values.dtype.kind in "if" and _DATE_NAME.search(self._name)
+        if is_named and ((values > 20_000) & (values < 60_000)).all():
             self._notes.append(
                 f"Column {self._name!r} is read as numbers, but may hold a spreadsheet's dates."
             )
+
+    def _unless_ambiguous(self, values: np.ndarray) -> dict[str, Any] | None:
+        self._note_serial_dates(values)
         if could_be_thousands(self._cells):
             return None if has_point(self._cells) else {"": values}
         if self._settings.decimal == "," and has_point(self._cells):
@@ -167,11 +211,15 @@ class _Column:
 
     def _labels(self, distinct: Any, codes: np.ndarray) -> Any:
         distinct = composed(distinct)
-        if len(distinct) <= _MANY_LABELS and (pair := alike_labels(distinct.to_pylist())):
+        if len(distinct) <= _MANY_LABELS:
+            self._note_alike(distinct.to_pylist())
+        return distinct.take(pa.array(codes, mask=codes < 0)).to_pandas()
+
+    def _note_alike(self, labels: list[str]) -> None:
+        if pair := alike_labels(labels):
             self._notes.append(
                 f"Column {self._name!r} has both {pair[0]!r} and {pair[1]!r}, which are kept apart."
             )
-        return distinct.take(pa.array(codes, mask=codes < 0)).to_pandas()
 
 
 def _array(values: Any) -> Any:

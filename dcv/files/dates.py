@@ -11,9 +11,9 @@ from dcv.files.cells import matches
 
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?:[ T]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-_IN_WORDS = rf"\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+_IN_WORDS = rf"\d\d?[- ]{MONTH}[- ]\d\d(?:\d\d)?|{MONTH} \d\d?,? \d{{4}}"
 _CLEAR = rf"(?:{_YEAR_FIRST}|{_IN_WORDS}){_CLOCK}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
 _IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{{4}}){_CLOCK}"
 _PARTS = r"^(?P<a>\d+)[-/.](?P<b>\d+)[-/.](?P<c>\d+)(?P<clock>.*)"

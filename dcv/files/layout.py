@@ -1,19 +1,18 @@
 """Which row of a grid is the header, and which rows are data."""
 
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from dcv.files.cells import NO_NUMBER, where_all
+from dcv.files.cells import FIGURE, NO_NUMBER, PADDING, is_name, where_all
 from dcv.files.grid import HEAD_ROWS, Grid
 from dcv.files.settings import Settings
 
 Rows = dict[int, list[str]]
 
-# A number, an amount, a date in figures or a time of day.
-_FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[-+\d.,/:'\sTZeE]*[%)$€£¥]?")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -26,7 +25,7 @@ def lay_out(grid: Grid, settings: Settings, notes: list[str]) -> tuple[list[str]
     head = dict(sorted((even | uneven).items())[:HEAD_ROWS])
     if not head:
         raise ValueError("The file is empty.")
-    header = _find_header(head) if settings.header is None else int(settings.header)
+    header = find_header(head) if settings.header is None else int(settings.header)
     names = [""] * len(grid.columns)
     if header:
         if header not in head:
@@ -46,16 +45,16 @@ def lay_out(grid: Grid, settings: Settings, notes: list[str]) -> tuple[list[str]
 
 
 def _n_filled(row: list[str]) -> int:
-    return sum(map(bool, row))
+    return len(row) - row.count("")
 
 
-def _is_name(cell: str) -> bool:
-    return cell.lower() not in NO_NUMBER and not _FIGURE.fullmatch(cell)
+def is_total(label: str) -> bool:
+    return bool(_TOTAL.fullmatch(label.strip(PADDING)))
 
 
-def _find_header(head: Rows) -> int:
+def find_header(head: Rows) -> int:
     """The row with the most distinct names, of those above the first row of figures."""
-    width = int(np.percentile(list(map(_n_filled, head.values())), 75, method="lower"))
+    width = sorted(map(_n_filled, head.values()))[(len(head) - 1) * 3 // 4]
     wide = {n: row for n, row in head.items() if _n_filled(row) >= min(max(width / 2, 3), width)}
     first = _first_row_of_figures(wide)
     if first is None:
@@ -63,7 +62,7 @@ def _find_header(head: Rows) -> int:
         if _recurs(wide[line], list(wide.values())):
             raise _no_header(line)
         return line
-    names = {n: len(set(filter(_is_name, row))) for n, row in head.items() if n < first}
+    names = {n: len(set(filter(is_name, row))) for n, row in head.items() if n < first}
     # A header is as a rule not parted from its data by an empty line, while a title is.
     best = max(names, key=lambda n: (names[n], n + 1 in head), default=None)
     if best is not None and names[best] >= width / 2 and (names[best] > 1 or best + 1 in head):
@@ -76,8 +75,9 @@ def _find_header(head: Rows) -> int:
 def _first_row_of_figures(rows: Rows) -> int | None:
     """The first to have figures in most of the columns that mostly hold them."""
     votes = np.zeros((len(rows), max(map(len, rows.values()))), int)
+    vote_of = cache(lambda cell: 1 if FIGURE.fullmatch(cell) else -(cell.lower() not in NO_NUMBER))
     for vote, row in zip(votes, rows.values(), strict=True):
-        vote[: len(row)] = [bool(_FIGURE.fullmatch(cell)) - _is_name(cell) for cell in row]
+        vote[: len(row)] = list(map(vote_of, row))
     typed = votes[:, votes[1:].sum(axis=0) > 0]
     return next((line for line, row in zip(rows, typed, strict=True) if row.sum() > 0), None)
 
@@ -92,7 +92,7 @@ def _recurs(first: list[str], rows: list[list[str]]) -> bool:
 
 def _counts_up(row: list[str]) -> bool:
     """As do the names 0, 1, 2 and 2021, 2022, 2023."""
-    figures = [cell for cell in row if _FIGURE.fullmatch(cell)]
+    figures = [cell for cell in row if FIGURE.fullmatch(cell)]
     if len(figures) < 3 or not all(map(str.isdecimal, figures)):
         return False
     return bool((np.diff(list(map(int, figures))) == 1).all())
@@ -124,7 +124,7 @@ def _skip_later_headers(
 ) -> None:
     """Where tables were pasted together, the header comes again, perhaps under a title."""
     repeats = [row for row in where_all(grid.columns, names) if is_data[row]]
-    if not repeats or not any(map(_is_name, names)):
+    if not repeats or not any(map(is_name, names)):
         return
     is_data[repeats] = False
     for row in repeats:
@@ -140,7 +140,7 @@ def _skip_footer(grid: Grid, is_data: np.ndarray, uneven: Rows, notes: list[str]
     position = np.flatnonzero(is_data)[-1]
     ((last, row),) = grid.rows([position]).items()
     column, label = next((i, cell) for i, cell in enumerate(row) if cell)
-    if _TOTAL.fullmatch(label) and len(where_all([grid.columns[column]], [label])) == 1:
+    if is_total(label) and len(where_all([grid.columns[column]], [label])) == 1:
         is_data[position] = False
         notes.append(f"Line {last} is a row of totals ({label!r}); skipped.")
     if remarks := [n for n, row in uneven.items() if n > last and _n_filled(row) == 1]:

@@ -2,9 +2,49 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow.compute as pc
 
 from dcv.core.errors import did_you_mean
+from dcv.files.cells import as_mask
+
+_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+
+
+def named_columns(
+    header: Sequence[str], columns: Sequence[Any], notes: list[str]
+) -> dict[str, Any]:
+    """Without those that are empty, or a saved index."""
+    named = [
+        (name, cells)
+        for name, cells in zip(header, columns, strict=True)
+        if name or pc.any(pc.not_equal(cells, "")).as_py()
+    ]
+    # A table that was saved, read and saved again has two.
+    while any(header) and len(named) > 1 and _is_saved_index(*named[0]):
+        del named[0]
+    given = [name for name, _ in named]
+    kept = dict(zip(tidy_names(given), (cells for _, cells in named), strict=True))
+    times = Counter(given)
+    if twice := [name for name in kept if times[name] > 1]:
+        notes.append(f"Several columns are named {twice[0]!r}; the later ones get _2, _3.")
+    return kept
+
+
+def without(columns: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    dropped = {find_column(name, columns) for name in names}
+    return {name: cells for name, cells in columns.items() if name not in dropped}
+
+
+def may_be_index(name: str) -> bool:
+    return name.partition(".")[0] in _INDEX_NAMES
+
+
+def _is_saved_index(name: str, cells: Any) -> bool:
+    return may_be_index(name) and bool(as_mask(pc.ascii_is_decimal(cells)).all())
 
 
 def tidy_names(cells: Iterable[str]) -> list[str]:

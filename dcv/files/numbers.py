@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dcv.files.cells import matches
 
+LEAST_INEXACT = 2**53
 _LONGEST_EXACT = r"[-+]?\d{1,15}"
 _AMOUNT = (
     r"^(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
@@ -27,7 +28,7 @@ def plain_numbers(cells: Any) -> np.ndarray | None:
         cells[:100].cast(pa.float64())  # a cast that fails is slow to give up
         values = cells.cast(pa.float64()).to_numpy()
         if (
-            np.nanmax(abs(values), initial=0) >= 2**53
+            np.nanmax(abs(values), initial=0) >= LEAST_INEXACT
             and matches(cells.drop_null(), r"-?\d+").all()
         ):
             return None if cells.null_count else cells.cast(pa.int64()).to_numpy()
@@ -36,8 +37,20 @@ def plain_numbers(cells: Any) -> np.ndarray | None:
     return values if np.isfinite(values).sum() == len(cells) - cells.null_count else None
 
 
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """As integers, if all are whole."""
+    if not all(map(float.is_integer, values[:8].tolist())):
+        return values
+    if not -LEAST_INEXACT < values.min() <= values.max() < LEAST_INEXACT:
+        return values
+    whole = values.astype(np.int64)
+    return whole if (whole == values).all() else values
+
+
 def could_be_thousands(cells: Any) -> bool:
     """Whether plain numbers would read as well with a decimal comma, as 1.234 does."""
+    if pc.all(pc.ascii_is_decimal(cells)).as_py():
+        return True
     pattern = rf"[-+]?(?:{_pattern(',')})"
     return all(matches(part.drop_null(), pattern).all() for part in (cells[:100], cells))
 

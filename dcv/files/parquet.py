@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from dcv.files.names import find_column, tidy_names
 from dcv.files.settings import Settings
@@ -18,6 +17,8 @@ def is_parquet(path: Path) -> bool:
 
 
 def open_parquet(path: Path) -> Any:
+    import pyarrow.dataset as ds
+
     dataset = ds.dataset(path, format="parquet", partitioning="hive")
     if not dataset.count_rows():
         raise ValueError("There are no rows of Parquet data.")
@@ -40,10 +41,21 @@ def pieces_of(dataset: Any) -> list[Any]:
 
 
 def as_frame(stored: Any, settings: Settings) -> pd.DataFrame:
-    plain = [f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in stored.schema]
-    table = stored.cast(pa.schema(plain, stored.schema.metadata)).to_pandas(date_as_object=False)
-    is_row_number = table.index.names == [None] and table.index.dtype.kind in "iu"
-    table = table.reset_index(drop=is_row_number, allow_duplicates=True)
-    table.columns = tidy_names(map(str, table.columns))
-    table = table.astype({find_column(name, table.columns): "string" for name in settings.text})
-    return table.drop(columns=[find_column(name, table.columns) for name in settings.drop])
+    if any(map(pa.types.is_decimal, stored.schema.types)):
+        plain = [
+            f.with_type(pa.float64()) if pa.types.is_decimal(f.type) else f for f in stored.schema
+        ]
+        stored = stored.cast(pa.schema(plain, stored.schema.metadata))
+    table = stored.to_pandas(date_as_object=False)
+    if table.index.names == [None] and table.index.dtype.kind in "iu":
+        table.index = pd.RangeIndex(len(table))
+    else:
+        table = table.reset_index(allow_duplicates=True)
+    given = table.columns.tolist()
+    if (names := tidy_names(map(str, given))) != given:
+        table.columns = names
+    for name in settings.text:
+        name = find_column(name, names)
+        table[name] = table[name].astype("string")
+    dropped = [find_column(name, names) for name in settings.drop]
+    return table.drop(columns=dropped) if dropped else table

@@ -14,20 +14,20 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from dcv.core.errors import did_you_mean
-from dcv.files.cells import matches
 from dcv.files.columns import typed_columns
-from dcv.files.grid import Grid, sheet_grid, text_grid
+from dcv.files.grid import Grid
 from dcv.files.layout import lay_out
-from dcv.files.names import find_column, tidy_names
+from dcv.files.names import find_column, named_columns, without
 from dcv.files.parquet import as_frame, is_parquet, open_parquet
+from dcv.files.regular import regular_table
 from dcv.files.settings import Settings
+from dcv.files.text import text_grid
+from dcv.files.workbook import sheet_grid
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 _DAMAGE = (
     *(OSError, EOFError, csv.Error, CalamineError, pa.ArrowException),
     *(lzma.LZMAError, zipfile.BadZipFile, zlib.error),
@@ -69,6 +69,8 @@ def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[
             return as_frame(open_parquet(path).to_table(), settings), notes
         if path.suffix.lower() in _WORKBOOKS:
             return _from_grid(sheet_grid(path, settings, notes), settings, notes), notes
+        if (table := regular_table(path, settings, notes)) is not None:
+            return table, notes
         return _from_grid(text_grid(path, settings), settings, notes), notes
 
 
@@ -88,23 +90,8 @@ def explaining(path: Path) -> Iterator[None]:
 
 def _from_grid(grid: Grid, settings: Settings, notes: list[str]) -> pd.DataFrame:
     header, grid = lay_out(grid, settings, notes)
-    named = [
-        (name, cells)
-        for name, cells in zip(header, grid.columns, strict=True)
-        if name or pc.any(pc.not_equal(cells, "")).as_py()
-    ]
-    # A table that was saved, read and saved again has two.
-    while any(header) and len(named) > 1 and _is_saved_index(*named[0]):
-        del named[0]
-    given = [name for name, _ in named]
-    columns = dict(zip(tidy_names(given), (cells for _, cells in named), strict=True))
-    if twice := [name for name in columns if given.count(name) > 1]:
-        notes.append(f"Several columns are named {twice[0]!r}; the later ones get _2, _3.")
+    columns = named_columns(header, grid.columns, notes)
     settings = replace(settings, text=[find_column(name, columns) for name in settings.text])
-    for name in {find_column(name, columns) for name in settings.drop}:
-        del columns[name]
-    return pd.DataFrame(typed_columns(columns, grid, settings, notes), copy=False)
-
-
-def _is_saved_index(name: str, cells: Any) -> bool:
-    return name.partition(".")[0] in _INDEX_NAMES and bool(matches(cells, r"\d+").all())
+    return pd.DataFrame(
+        typed_columns(without(columns, settings.drop), grid, settings, notes), copy=False
+    )

@@ -21,8 +21,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in ("skip_lines", "missing", "text", "drop"):
-            if isinstance(value := getattr(self, name), str | int):
-                object.__setattr__(self, name, [value])
+            value = getattr(self, name)
+            object.__setattr__(
+                self, name, (value,) if isinstance(value, str | int) else tuple(value)
+            )
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and len(self.separator.encode()) != 1:

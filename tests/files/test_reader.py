@@ -227,6 +227,13 @@ def test_labels_that_nearly_agree_are_pointed_out(read):
     assert "'yes' and 'Yes'" in read.notes[0]
 
 
+@pytest.mark.parametrize("separator", ",;")
+def test_the_table_can_be_edited(read, separator):
+    table = read(written(sep=separator).replace(";;", ";0.5;"))
+    table.iloc[0] = table.iloc[3]
+    assert table.iloc[0].tolist() == CLEAN.iloc[3].tolist()
+
+
 def test_names(read):
     assert list(read("a,,a,a_2\n1,2,3,4\n")) == ["a", "column_2", "a_3", "a_2"]
     assert list(read("0,1,2,y\n.5,.2,.1,1\n.4,.3,.2,0\n")) == ["0", "1", "2", "y"]
