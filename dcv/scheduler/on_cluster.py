@@ -1,5 +1,6 @@
 """Runs batches as tasks on a Dask cluster."""
 
+import math
 import operator
 import pickle
 import queue
@@ -106,11 +107,15 @@ class OnCluster:
             )
         timeout = self._options.timeout
         pieces = [lot.piece for lot in ticket.lots]
+        capacity = max(1, self._roster.capacity(worker))
+        # Threads would take turns at these. For long work, a process each is worth its start.
+        takes_turns = capacity > 1 and any(self._plans[p.plan].is_unsafe_in_threads for p in pieces)
+        wants_process = takes_turns and _BATCH_SECONDS / 2 < ticket.seconds < math.inf
         order = Order(
-            Batch(pieces, 1.4 * self.batch_seconds, max(1, self._roster.capacity(worker))),
+            Batch(pieces, 1.4 * self.batch_seconds, capacity),
             worker,
             n_threads=1 + n_idle_slots if self._embedded else 1,
-            is_isolated=bool(timeout or losses or self._has_seen_a_crash),
+            is_isolated=bool(timeout or losses or wants_process or self._has_seen_a_crash),
             timeout=timeout,
             versions={} if self._embedded or worker in self._checked else versions_here(),
         )

@@ -15,6 +15,14 @@ from dcv.worker.plan import FITTED, Node, Shell
 from dcv.worker.request import Candidate
 
 _PIPELINE_ARGUMENTS = frozenset(Pipeline([]).get_params(deep=False))
+_UNSAFE_IN_THREADS = frozenset(
+    [
+        ("solver", "liblinear"),
+        ("probability", True),
+        ("solver", "newton-cholesky"),
+        ("method", "box-cox"),
+    ]
+)
 
 
 class _Step(NamedTuple):
@@ -31,6 +39,7 @@ class Traits(NamedTuple):
     nested_unseeded: bool = False
     asks_for_no_copy: bool = False
     callbacks: bool = False
+    unsafe_in_threads: bool = False
 
 
 class _Indivisible(Exception):
@@ -43,6 +52,7 @@ class Tree:
         self.nodes: dict[Hashable, Node] = {}
         self.has_users_code = False
         self.has_callbacks = False
+        self.is_unsafe_in_threads = False
         self._checked: set[Hashable] = set()
         self._traits: dict[int, tuple[Any, Traits]] = {}
         self._templates: dict[int, Any] = {}
@@ -127,6 +137,7 @@ class Tree:
         found = Traits(*map(any, zip(*traits, strict=True)))
         self.has_users_code |= found.users_code
         self.has_callbacks |= found.callbacks
+        self.is_unsafe_in_threads |= found.unsafe_in_threads or _is_unsafe(node.overrides)
         unseeds = any(k.endswith("__random_state") and v is None for k, v in node.overrides.items())
         node.may_use_global_generator = found.foreign_code or found.nested_unseeded or unseeds
         node.may_write_to_input = (
@@ -143,6 +154,7 @@ class Tree:
                 nested_unseeded=any(is_unseeded(e) for e in estimators if e is not thing),
                 asks_for_no_copy=any(_asks_for_no_copy(self.anatomy.params(e)) for e in estimators),
                 callbacks=any(map(callbacks_of, estimators)),
+                unsafe_in_threads=any(_is_unsafe(self.anatomy.params(e)) for e in estimators),
             )
             self._traits[id(thing)] = (thing, traits)
         return self._traits[id(thing)][1]
@@ -180,6 +192,13 @@ def _by_step(values: Mapping[str, Any], steps: Mapping[str, Any]) -> dict[str, d
             raise _Indivisible
         divided[step][name] = value
     return divided
+
+
+def _is_unsafe(params: Mapping[str, Any]) -> bool:
+    """liblinear and libsvm have one generator for a whole process. The others catch warnings."""
+    settings = {k.rpartition("__")[2]: v for k, v in params.items() if isinstance(v, str | bool)}
+    is_linear_svm = "dual" in settings and "loss" in settings
+    return is_linear_svm or not _UNSAFE_IN_THREADS.isdisjoint(settings.items())
 
 
 def _asks_for_no_copy(params: Mapping[str, Any]) -> bool:

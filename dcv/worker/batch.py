@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,6 +96,7 @@ def _run_piece(plan: Plan, piece: Piece, run_atom: RunAtom, deadline: float) -> 
 
 
 _stages_lock = threading.RLock()
+_one_thread_at_a_time = threading.RLock()
 
 
 def forget_stages(job: Job) -> None:
@@ -130,6 +132,10 @@ class Bench:
 
     def _run(self, atom: Piece) -> tuple[Outcomes, float]:
         plan = self.plans[atom.plan]
+        with _one_thread_at_a_time if plan.is_unsafe_in_threads else nullcontext():
+            return self._answer(plan, atom)
+
+    def _answer(self, plan: Plan, atom: Piece) -> tuple[Outcomes, float]:
         leaf = plan.leaves[atom.leaves[0]]
         if isinstance(leaf.shortcut, SweepShortcut):
             return answer_on_splits(self.job, plan, leaf, atom.splits), 0.0

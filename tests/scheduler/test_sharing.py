@@ -15,6 +15,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVR
 
 import dcv
 from dcv.core.options import Options
@@ -80,10 +81,13 @@ def test_the_numbers_do_not_depend_on_the_place(on_workers):
         assert_frame_equal(study(), there, check_exact=True)
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear")
 def test_nor_on_workers_having_several_threads():
     def scores():
         np.random.seed(0)
-        return cross_validate(ExtraTreesRegressor(5), X, y, cv=20)["test_score"].tolist()
+        # liblinear draws from one generator, whichever thread asks.
+        models = ExtraTreesRegressor(5), LinearSVR(C=1e3, max_iter=3000, tol=1e-9, random_state=0)
+        return [cross_validate(model, X, y, cv=20)["test_score"].tolist() for model in models]
 
     alone = scores()
     with local_cluster(n_workers=1, threads_per_worker=4) as cluster, cluster.get_client():
