@@ -7,6 +7,7 @@ import numpy as np
 from populations import linear
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import Ridge
+from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import RepeatedKFold
 
 import dcv
@@ -47,6 +48,42 @@ def useless_candidates(n_data_sets: int) -> Iterator[Line]:
     yield "`compare()` finds a difference", f"{differs:.1%}", "at most 5%"
 
 
+def bootstrapped_candidates(n_data_sets: int) -> Iterator[Line]:
+    """10 such classifiers, on 40 resamples."""
+    random, found = np.random.default_rng(1), []
+    models = {column: OneColumn(column) for column in range(10)}
+    for seed in range(n_data_sets):
+        X, y = random.normal(size=(100, 10)), random.integers(2, size=100)
+        results = dcv.bootstrap(models, X, y, n_replicates=40, random_state=seed)
+        found.append((results.summary().estimate.max(), results.best_estimate()["estimate"]))
+    naive, corrected = np.mean(found, axis=0)
+    yield "The best of 10 in a bootstrap: its mean score", f"{naive:.3f}", ""
+    yield "Its `best_estimate()`", f"{corrected:.3f}", "0.475 to 0.525"
+
+
+def few_folds(n_data_sets: int) -> Iterator[Line]:
+    """Three ridge penalties on 150 rows, by RMSE, for which the folds are resampled."""
+    random, alphas = np.random.default_rng(2), [0.1, 3, 30]
+
+    def rmse(alpha: float, n_rows: int) -> float:
+        model = Ridge(alpha).fit(*linear(random, n_rows)[:2])
+        X, y, _ = linear(random, 2000)
+        return root_mean_squared_error(y, model.predict(X))
+
+    for cv in (3, 5):
+        truth = {a: np.mean([rmse(a, 150 - 150 // cv) for _ in range(400)]) for a in alphas}
+        covered = []
+        for seed in range(n_data_sets):
+            X, y, _ = linear(random, 150)
+            results = dcv.search(
+                Ridge(), {"alpha": alphas}, X, y, cv=cv, scoring="rmse", random_state=seed
+            )
+            _, low, high = results.best_estimate()
+            covered.append(low <= truth[results.best_params["alpha"]] <= high)
+        what = f"`best_estimate()` covers the RMSE of the best of 3 penalties, on {cv} folds"
+        yield what, f"{np.mean(covered):.1%}", "92% or more"
+
+
 def racing(n_data_sets: int) -> Iterator[Line]:
     """50 ridge penalties over 4 x 5 folds of 200 rows, with 35 idle features added."""
     random, found = np.random.default_rng(0), []
@@ -70,4 +107,4 @@ def racing(n_data_sets: int) -> Iterator[Line]:
     yield "Its pick is within a standard error of the grid's winner", f"{is_close.mean():.1%}", ""
 
 
-CHECKS = (useless_candidates, racing)
+CHECKS = (useless_candidates, bootstrapped_candidates, few_folds, racing)

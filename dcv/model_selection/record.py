@@ -14,8 +14,11 @@ from dcv.findings.target import read_target
 from dcv.metrics import describe_scorer, resolve_metrics
 from dcv.model_selection.routing import UNNAMED
 from dcv.model_selection.tuning import Tuning
-from dcv.results.describe import design_of, measure_of, plain_params, tables_from
+from dcv.results.assembly import tables_from
+from dcv.results.design import design_of
 from dcv.results.findings import with_findings
+from dcv.results.measures import measure_of
+from dcv.results.params import plain_params
 from dcv.results.record import MAIN, Measure, Record
 from dcv.results.results import Live, Results
 from dcv.results.sketch import model_text, sketched, splitter_text

@@ -8,10 +8,10 @@ import pandas as pd
 
 from dcv.core.outcomes import Status
 from dcv.report.standings import Standing, best_first, in_words, rounded, standings, winner
-from dcv.results.comparison import compare_on
+from dcv.results.best_estimate import best_estimate
+from dcv.results.comparison import compared, pairs_table
 from dcv.results.display import counted, interval_target
 from dcv.results.record import FINAL
-from dcv.results.selection import best_estimate
 from dcv.results.view import Board, View
 
 _MOST_NAMED = 3
@@ -22,14 +22,18 @@ def against_winner(board: Board, level: float) -> pd.DataFrame:
     best = winner(board)
     if best is None or board.eligible.sum() < 2:
         return pd.DataFrame()
-    names, table = board.view.names, compare_on(board, None, None, level)
-    flipped = table[table["b"] == names[best]].rename(
-        columns={"a": "b", "b": "a", "low": "high", "high": "low"}
-    )
-    flipped[["difference", "low", "high"]] *= -1
-    table = pd.concat([table[table["a"] == names[best]], flipped])
-    places = {names[number]: place for place, number in enumerate(best_first(board).tolist())}
-    return table.sort_values("b", key=lambda rivals: rivals.map(places))
+    found = compared(board, None, None, level)
+    is_flipped = found.b == best
+    own = {
+        "a": np.full_like(found.a, best),
+        "b": np.where(is_flipped, found.a, found.b),
+        "difference": np.where(is_flipped, -found.difference, found.difference),
+        "low": np.where(is_flipped, -found.high, found.low),
+        "high": np.where(is_flipped, -found.low, found.high),
+    }
+    pairs = np.flatnonzero(is_flipped | (found.a == best))
+    order = pairs[np.argsort(np.argsort(best_first(board))[own["b"][pairs]])]
+    return pairs_table(board, found._replace(**own), level).iloc[order]
 
 
 def answer(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
@@ -88,17 +92,18 @@ def _lead(board: Board, rivals: pd.DataFrame, level: float) -> Iterator[str]:
     if len(others := tested["b"][1:]):
         close, clear = others[is_close.to_numpy()[1:]], others[~is_close.to_numpy()[1:]]
         if len(clear):
-            yield f"The winner differs from {_listed(clear)} by more than noise."
+            yield f"The winner differs from {_listed(clear, 'other candidate')} by more than noise."
         if len(close):
+            rest = _listed(close, "remaining candidate" if len(clear) else "other candidate")
             yield (
                 "Once the number of comparisons is allowed for, these splits do not prove it "
-                f"better than {_listed(close)}."
+                f"better than {rest}."
             )
 
 
-def _listed(names: pd.Series) -> str:
+def _listed(names: pd.Series, noun: str) -> str:
     if len(names) > _MOST_NAMED or names.str.contains(",").any():
-        return counted(len(names), "other candidate")
+        return counted(len(names), noun)
     return joined(names.tolist())
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from bokeh.models import ColumnDataSource, FixedTicker, HoverTool
 from bokeh.models.annotations.legends import Legend
 from bokeh.plotting import figure
@@ -73,7 +74,8 @@ def rows_canvas(x_label: str, names: Sequence[object], row_height: int, **settin
 
 
 def source(tips: Iterable[str], **columns: Any) -> ColumnDataSource:
-    data = {name: list(values) for name, values in columns.items()}
+    # Bokeh sends an array of numbers whole, but checks and encodes a list item by item.
+    data = {k: v if isinstance(v, np.ndarray) else list(v) for k, v in columns.items()}
     return ColumnDataSource(data | {"tip": list(map(printable, tips))})
 
 

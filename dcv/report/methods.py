@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dcv.report.answer import joined
-from dcv.report.parameters import Parameter, varied
 from dcv.report.standings import percent
-from dcv.results.describe import brief
+from dcv.report.varied import Parameter, varied
 from dcv.results.display import counted
 from dcv.results.intervals import checked_method, is_widened
+from dcv.results.params import brief
 from dcv.results.record import Measure, Record
 from dcv.results.view import View
 
@@ -75,10 +75,11 @@ def _subject(view: View) -> Iterator[str]:
 
 
 def _span(parameter: Parameter) -> str:
-    values = list(map(brief, parameter.values))
+    values = parameter.values
     if parameter.is_numeric and len(values) > 4:
-        return f"from {values[0]} to {values[-1]} ({len(values):,} values)"
-    return f"in {{{', '.join(values[:_MOST_LISTED])}{', ...' * (len(values) > _MOST_LISTED)}}}"
+        return f"from {brief(values[0])} to {brief(values[-1])} ({len(values):,} values)"
+    listed = ", ".join(map(brief, values[:_MOST_LISTED]))
+    return f"in {{{listed}{', ...' * (len(values) > _MOST_LISTED)}}}"
 
 
 def _design(record: Record) -> Iterator[str]:

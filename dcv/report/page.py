@@ -12,11 +12,12 @@ from dcv.report.answer import against_winner, answer, reading
 from dcv.report.canvas import Picture
 from dcv.report.estimates import MOST_HISTOGRAMS
 from dcv.report.methods import methods
-from dcv.report.parameters import comparable, marginal
+from dcv.report.parameters import marginal
 from dcv.report.plots import painters
 from dcv.report.splits import splits_picture
 from dcv.report.standings import heading_of
 from dcv.report.templating import render
+from dcv.report.varied import comparable
 from dcv.results.display import title_of
 from dcv.results.notes import notes_table
 from dcv.results.summary import checked_levels

@@ -1,8 +1,7 @@
 """Pictures of a search: the score against one parameter, or over two."""
 
 from collections.abc import Sequence
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from bokeh.models import FixedTicker, LinearColorMapper
@@ -25,60 +24,14 @@ from dcv.report.canvas import (
     source,
 )
 from dcv.report.standings import finite, metric_label, percent, standings, winner
-from dcv.results.describe import brief
+from dcv.report.varied import Parameter, varied
 from dcv.results.display import cell
-from dcv.results.view import Board, View
+from dcv.results.params import brief
+from dcv.results.view import Board
 
-RACES = ("race", "halving")
-_MOST_POINTS, _MOST_TICKS = 20_000, 8
+_MOST_POINTS, _MOST_CELLS, _MOST_TICKS = 2000, 20_000, 8
 _MOST_NUMBERED_COLUMNS, _MOST_NUMBERED_ROWS = 12, 14
 _DARK_IS_HIGH = Blues256[235:15:-1]
-
-
-class Parameter(NamedTuple):
-    name: str
-    values: list[Any]  # the distinct ones, in order
-    places: np.ndarray  # each candidate's value, as its place among them
-
-    @property
-    def is_numeric(self) -> bool:
-        return all(_is_number(value) and np.isfinite(value) for value in self.values)
-
-    @property
-    def positions(self) -> np.ndarray:
-        return np.array(self.values, float)[self.places] if self.is_numeric else self.places
-
-    @property
-    def scale(self) -> str:
-        """Logarithmic if that spreads the values more evenly."""
-        if not self.is_numeric or not 0 < 20 * self.values[0] <= self.values[-1]:
-            return "linear"
-        values = np.array(self.values, float)
-        evenly = np.linspace(0, 1, len(values))
-        logged, plain = (np.corrcoef(each, evenly)[0, 1] for each in (np.log(values), values))
-        return "log" if logged > plain else "linear"
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def varied(view: View) -> list[Parameter]:
-    """The parameters in which a search's candidates differ."""
-    params, found = view.record.params, []
-    for name in () if view.record.names else dict.fromkeys(key for each in params for key in each):
-        own = [each.get(name, "not set") for each in params]
-        values = list({repr(value): value for value in own}.values())
-        values.sort(key=lambda value: (0, value) if _is_number(value) else (1, 0))
-        place = {repr(value): number for number, value in enumerate(values)}
-        if len(values) > 1:
-            found.append(Parameter(name, values, np.array([place[repr(value)] for value in own])))
-    return found
-
-
-def comparable(view: View) -> list[Parameter]:
-    """None after a race, whose candidates were scored on different splits."""
-    return [] if view.record.strategy in RACES else varied(view)
 
 
 def curve(board: Board, levels: Sequence[float]) -> Picture:
@@ -87,13 +40,14 @@ def curve(board: Board, levels: Sequence[float]) -> Picture:
     numbers = numbers[np.argsort(parameter.places[numbers], kind="stable")]
     rows = standings(board, numbers, levels[0])
     plot = _against(board, parameter)
-    x, low, high = parameter.positions[numbers], [r.low for r in rows], [r.high for r in rows]
-    if parameter.is_numeric and np.isfinite(low + high).all():
+    x = parameter.positions[numbers]
+    middle, low, high = np.transpose([(row.estimate, row.low, row.high) for row in rows])
+    if parameter.is_numeric and np.isfinite([low, high]).all():
         plot.varea(x, low, high, color=PALE, alpha=0.6)
     else:
         plot.segment(x, low, x, high, color=PALE, line_width=4)
     if parameter.is_numeric:
-        plot.line(x, [row.estimate for row in rows], color=BLUE, line_width=2)
+        plot.line(x, middle, color=BLUE, line_width=2)
     _draw_points(plot, board, parameter, numbers)
     caption = f"The estimate at each value, with its {percent(levels[0])} interval."
     return Picture(plot, f"{caption} The winner is orange.")
@@ -108,7 +62,7 @@ def marginal(board: Board, parameter: Parameter) -> Picture:
 
 def heat_map(board: Board, levels: Sequence[float]) -> Picture:
     across, up = sorted(varied(board.view), key=lambda each: -len(each.values))
-    numbers, best = _shown(board), winner(board)
+    numbers, best = _shown(board, _MOST_CELLS), winner(board)
     estimates, colours = finite(board.estimates[numbers]), _colours(board)
     is_grid = len(across.values) * len(up.values) <= 2 * len(board.view.names)
     if is_grid:
@@ -159,11 +113,11 @@ def _colours(board: Board) -> Any:
     return LinearColorMapper(palette=palette, low=low, high=high if high > low else low + 1e-9)
 
 
-def _shown(board: Board) -> np.ndarray:
-    """The candidates with a score, thinned evenly if they are very many."""
+def _shown(board: Board, most: int = _MOST_POINTS) -> np.ndarray:
+    """The candidates with a score, or a sample: even steps through a grid would miss values."""
     numbers = np.flatnonzero(np.isfinite(board.estimates))
-    step = -(-len(numbers) // _MOST_POINTS)
-    return numbers[(np.arange(len(numbers)) % step == 0) | (numbers == winner(board))]
+    is_drawn = np.random.default_rng(0).permutation(len(numbers)) < most
+    return numbers[is_drawn | (numbers == winner(board))]
 
 
 def _tips(board: Board, numbers: np.ndarray) -> list[str]:

@@ -9,6 +9,7 @@ from dcv.core.errors import did_you_mean
 from dcv.report import courses, estimates, parameters
 from dcv.report.canvas import Picture
 from dcv.report.standings import is_resampled
+from dcv.report.varied import RACES, Parameter, comparable
 from dcv.results.notes import trouble_notes
 from dcv.results.summary import checked_levels
 from dcv.results.view import Board, View
@@ -21,13 +22,13 @@ def painters(board: Board) -> dict[str, Painter]:
     view, record = board.view, board.view.record
     if not np.isfinite(board.estimates).any():
         return {}
-    varied = parameters.comparable(view)
+    varied = comparable(view)
     n_components = sum(each.measure.is_statistic for each in view.boards)
     has_scores = np.isfinite(board.scores).any()
     has_windows = record.design.in_time and record.design.kind == "folds"
     suits: dict[str, tuple[Any, Painter]] = {
         "components": (board.measure.is_statistic and n_components > 1, estimates.components),
-        "race": (record.strategy in parameters.RACES, courses.race),
+        "race": (record.strategy in RACES, courses.race),
         "curve": (len(varied) == 1 and _has_numbers(varied[0]), parameters.curve),
         "heatmap": (len(varied) == 2, parameters.heat_map),
         "distribution": (is_resampled(board) and has_scores, estimates.distribution),
@@ -37,7 +38,7 @@ def painters(board: Board) -> dict[str, Painter]:
     return {kind: painter for kind, (does_suit, painter) in suits.items() if does_suit}
 
 
-def _has_numbers(parameter: parameters.Parameter) -> bool:
+def _has_numbers(parameter: Parameter) -> bool:
     return isinstance(parameter.values[1], int | float) and len(parameter.values) > 2
 
 

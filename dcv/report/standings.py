@@ -74,7 +74,7 @@ def standings(board: Board, numbers: np.ndarray, level: float) -> list[Standing]
     found = estimate(board, checked_method(board, None), numbers, np.array([level]))
     columns = (
         numbers,
-        np.array(board.view.names, object)[numbers],
+        board.view.name_index[numbers],
         *(finite(each).ravel() for each in (found.value, *found.interval[:2])),
         np.isfinite(board.scores[numbers]).sum(axis=1),
         board.eligible[numbers],

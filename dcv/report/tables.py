@@ -1,5 +1,6 @@
 """The report's tables, as text."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,12 +10,12 @@ import pandas as pd
 from dcv.report.answer import finally_tested
 from dcv.report.standings import best_first, percent, rounded, winner
 from dcv.results.display import cell, printable
+from dcv.results.params import params_texts
 from dcv.results.summary import summary_table
-from dcv.results.tables import chosen_table
 from dcv.results.view import View
 
 _MOST_CANDIDATES, _MOST_MODELS, _MOST_ROWS = 10, 30, 60
-_WORDS = ("Candidate", "Metric", "Method", "Compared with", "Verdict")
+_WORDS = ("Candidate", "Metric", "Method", "Compared with", "Verdict", "Choice")
 
 
 class Table(NamedTuple):
@@ -89,9 +90,15 @@ def further(view: View, rivals: pd.DataFrame, levels: list[float]) -> Iterator[T
         frame = _estimates(pd.concat(parts).dropna(subset="rank"))
         caption = "Estimates of the score of a model fitted on all the rows."
         yield _table("Corrected estimates", frame, caption)
-    if len(chosen := chosen_table(view)):
-        chosen = chosen.rename(columns={"candidate": "Candidate", "split": "Split"})
-        yield _table("Tuning", chosen, "What each search chose on each split.")
+    if tuning := list(_choices(view)):
+        frame = pd.DataFrame(tuning, columns=["Candidate", "Choice", "Splits"])
+        yield _table("Tuning", frame, "What each search chose, and on how many splits.")
+
+
+def _choices(view: View) -> Iterator[tuple[str, str, int]]:
+    for name, chosen in zip(view.names, view.table().kept.get("chosen", ()), strict=False):
+        texts = params_texts([params for params in chosen if params is not None])
+        yield from ((name, *choice) for choice in Counter(texts).most_common())
 
 
 def _differences(rivals: pd.DataFrame, level: float) -> Table:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from dcv.core.outcomes import Outcomes
-from dcv.results.describe import tables_from
+from dcv.results.assembly import tables_from
 from dcv.results.record import MAIN, Record
 from dcv.results.results import Results
 from dcv.results.stored import StudyWriter

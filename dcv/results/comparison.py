@@ -20,30 +20,39 @@ def comparison_table(
         raise ValueError(f"compare takes one level, such as 0.95; got {level!r}.")
     number = None if baseline is None else view.number_of(baseline)
     boards = [board for board in view.boards if not board.measure.is_statistic] or view.boards
-    tables = [compare_on(board, number, rope, level) for board in boards]
+    tables = [pairs_table(board, compared(board, number, rope, level), level) for board in boards]
     return pd.concat(tables, ignore_index=True)
 
 
-def compare_on(board: Board, baseline: int | None, rope: Rope | None, level: float) -> pd.DataFrame:
-    view = board.view
+def compared(board: Board, baseline: int | None, rope: Rope | None, level: float) -> Comparison:
+    """The pairs, by their candidates' numbers."""
     candidates, splits = _common_ground(board, baseline)
-    place = {number: position for position, number in enumerate(candidates.tolist())}
+
+    def place(number: int | None) -> int | None:
+        is_listed = number is not None and number in candidates
+        return int((candidates == number).argmax()) if is_listed else None
+
     shared = {
         "greater_is_better": board.greater_is_better,
-        "baseline": place.get(baseline),
-        "leader": place.get(board.leader, 0),
+        "baseline": place(baseline),
+        "leader": place(board.leader) or 0,
         "rope": rope,
     }
     found = _compare(board, candidates, splits, level, shared)
-    names = np.array(view.names, object)[candidates]
-    a, b = names[found.a], names[found.b]
+    return found._replace(a=candidates[found.a], b=candidates[found.b])
+
+
+def pairs_table(board: Board, found: Comparison, level: float) -> pd.DataFrame:
+    names = board.view.name_index
     numbers = {k: v for k, v in found._asdict().items() if v is not None and k not in ("a", "b")}
-    better = np.where((found.difference > 0) == board.greater_is_better, a, b) + " is better"
-    verdict = np.where(found.p_adjusted < 1 - level, better, "within noise")
-    verdict[np.isnan(found.p)] = "not tested"
-    return pd.DataFrame(
-        {"a": a, "b": b, "metric": board.measure.name, **numbers, "verdict": verdict}
-    )
+    is_clear = found.p_adjusted < 1 - level
+    better = np.where((found.difference > 0) == board.greater_is_better, found.a, found.b)
+    winners, which = np.unique(better[is_clear], return_inverse=True)
+    verdicts = ["within noise", "not tested", *(f"{name} is better" for name in names[winners])]
+    verdict = np.isnan(found.p).astype(int)
+    verdict[is_clear] = 2 + which
+    columns = {"a": names[found.a], "b": names[found.b], "metric": board.measure.name, **numbers}
+    return pd.DataFrame(columns | {"verdict": pd.Index(verdicts)[verdict]}, copy=False)
 
 
 def _common_ground(board: Board, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:

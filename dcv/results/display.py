@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dcv.results.comparison import compare_on
+from dcv.results.comparison import compared
 from dcv.results.notes import notes_table
 from dcv.results.record import Design
 from dcv.results.summary import summary_table
@@ -40,7 +40,9 @@ def as_html(view: View) -> str:
 
 def printable(text: object) -> str:
     """The text, with control characters spelled out so that they cannot act on a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    if (shown := str(text)).isprintable():
+        return shown
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
 
 
 def _page(view: View) -> _Page:
@@ -70,7 +72,8 @@ def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
     names += ["train_estimate"] * ("train_estimate" in summary)
     names += ["n_splits"] * (summary["n_splits"].nunique() > 1)
     names += ["n_failed"] * bool(summary["n_failed"].any())
-    return summary[names].head(_MOST_ROWS).map(cell)
+    shown = summary.assign(rank=summary["rank"].where(summary["estimate"].notna()))
+    return shown[names].head(_MOST_ROWS).map(cell)
 
 
 def cell(value: object) -> str:
@@ -115,10 +118,11 @@ def _verdict(view: View) -> list[str]:
     if board.measure.is_statistic or board.eligible.sum() < 2:
         return []
     best, second = np.argsort(board.ranks(board.estimates), kind="stable")[:2]
-    pair = [view.names[best], view.names[second]]
-    table = compare_on(board, None, None, _LEVEL)
-    p = table["p_adjusted"][table["a"].isin(pair) & table["b"].isin(pair)].max()
+    found = compared(board, None, None, _LEVEL)
+    is_pair = np.isin(found.a, (best, second)) & np.isin(found.b, (best, second))
+    p = next(iter(found.p_adjusted[is_pair]), np.nan)
     if np.isnan(p):
         return []
     judged = "more than noise" if p < 1 - _LEVEL else "within noise"
-    return [f"The lead of {pair[0]} over {pair[1]} is {judged} (adjusted p = {p:.2g})."]
+    lead = f"The lead of {view.names[best]} over {view.names[second]}"
+    return [f"{lead} is {judged} (adjusted p = {p:.2g})."]

@@ -12,7 +12,7 @@ from dcv.findings.finding import Finding, attempt
 from dcv.findings.grid import edge_of_grid
 from dcv.findings.losses import autocorrelated_losses, row_losses
 from dcv.findings.target import Target, class_shares
-from dcv.results.intervals import checked_method, estimate
+from dcv.results.intervals import default_estimate
 from dcv.results.record import MAIN, Note, Record
 from dcv.results.view import Board, View
 from dcv.stats.scores import as_gains, present_mean
@@ -63,9 +63,7 @@ def _scale(board: Board) -> rules.Scale:
 
 
 def _gain_and_ends(board: Board, candidate: int) -> tuple[float, float, float]:
-    found = estimate(board, checked_method(board, None), np.array([candidate]), np.array([_LEVEL]))
-    numbers = [found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]]
-    gain, *ends = as_gains(numbers, board.greater_is_better)
+    gain, *ends = as_gains(default_estimate(board, candidate, _LEVEL), board.greater_is_better)
     return gain, min(ends), max(ends)
 
 

@@ -18,6 +18,7 @@ from dcv.stats.intervals import (
     rows_behind_f1,
     wilson_interval,
 )
+from dcv.stats.threshold_drift import f1_drift
 
 ESTIMATES = ("632", "632+", "optimism")
 _METHODS_OF_DESIGN = {
@@ -63,6 +64,12 @@ def estimate(board: Board, method: str, candidates: np.ndarray, levels: np.ndarr
     return found._replace(interval=found.interval._replace(low=low, high=high))
 
 
+def default_estimate(board: Board, candidate: int, level: float) -> tuple[float, float, float]:
+    """One candidate's estimate and the ends of its interval."""
+    found = estimate(board, checked_method(board, None), np.array([candidate]), np.array([level]))
+    return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
+
+
 def _wilson(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
     design, value = board.view.record.design, board.estimates[candidates]
     n_scores = np.isfinite(board.scores[candidates]).sum(axis=1)
@@ -80,8 +87,20 @@ def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.n
         interval = interval.covering(_wilson(board, method, candidates, levels).interval)
     elif (n_rows := _rows_behind(board, board.estimates[candidates])) is not None:
         interval = interval.covering(wilson_interval(board.estimates[candidates], n_rows, levels))
+        if board.measure.is_binary_f1:
+            interval = interval.covering(_f1_under_drift(board, candidates, levels))
     name = f"{method} (approximate)" if design.in_time else method
     return Estimate(board.estimates[candidates], interval, name)
+
+
+def _f1_under_drift(board: Board, candidates: np.ndarray, levels: np.ndarray) -> Interval:
+    """Just the estimate, where the predictions were not kept."""
+    value = board.estimates[candidates, None]
+    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
+    if rescorer is None:
+        return Interval(value, value)
+    fall, rise = f1_drift(*rescorer.positive_shares(), board.view.record.design.train_size, levels)
+    return Interval(value + np.nan_to_num(fall), value + np.nan_to_num(rise))
 
 
 def is_widened(board: Board) -> bool:
@@ -96,8 +115,7 @@ def _rows_behind(board: Board, value: np.ndarray) -> np.ndarray | None:
         return None
     if recipe["function"] == "roc_auc_score" and design.rarer_share:
         return rows_behind_auc(value, design.n_tested * design.rarer_share)
-    is_f1 = recipe["function"] == "f1_score" and recipe["keywords"] in ({}, {"average": "binary"})
-    if is_f1 and design.positive_share:
+    if board.measure.is_binary_f1 and design.positive_share:
         return rows_behind_f1(value, design.n_tested * design.positive_share)
     return None
 

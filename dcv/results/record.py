@@ -47,6 +47,13 @@ class Measure:
     recipe: Mapping[str, Any] | None = None
     is_statistic: bool = False
 
+    @property
+    def is_binary_f1(self) -> bool:
+        """Whether it is the F1 of the label 1."""
+        if self.recipe is None or self.recipe["function"] != "f1_score" or self.bounds != (0, 1):
+            return False
+        return self.recipe["keywords"] in ({}, {"average": "binary"})
+
 
 @dataclass(frozen=True)
 class HeldOut:

@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -95,6 +95,15 @@ class Rescorer:
                 return None
             values[positions] = self._sign * scores[:, 0]
         return values if np.isfinite(values).all() else None
+
+    def positive_shares(self) -> tuple[float, np.ndarray, np.ndarray]:
+        """The shares of rows labelled 1 and, for each candidate, predicted so, and both."""
+        mean, is_positive = partial(np.average, axis=-1, weights=self.weights), self._y == 1
+        predicted, hits = np.full((2, self._n_candidates), np.nan)
+        for positions, _, _, responses in self._families:
+            says_so = responses.reshape(len(positions), -1) == 1
+            predicted[positions], hits[positions] = mean(says_so), mean(says_so & is_positive)
+        return float(mean(is_positive)), predicted, hits
 
     def __call__(self, counts: np.ndarray) -> np.ndarray:
         """From (samples, rows) counts to (candidates, samples) scores."""

@@ -12,12 +12,14 @@ import pandas as pd
 
 from dcv.core.outcomes import Outcomes, Status
 from dcv.results import display, selection, tables
+from dcv.results.best_estimate import best_estimate
 from dcv.results.comparison import comparison_table
 from dcv.results.notes import notes_table, trouble_notes
 from dcv.results.record import FINAL, Record
 from dcv.results.stored import load_study, save_study
 from dcv.results.summary import checked_levels, summary_table
 from dcv.results.view import View
+from dcv.results.work import Work, work_of
 from dcv.stats.pairs import Rope
 
 _NOT_LIVE = "Results that were loaded or unpickled hold neither data nor models"
@@ -93,9 +95,9 @@ class Results:
         return notes_table(self._view)
 
     @property
-    def work(self) -> tables.Work:
+    def work(self) -> Work:
         """The trials asked for, the fits they took, and the shortcuts used or declined."""
-        return tables.work_of(self._view)
+        return work_of(self._view)
 
     def summary(
         self, level: float | Sequence[float] = 0.95, method: str | None = None
@@ -131,18 +133,19 @@ class Results:
         if self._live is None:
             raise ValueError(f"{_NOT_LIVE}. Fit a model with best_params.")
         if self._live.best_model is None:
-            selection.winner_of(self._view)
+            name = self._view.names[selection.winner_of(self._view)]
             failed = [
                 n.message for n in trouble_notes(self._view) if n.traceback and "refit" in n.message
             ]
-            reason = failed[-1] if failed else "Only a search with refit=True fits its winner."
+            unasked = f"Only a search with refit=True fits its winner, so fit {name!r} yourself."
+            reason = failed[-1] if failed else unasked
             raise ValueError(f"There is no best_model. {reason}")
         return self._live.best_model
 
     def best_estimate(self, level: float = 0.95) -> pd.Series:
         """The winner's score by the first metric, freed of the luck that made it the winner."""
         (level,) = checked_levels(level)
-        return selection.best_estimate(self._view, level)
+        return best_estimate(self._view, level)
 
     def select(self, simpler: Mapping[str, Any]) -> str:
         """The name of the simplest candidate within one standard error of the best.

@@ -1,22 +1,15 @@
-"""Choosing among candidates, and what the choice is worth."""
+"""Choosing among candidates: the best, or the simplest that is about as good."""
 
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
 
 from dcv.core.errors import did_you_mean
-from dcv.results.intervals import checked_method, estimate
 from dcv.results.notes import trouble_notes
-from dcv.results.rescoring import Rescorer
-from dcv.results.view import Board, View
-from dcv.stats.jackknife import rows_per_block
+from dcv.results.view import View
 from dcv.stats.one_standard_error import simplest_within_one_error
-from dcv.stats.selection_bias import CountScorer, mean_scorer, selection_corrected
 
 
 def winner_of(view: View) -> int:
@@ -25,75 +18,6 @@ def winner_of(view: View) -> int:
         reason = next((f" {note.message}" for note in trouble_notes(view)), "")
         raise ValueError(f"There is no winner: no candidate has a score on every split.{reason}")
     return winner
-
-
-def best_estimate(view: View, level: float) -> pd.Series:
-    record, board, winner = view.record, view.boards[0], winner_of(view)
-    if record.is_adaptive:
-        raise ValueError(
-            f"best_estimate needs a choice among candidates that were fixed beforehand and all "
-            f"scored on every split, which strategy={record.strategy!r} does not give. Set rows "
-            "aside with test_size and call final_test(), or nest a search in dcv.evaluate."
-        )
-    candidates = np.flatnonzero(board.eligible)
-    if len(candidates) < 2:
-        found = estimate(board, checked_method(board, None), np.array([winner]), np.array([level]))
-        numbers = [found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]]
-    else:
-        by_rows = _by_rows(board, candidates)
-        corrected = partial(
-            selection_corrected, greater_is_better=board.greater_is_better, seed=record.seed
-        )
-        repeats = [by_rows] if by_rows else _by_splits(board, candidates)
-        numbers = list(np.array([corrected(*each, level)[:3] for each in repeats]).mean(axis=0))
-    return pd.Series(np.array(numbers, float), ["estimate", "low", "high"], name=board.measure.name)
-
-
-def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
-    """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
-    design = board.view.record.design
-    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
-    if rescorer is None:
-        return None
-    # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
-    prefers_splits = design.in_time or (design.repeat_size and rescorer.row_values is None)
-    if design.kind != "holdout" and prefers_splits:
-        return None
-    labels = rescorer.rows if rescorer.groups is None else rescorer.groups
-    distinct, units = np.unique(labels, return_inverse=True)
-    if rescorer.row_values is None:
-        return partial(_rescored, rescorer, units), len(distinct)
-    weights = np.ones(len(units)) if rescorer.weights is None else rescorer.weights
-    totals = np.bincount(units, weights)
-    shares = weights / np.where(totals > 0, totals, 1)[units]
-    means = rescorer.row_values @ sp.csr_array((shares, (np.arange(len(units)), units)))
-    return mean_scorer(means, totals), len(distinct)
-
-
-def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    step = rows_per_block(len(units))
-    return np.hstack(
-        [rescorer(counts[at : at + step, units]) for at in range(0, len(counts), step)]
-    )
-
-
-def _by_splits(board: Board, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
-    """Each repeat by itself: splits that share rows would share the winner's luck."""
-    design = board.view.record.design
-    if design.kind == "fixed":
-        raise ValueError(
-            "best_estimate is for models scored on splits; use summary() and compare()."
-        )
-    splits = np.flatnonzero(board.counted)
-    starts = np.flatnonzero(np.diff(splits // max(design.repeat_size, 1))) + 1
-    repeats = [folds for folds in np.split(splits, starts) if len(folds) > 1]
-    if not repeats:
-        raise ValueError(
-            "best_estimate needs two or more splits that test different rows, or held-out "
-            "predictions, and these results have neither. Set rows aside with "
-            "dcv.search(test_size=...) and call final_test(), or use k-fold."
-        )
-    return [(mean_scorer(board.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats]
 
 
 def simplest(view: View, simpler: Mapping[str, Any]) -> str:

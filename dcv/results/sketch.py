@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dcv.results.describe import is_plain
+from dcv.results.params import is_plain
 from dcv.results.record import TESTED, Design
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.recipes import Splits
@@ -57,4 +57,6 @@ def model_text(model: Any) -> str:
     if isinstance(steps, list):
         return " + ".join(model_text(step) for _, step in steps if hasattr(step, "fit"))
     inner = getattr(model, "estimator", None)
+    if inner is not None and "estimator" not in model.get_params(deep=False):
+        inner = None  # such as the tree that a forest keeps as its pattern
     return type(model).__name__ + ("" if inner is None else f" of {model_text(inner)}")

@@ -4,14 +4,17 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes
 from dcv.results import record as record_types
-from dcv.results.describe import tables_from
+from dcv.results.assembly import tables_from
 from dcv.results.record import Record
 from dcv.store.encoding import Encoder, decode, fields_of
 from dcv.store.journal import Journal
@@ -55,7 +58,9 @@ class StudyWriter:
     def put(
         self, trials: Trials, table: str, rows: Sequence[int], first: int, outcomes: Outcomes
     ) -> None:
-        name = trials.register(unique_keys(outcomes.shape))
+        # These rows are only ever read back by their place, so one key serves them all.
+        keys = unique_keys((1, outcomes.shape[1]))
+        name = trials.register(replace(keys, candidates=[*keys.candidates] * outcomes.shape[0]))
         trials.write(name, range(outcomes.shape[0]), 0, outcomes)
         self.link(trials, table, rows, first, name)
 
@@ -67,7 +72,14 @@ def save_study(
         trials, writer = Trials(journal), StudyWriter(journal.folder)
         writer.describe(trials, record)
         for name, table in tables.items():
-            writer.put(trials, name, range(table.shape[0]), 0, table)
+            rows = np.flatnonzero(table.finished.any(axis=1)).tolist()
+            if 0 < len(rows) < table.shape[0]:  # a refit fills one row of its table
+                part = Outcomes(len(rows), table.shape[1])
+                pairs = [(row, place) for place, row in enumerate(rows)]
+                part.copy_missing(table, table.finished, pairs, 0)
+                writer.put(trials, name, rows, 0, part)
+            else:
+                writer.put(trials, name, range(table.shape[0]), 0, table)
 
 
 def load_study(

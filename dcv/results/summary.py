@@ -8,7 +8,7 @@ import pandas as pd
 from dcv.core.outcomes import Status
 from dcv.results.intervals import ESTIMATES, checked_method, estimate
 from dcv.results.record import MAIN
-from dcv.results.view import Board, View
+from dcv.results.view import View
 from dcv.stats.intervals import tail_share
 from dcv.stats.scores import moments, present_mean, present_median
 
@@ -19,7 +19,7 @@ def summary_table(
     """A row for each candidate, metric and level. `candidates` picks some by number."""
     levels = checked_levels(level)
     numbers = np.arange(len(view.names)) if candidates is None else np.asarray(candidates)
-    parts = [_columns(board, method, numbers, levels) for board in view.boards]
+    parts = [_columns(view, place, method, numbers, levels) for place in range(len(view.boards))]
     shape = (len(numbers), len(levels))
     stacked = {
         name: np.stack([np.broadcast_to(part.get(name, np.nan), shape) for part in parts], axis=1)
@@ -29,7 +29,10 @@ def summary_table(
     is_statistic = np.array([board.measure.is_statistic for board in view.boards])[:, None]
     is_foreign = is_statistic & (stacked["n_splits"] == 0)
     is_foreign &= (is_statistic & ~is_foreign).any(axis=1, keepdims=True)
-    return pd.DataFrame({name: values[~is_foreign] for name, values in stacked.items()}, copy=False)
+    columns: dict[str, Any] = {name: values[~is_foreign] for name, values in stacked.items()}
+    columns["candidate"] = view.name_index[columns["candidate"]]
+    columns["metric"] = pd.Index([board.measure.name for board in view.boards])[columns["metric"]]
+    return pd.DataFrame(columns, copy=False)
 
 
 def checked_levels(level: Any) -> np.ndarray:
@@ -38,9 +41,12 @@ def checked_levels(level: Any) -> np.ndarray:
     return np.atleast_1d(np.asarray(level, float))
 
 
-def _columns(board: Board, method: Any, numbers: np.ndarray, levels: np.ndarray) -> dict[str, Any]:
-    """Each can be broadcast to candidates by levels."""
-    view, scores = board.view, board.scores[numbers]
+def _columns(
+    view: View, place: int, method: Any, numbers: np.ndarray, levels: np.ndarray
+) -> dict[str, Any]:
+    """Each can be broadcast to candidates by levels. Candidates and metrics go by number."""
+    board = view.boards[place]
+    scores = board.scores[numbers]
     method = checked_method(board, method)
     found = estimate(board, method, numbers, levels)
     n_scores, _, deviation = moments(scores)
@@ -49,8 +55,8 @@ def _columns(board: Board, method: Any, numbers: np.ndarray, levels: np.ndarray)
         ranked[numbers] = found.value
     is_missing = np.isnan(scores) & (board.status[numbers] >= Status.OK)
     columns = {
-        "candidate": np.array(view.names, object)[numbers, None],
-        "metric": np.array(board.measure.name, object),
+        "candidate": numbers[:, None],
+        "metric": place,
         "estimate": found.value[:, None],
         "std": deviation[:, None],
         "median": present_median(scores)[:, None],

@@ -1,14 +1,12 @@
 """Outcomes as long tables."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dcv.core.outcomes import ShortcutUse, Status
+from dcv.core.outcomes import Status
 from dcv.results.record import MAIN
 from dcv.results.view import View
 
@@ -29,7 +27,7 @@ def scores_table(view: View) -> pd.DataFrame:
     metrics = np.tile(np.arange(len(boards)), len(splits))
     has_train = view.record.train_score
     columns = {
-        "candidate": pd.Index(view.names).take(by_trial(candidates)),
+        "candidate": view.name_index.take(by_trial(candidates)),
         "split": by_trial(splits),
         "metric": pd.Index([board.measure.name for board in boards]).take(metrics),
         "score": by_metric([board.scores for board in boards]),
@@ -58,7 +56,7 @@ def params_table(keys: Mapping[str, Any], params: Sequence[Mapping[str, Any]]) -
 def chosen_table(view: View) -> pd.DataFrame:
     chosen = view.table().kept.get("chosen", np.empty((0, 0), object))
     candidates, splits = np.not_equal(chosen, np.array(None)).nonzero()
-    keys = {"candidate": pd.Index(view.names).take(candidates), "split": splits}
+    keys = {"candidate": view.name_index.take(candidates), "split": splits}
     return params_table(keys, chosen[candidates, splits].tolist())
 
 
@@ -73,7 +71,7 @@ def predictions_table(view: View) -> pd.DataFrame:
     candidates, splits = np.transpose([cell for cell, _ in cells])
     sizes, places = np.diff(held_out.starts)[splits], held_out.places(splits)
     columns = {
-        "candidate": pd.Index(view.names).take(candidates.repeat(sizes)),
+        "candidate": view.name_index.take(candidates.repeat(sizes)),
         "split": splits.repeat(sizes),
         "row": held_out.rows[places],
         **({} if held_out.targets is None else _spread("actual", held_out.targets[places])),
@@ -113,30 +111,3 @@ def _spread(name: str, values: np.ndarray, labels: Any = None) -> dict[str, np.n
     if labels is None or len(labels) != values.shape[1]:
         labels = range(values.shape[1])
     return {f"{name}_{label}": column for label, column in zip(labels, values.T, strict=True)}
-
-
-@dataclass(frozen=True)
-class Work:
-    """What a study cost."""
-
-    n_trials: int  # asked for: candidates by splits, less those that a strategy passed over
-    n_finished: int
-    n_fits: int  # of single steps, inner searches and refits included
-    shortcuts: pd.DataFrame  # shortcut, trials, declined_because
-
-    def __repr__(self) -> str:
-        line = f"{self.n_finished} of {self.n_trials} trials from {self.n_fits} fits"
-        return line + (f"\n{self.shortcuts.to_string(index=False)}" if len(self.shortcuts) else "")
-
-
-def work_of(view: View) -> Work:
-    table = view.table()
-    n_finished = int(table.finished.sum())
-    uses: Counter[ShortcutUse] = sum((each.shortcuts for each in view.tables.values()), Counter())
-    rows = sorted(((use.shortcut, n, use.declined_because) for use, n in uses.items()), key=str)
-    return Work(
-        n_finished if view.record.is_adaptive else table.status.size,
-        n_finished,
-        sum(each.n_fits for each in view.tables.values()),
-        pd.DataFrame(rows, columns=["shortcut", "trials", "declined_because"]),
-    )

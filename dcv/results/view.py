@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Outcomes, Part, Status
-from dcv.results.describe import names_from_params, scorer_of
+from dcv.results.measures import scorer_of
+from dcv.results.params import names_from_params
 from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record
 from dcv.stats.scores import as_gains, present_mean
 
@@ -28,6 +30,11 @@ class View:
     @cached_property
     def names(self) -> list[str]:
         return list(self.record.names or names_from_params(self.record.params))
+
+    @cached_property
+    def name_index(self) -> pd.Index:
+        """The names, for a column of a table."""
+        return pd.Index(self.names)
 
     def number_of(self, candidate: Any) -> int:
         if str(candidate) not in self.names:

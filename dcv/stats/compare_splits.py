@@ -1,5 +1,6 @@
 """Paired comparisons of candidates scored on the same splits."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +14,7 @@ from dcv.stats.pairs import Comparison, Rope, listed_pairs, lists_leader_only, r
 from dcv.stats.scores import best_candidate, complete, rounding_noise
 
 _BLOCK_PAIRS = 2**18
+_MOST_FOR_EXACT_HOLM = 1000  # candidates; their pairs grow with the square
 
 
 def compare_splits(
@@ -30,7 +32,8 @@ def compare_splits(
 
     Holm's correction covers all pairs, or those with the `baseline`. Above 20 candidates only
     the pairs with the `leader`, by default the best, are listed. A pair is NaN, and no test,
-    if either candidate lacks a score.
+    if either candidate lacks a score. Above 1,000 candidates the unlisted pairs are counted but
+    not computed, which errs on the safe side.
 
     With `rope`, the same t distribution is read as the posterior of the difference, as in
     Benavoli, Corani, Demšar and Zaffalon (2017), "Time for a change".
@@ -50,12 +53,15 @@ def compare_splits(
     a, b = listed_pairs(n_candidates, baseline, leader)
 
     tests = _PairedTests(scores, test_to_train, resolution)
-    first, row = np.unique(a, return_inverse=True)
-    second, column = np.unique(b, return_inverse=True)
-    difference, error, t = (table[row, column] for table in tests.between(first, second))
-    p = tests.p_value(t)
-    adjusted = holm(p)
-    if leader is not None and (tested := ~np.isnan(t)).any():
+    if baseline is None and leader is None:
+        everyone = np.arange(n_candidates)
+        difference, error, t = (table[a, b] for table in tests.between(everyone, everyone))
+    else:
+        sides = (a[:1], b) if baseline is None else (a, b[:1])
+        difference, error, t = (table.ravel() for table in tests.between(*sides))
+    p, n_tested = tests.p_value(t), int(tests.tested.sum())
+    adjusted = holm(p, None if leader is None else math.comb(n_tested, 2))
+    if leader is not None and n_tested <= _MOST_FOR_EXACT_HOLM and (tested := ~np.isnan(t)).any():
         adjusted[tested] = holm_within(np.abs(t[tested]), tests.all_pairs, tests.p_value)
     low, high = t_interval(difference, error, df, levels)
     comparison = Comparison(a, b, difference, low, high, t, p, adjusted)

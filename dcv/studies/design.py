@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from dcv.data.labels import label_codes
 from dcv.data.table import Table
-from dcv.results.describe import design_of
+from dcv.results.design import design_of
 from dcv.results.record import Design, HeldOut, Measure
 from dcv.results.sketch import splitter_text
 from dcv.splits.bootstrap import Resamples

@@ -16,7 +16,7 @@ from dcv.findings.losses import autocorrelated_losses, row_losses
 from dcv.metrics import resolve_metrics
 from dcv.metrics.recorded import Recorded
 from dcv.partitions import is_collection
-from dcv.results.describe import measure_of
+from dcv.results.measures import measure_of
 from dcv.results.notes import trouble_notes
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note, Record
 from dcv.results.results import Live, Results

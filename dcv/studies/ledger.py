@@ -6,8 +6,9 @@ from typing import Any
 
 from dcv.core.outcomes import Outcomes
 from dcv.model_selection.nested import run_with_searches_flattened
+from dcv.results.assembly import without_objects
 from dcv.results.book import Book
-from dcv.results.describe import plain_params, without_objects
+from dcv.results.params import plain_params
 from dcv.results.record import Record
 from dcv.results.results import Live, Results
 from dcv.results.view import View

@@ -16,7 +16,7 @@ from dcv.partitions.session import PartitionedSession
 from dcv.partitions.splits import Assigned, all_rows
 from dcv.partitions.steps import Fitting
 from dcv.partitions.table import PartitionedTable
-from dcv.results.describe import design_of
+from dcv.results.design import design_of
 from dcv.results.record import Design, Record
 from dcv.results.ways import POISSON
 from dcv.scheduler.session import Session

@@ -10,17 +10,17 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
-from dcv.core.options import current_options
-from dcv.core.sklearn_private import scorer_parts, takes_sample_weight
+from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import Elsewhere
 from dcv.data.table import Table, as_table
 from dcv.data.time import timestamps
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_features, findings_of_splits
 from dcv.findings.target import read_target
-from dcv.metrics import Metric, block_metric, resolve_metrics
-from dcv.results.describe import is_plain, measure_of, plain_params
+from dcv.metrics import Metric, resolve_metrics
 from dcv.results.findings import with_findings
+from dcv.results.measures import measure_of
+from dcv.results.params import is_plain, plain_params
 from dcv.results.record import Design, Record
 from dcv.results.results import Live
 from dcv.results.sketch import model_text, sketched
@@ -32,12 +32,9 @@ from dcv.splits.inner import marks_of
 from dcv.splits.safe import is_number, is_splitter, safe_splits
 from dcv.studies.candidates import Candidates
 from dcv.studies.design import check_metrics_suit, describe_splits, describe_splitter, with_held_out
+from dcv.studies.kept_rows import are_worth_keeping
 from dcv.studies.models import seeded
 from dcv.worker.request import Job, Request, Scorer
-
-# Held-out responses are kept unasked up to this many rows, and trials, over all candidates.
-_MOST_ROWS, _MOST_TRIALS = 2**20, 2**15
-_MOST_ROWS_OF_A_HOLDOUT = 2**25  # it has no other source for an interval
 
 
 def study_table(X: Any, y: Any, cv: Any, groups: Any, time: Any, sample_weight: Any) -> Table:
@@ -135,28 +132,10 @@ class Study:
 
     def keeping_rows(self, record: Record, n_candidates: int, numbering: Any = None) -> Record:
         """The record with its held-out rows, if they are asked for or cheap and of use."""
-        design = record.design
-        n_trials = n_candidates * design.n_splits
-        if design.kind == "holdout":
-            is_kept = n_trials * design.test_size <= _MOST_ROWS_OF_A_HOLDOUT
-        else:
-            by_block = [block_metric(metric.scorer) for metric in self.metrics]
-            is_mean = [each is not None and each.row_kernel is not None for each in by_block]
-            if record.call == "bootstrap":
-                is_useful = any(is_mean) and bool({"632", "632+"} & {*record.estimates})
-            elif design.in_time:  # to see whether errors come in runs
-                is_useful = self.table.y is not None and any(by_block)
-            else:
-                # A later, larger study can reuse only the stored trials that have them.
-                may_have_rivals = n_candidates > 1 or current_options().store is not None
-                # Where splits overlap, only their rows can show the luck of a winner.
-                needs_rows = not design.repeat_size and bool(scorer_parts(self.metrics[0].scorer))
-                is_useful = (is_mean[0] or needs_rows) and may_have_rivals
-                is_useful &= not record.is_adaptive
-            is_small = n_trials <= _MOST_TRIALS and n_trials * design.test_size <= _MOST_ROWS
-            is_kept = is_useful and is_small
-        if is_kept or record.predictions:
-            return replace(record, design=with_held_out(design, self.table, self.splits, numbering))
+        has_target = self.table.y is not None
+        if record.predictions or are_worth_keeping(record, self.metrics, n_candidates, has_target):
+            design = with_held_out(record.design, self.table, self.splits, numbering)
+            return replace(record, design=design)
         return record
 
     def request(self, record: Record, candidates: Sequence[Any]) -> Request:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sklearn
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import dcv
@@ -102,6 +103,21 @@ def test_an_interrupted_study_has_a_report(words, name, n_done):
     table.status.flat[n_done:] = Status.PENDING
     text = words(dcv.Results(whole._record, {MAIN: table}))
     assert name == "race" or f"unfinished: this rests on {n_done} of" in text
+
+
+def test_tuning_is_counted_for_each_search_by_its_own_parameters(words):
+    models = {
+        "ridge": GridSearchCV(Ridge(), {"alpha": [0.1, 1e4]}, cv=2),
+        "forest": GridSearchCV(RandomForestRegressor(2), {"max_depth": [1]}, cv=2),
+    }
+    text = words(dcv.evaluate(models, X, y, cv=2))
+    assert "Splits ridge alpha=0.1 2 forest max_depth=1 2" in text
+    assert "forest (GridSearchCV of RandomForestRegressor)" in text
+
+
+def test_a_huge_search_has_a_small_report(tmp_path):
+    results = dcv.search(Ridge(), {"alpha": np.logspace(-3, 3, 6000)}, X[:40], y[:40], cv=2)
+    assert results.report(tmp_path / "report.html").stat().st_size < 1_600_000
 
 
 def test_remarks_on_the_data_are_kept_as_text(words):

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import sklearn.model_selection as sk
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -144,42 +143,12 @@ def test_each_design_tells_a_real_lead_from_noise(cv):
     assert "is within noise" in " ".join(repr(results).split())
 
 
-def test_the_best_of_many_useless_candidates_is_worth_chance():
-    naive, corrected = [], []
-    for seed in range(8):
-        space = {"random_state": range(50 * seed, 50 * seed + 50)}
-        labels = np.random.default_rng(seed).permutation(100) % 2
-        model = DummyClassifier(strategy="uniform")
-        results = dcv.search(model, space, X[:100], labels, cv=sk.KFold(2), refit=False)
-        naive.append(results.summary()["estimate"].max())
-        corrected.append(results.best_estimate()["estimate"])
-        assert len(results.compare()) == 49
-    assert np.mean(naive) > 0.59
-    assert abs(np.mean(corrected) - 0.5) < 0.035
-
-
-@pytest.mark.parametrize("scoring", ["mae", "r2"])
-@pytest.mark.parametrize("known", [{}, {"groups": GROUPS}, {"time": DAYS}, {"cv": Holdout(0.5)}])
-def test_a_clear_winner_keeps_its_score(scoring, known):
-    results = dcv.search(Ridge(), {"alpha": [1e4, 1]}, X, y, scoring=scoring, **known)
-    found, own = results.best_estimate(), results.summary()["estimate"][1]
-    assert_allclose(found["estimate"], own, rtol=0.02)
-    assert found["low"] < own < found["high"]
-
-
-def test_select_takes_the_simplest_within_one_standard_error():
-    alphas = np.logspace(-1, 2, 20)
-    results = dcv.search(
-        Ridge(), {"alpha": alphas}, X, y, cv=sk.RepeatedKFold(n_splits=4, n_repeats=3)
+def test_f1_without_skill_allows_for_other_class_shares():
+    random = np.random.default_rng(0)
+    noise, labels = random.normal(size=(2000, 5)), random.integers(2, size=2000)
+    useless, skilled = (
+        dcv.evaluate(LogisticRegression(), features, labels, scoring="f1").summary().iloc[0]
+        for features in (noise, noise + labels[:, None])
     )
-    table = results.summary()
-    best = table.loc[table["estimate"].idxmax()]
-    close = table["candidate"][table["estimate"] >= best["estimate"] - best["std"] / 2]
-    assert results.select({"alpha": "high"}) == close.iloc[-1] != best["candidate"]
-    assert results.select({"alpha": list(alphas)}) == close.iloc[0]
-    for simpler, message in (
-        ({"alpah": "high"}, "Did you mean"),
-        ({"alpha": "big"}, "'high', 'low'"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            results.select(simpler)
+    assert useless["low"] < 0.48 < useless["high"] and useless["high"] - useless["low"] > 0.25
+    assert skilled["high"] - skilled["low"] < 0.07

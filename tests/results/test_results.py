@@ -111,10 +111,7 @@ def test_results_need_only_their_plain_record_and_tables(name):
     assert repr(loaded) == repr(results)
     for read in (dcv.Results.summary, dcv.Results.compare, lambda each: each.notes):
         pd.testing.assert_frame_equal(read(loaded), read(results))
-    if name == "bootstrap":  # its splits overlap, and it keeps no rows
-        with pytest.raises(ValueError, match="test_size"):
-            loaded.best_estimate()
-    elif name != "fixed":
+    if name != "fixed":
         pd.testing.assert_series_equal(loaded.best_estimate(), results.best_estimate())
     with pytest.raises(ValueError, match="neither data nor models"):
         _ = loaded.best_model
@@ -132,6 +129,7 @@ def test_an_interrupted_study_shows_what_it_has(name, share):
     assert loaded.notes.set_index("code")["count"]["unfinished"] == status.size - n_finished
     assert loaded.compare()["p"].notna().all() == bool(n_finished)
     assert "have not been run" in repr(loaded)
+    assert repr(loaded).splitlines()[2].endswith(" -") == (not n_finished)  # no score, no rank
 
 
 def test_users_text_stays_text():

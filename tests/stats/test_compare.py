@@ -80,13 +80,15 @@ def test_the_leaders_pairs_are_corrected_over_all_pairs(n_candidates, spread, st
     assert_allclose(found.p_adjusted, expected[found.a, found.b], rtol=1e-9)
 
 
-def test_five_thousand_candidates_need_little_memory():
+def test_five_thousand_candidates_count_all_pairs_in_little_memory():
     tracemalloc.start()
-    found = compare_splits(scores_of(5000, spread=30), 0.1)
+    found = compare_splits(scores_of(5000, spread=300), 0.1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(found.a) == 4999
-    assert peak < 40e6
+    assert peak < 4e6
+    assert_allclose(found.p_adjusted.min(), found.p.min() * 5000 * 4999 / 2)
+    assert (found.p_adjusted >= np.minimum(found.p * 4999 * 4998 / 2, 1)).all()
 
 
 def test_differences_without_variance():

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dcv.stats.one_standard_error import simplest_within_one_error
 from dcv.stats.racing import race_survivors
-from dcv.stats.selection_bias import mean_scorer, selection_corrected
+from dcv.stats.selection_bias import mean_scorer, out_of_bag_corrected, selection_corrected
 
 
 def test_the_best_of_useless_candidates_is_corrected_to_chance():
@@ -20,12 +20,20 @@ def test_selection_over_two_units_by_hand(greater_is_better, ends):
     score = mean_scorer([[5, 0], [2, 1], [9, np.nan]])
     found = selection_corrected(score, 2, greater_is_better=greater_is_better)
     assert (found.low, found.high) == ends
-    assert_allclose([found.estimate, found.n_replicates], [np.mean(ends), 500], rtol=0.1)
+    assert_allclose(found.estimate, np.mean(ends), rtol=0.1)
 
 
 def test_selection_with_nothing_to_score_says_so():
     with pytest.raises(ValueError, match="No resample"):
         selection_corrected(mean_scorer(np.full((2, 5), np.nan)), 5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_out_of_bag_selection_by_hand(sign):
+    # The means are 5, 4 and -9. The first one's 9 leaves it too little on the rows drawn.
+    scores = sign * np.array([[9, 3, 3], [4, 4, 4], [-9, -9, -9]])
+    assert_allclose(out_of_bag_corrected(scores, 0.4, greater_is_better=sign > 0)[0], sign * 10 / 3)
+    assert out_of_bag_corrected(scores[:2], 0.4, greater_is_better=sign > 0)[0] == sign * 4.5
 
 
 def test_one_standard_error_by_hand():

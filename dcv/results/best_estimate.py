@@ -1,0 +1,105 @@
+"""What the winner's score is worth, once the luck that made it the winner is taken out."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from dcv.results.intervals import default_estimate
+from dcv.results.rescoring import Rescorer
+from dcv.results.selection import winner_of
+from dcv.results.view import Board, View
+from dcv.stats.intervals import Interval
+from dcv.stats.jackknife import rows_per_block
+from dcv.stats.selection_bias import (
+    CorrectedScore,
+    CountScorer,
+    mean_scorer,
+    out_of_bag_corrected,
+    selection_corrected,
+)
+
+
+def best_estimate(view: View, level: float) -> pd.Series:
+    record, board, winner = view.record, view.boards[0], winner_of(view)
+    if record.is_adaptive:
+        raise ValueError(
+            f"best_estimate needs a choice among candidates that were fixed beforehand and all "
+            f"scored on every split, which strategy={record.strategy!r} does not give. Set rows "
+            "aside with test_size and call final_test(), or nest a search in dcv.evaluate."
+        )
+    candidates = np.flatnonzero(board.eligible)
+    own, low, high = default_estimate(board, winner, level)
+    value = own
+    if len(candidates) > 1:
+        value, *ends = np.array(_corrected(board, candidates, level)).mean(axis=0)
+        # Only the noise of the draws could make a choice look unlucky.
+        best = board.estimates[board.leader]
+        value = float(min(value, best) if board.greater_is_better else max(value, best))
+        # A few folds give too narrow a spread, and choosing makes no score surer than it was.
+        moved = np.array([low, high]) + value - own
+        wide = Interval(np.fmin(ends[0], moved[0]), np.fmax(ends[1], moved[1]))
+        low, high = map(float, wide.clipped(*board.measure.bounds))
+    return pd.Series([value, low, high], ["estimate", "low", "high"], float, board.measure.name)
+
+
+def _corrected(board: Board, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
+    """One for each repeat of the folds, or one for all the splits."""
+    record, greater = board.view.record, board.greater_is_better
+    by_rows = _by_rows(board, candidates)
+    if by_rows is None and record.design.kind == "bootstrap":
+        scores = board.scores[np.ix_(candidates, board.counted)]
+        left_out = record.design.test_size / record.design.n_rows
+        return [out_of_bag_corrected(scores, left_out, level, greater_is_better=greater)]
+    return [
+        selection_corrected(*each, level, greater_is_better=greater, seed=record.seed)
+        for each in ([by_rows] if by_rows else _by_splits(board, candidates))
+    ]
+
+
+def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
+    """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
+    design = board.view.record.design
+    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
+    if rescorer is None:
+        return None
+    # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
+    prefers_splits = design.in_time or (design.repeat_size and rescorer.row_values is None)
+    if design.kind != "holdout" and prefers_splits:
+        return None
+    labels = rescorer.rows if rescorer.groups is None else rescorer.groups
+    distinct, units = np.unique(labels, return_inverse=True)
+    if rescorer.row_values is None:
+        return partial(_rescored, rescorer, units), len(distinct)
+    weights = np.ones(len(units)) if rescorer.weights is None else rescorer.weights
+    totals = np.bincount(units, weights)
+    shares = weights / np.where(totals > 0, totals, 1)[units]
+    means = rescorer.row_values @ sp.csr_array((shares, (np.arange(len(units)), units)))
+    return mean_scorer(means, totals), len(distinct)
+
+
+def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    step = rows_per_block(len(units))
+    return np.hstack(
+        [rescorer(counts[at : at + step, units]) for at in range(0, len(counts), step)]
+    )
+
+
+def _by_splits(board: Board, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
+    """Each repeat by itself: splits that share rows would share the winner's luck."""
+    design = board.view.record.design
+    if design.kind == "fixed":
+        raise ValueError(
+            "best_estimate is for models scored on splits; use summary() and compare()."
+        )
+    splits = np.flatnonzero(board.counted)
+    starts = np.flatnonzero(np.diff(splits // max(design.repeat_size, 1))) + 1
+    repeats = [folds for folds in np.split(splits, starts) if len(folds) > 1]
+    if not repeats:
+        raise ValueError(
+            "best_estimate needs two or more splits that test different rows, or held-out "
+            "predictions, and these results have neither. Set rows aside with "
+            "dcv.search(test_size=...) and call final_test(), or use k-fold."
+        )
+    return [(mean_scorer(board.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats]
