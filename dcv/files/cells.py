@@ -1,8 +1,9 @@
 """Questions about columns of text cells."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +43,10 @@ def trimmed(cells: Any) -> Any:
 
 def with_nulls(cells: Any, missing: Iterable[str]) -> Any:
     is_missing = is_among(cells, missing)
-    return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
+    if not pc.any(is_missing).as_py():
+        return cells
+    # Before Arrow 24, `if_else` on the cells themselves corrupts them if they are a slice.
+    return cells.filter(pc.if_else(is_missing, None, True), null_selection_behavior="emit_null")
 
 
 def matches(cells: Any, pattern: str) -> np.ndarray:
@@ -57,11 +61,20 @@ def as_mask(flags: Any) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def normalized(cells: Any, form: Literal["NFC", "NFKC"]) -> Any:
+    """Arrow's `utf8_normalize`, at least up to release 24, leaves accents apart in any form."""
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    distinct = pc.unique(cells).drop_null()
+    forms = [unicodedata.normalize(form, cell) for cell in distinct.to_pylist()]
+    return pa.array(forms, cells.type).take(pc.index_in(cells, distinct))
+
+
 def composed(cells: Any) -> Any:
     """Text that looks the same is the same: one form for accents, and one kind of space."""
     if pc.all(pc.string_is_ascii(cells)).as_py():
         return cells
-    return pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\u00a0", " ")
+    return pc.replace_substring(normalized(cells, "NFC"), "\u00a0", " ")
 
 
 def where_all(columns: Sequence[Any], cells: Sequence[str]) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import matches
+from dcv.files.cells import matches, normalized
 
 LEAST_INEXACT = 2**53
 _LONGEST_EXACT = r"[-+]?\d{1,15}"
@@ -61,7 +61,7 @@ def has_point(cells: Any) -> bool:
 
 def written_numbers(cells: Any, decimal: str | None) -> dict[str, np.ndarray]:
     """For each decimal mark, the cells' values: NaN for what is no number with that mark."""
-    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    cells = pc.replace_substring(normalized(cells, "NFKC"), "\u2212", "-")
     sign, before, inner, digits, after, end = (
         part.fill_null("") for part in pc.extract_regex(cells, _AMOUNT).flatten()
     )
