@@ -4,6 +4,7 @@ import glob
 import os
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from dcv.partitions.graph import Graph
 from dcv.partitions.passes import Errand, Work, visit
 from dcv.partitions.source import Column, Source
 from dcv.partitions.survey import PROBE, Survey, count_rows, glimpse
+from dcv.scheduler.placement import place
 from dcv.scheduler.session import Session
 from dcv.worker.request import Job
 
@@ -89,8 +91,16 @@ def survey_of(source: Source, n_jobs: int | None, checks: bool, classifies: bool
     source.digest = token or "".join(each.digest for each in glimpses) or uuid.uuid4().hex
     if glimpses[0].is_sparse:
         source.empty["X"] = sp.csr_matrix(source.empty["X"].shape)
-    source.fetch = lambda role: look_at(source, partial(_column, role=role), n_jobs)
+    source.fetch = partial(_fetch, source, n_jobs)
     return survey
+
+
+def _fetch(source: Source, n_jobs: int | None, role: str) -> list[Any]:
+    """Where trials run in the caller, it may be one of them that asks, and none starts a pass."""
+    where = place(replace(current_options(), n_jobs=workers_for(source, n_jobs)))
+    if where.cluster is None and (where.only_if_it_pays or not where.n_local_workers):
+        return [_column(source, number, role) for number in source.occupied]
+    return look_at(source, partial(_column, role=role), n_jobs)
 
 
 def _column(source: Source, number: int, role: str) -> Any:

@@ -57,6 +57,15 @@ def test_splitters_and_inner_folds_are_those_in_memory(column, given):
     assert_same_scores(ours, dcv.evaluate(models, table, "y", **given))
 
 
+def test_a_model_of_ones_own_gets_its_target_in_this_process():
+    class Own(DecisionTreeRegressor):
+        pass
+
+    model, table = Own(max_depth=3, random_state=0), columns("y")
+    ours = dcv.evaluate(model, cut(table), "y")
+    assert_same_scores(ours, dcv.evaluate(model, table, "y", cv=pairs_of(cut(table), y="y")))
+
+
 def test_a_bootstrap_fits_the_resamples_and_keeps_copies_together():
     table = columns("y")
     ours = dcv.bootstrap(TREE, cut(table), "y", n_replicates=3)
