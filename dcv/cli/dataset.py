@@ -42,7 +42,7 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
         notes.append(f"Left out {n_lacking:,} row{'s' * (n_lacking > 1)} without a {name!r}.")
     target = read_target(counts, data, hint, notes)
     named = [each for each in roles.values() if isinstance(each, str)]
-    others = plain_types(rows.sample.dropna(subset=name).drop(columns=named))
+    others = plain_types(_with_target(rows.sample, name).drop(columns=named))
     keep = [find_column(each, rows.sample.columns) for each in (*data.keep, *data.read.text)]
     features = read_features(others, rows.n_rows - n_lacking, keep, notes)
     features.has_gaps = rows.has_gaps(features.numbers)
@@ -61,13 +61,19 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
     return Dataset(rows.shaped(shape), roles, features, bool(target.classes), in_time, targets)
 
 
+def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table[table[name].notna()].reset_index(drop=True) if table[name].hasnans else table
+
+
 def _shaped(
     table: pd.DataFrame, wanted: list[str], floats: list[str], named: list[str], target: Target
 ) -> pd.DataFrame:
     """The features, and then the named columns, of which the first is the target."""
-    table = table.dropna(subset=named[0]).reset_index(drop=True)
-    X = plain_types(table[wanted]).astype(dict.fromkeys(floats, float))
-    return pd.concat([X, target.encoded(table[named[0]]), table[named[1:]]], axis=1)
+    table = _with_target(table, named[0])
+    X = plain_types(table[wanted])
+    X = X.astype(dict.fromkeys(floats, float)) if floats else X
+    # A copy joins the columns into blocks, whose rows are much quicker to take.
+    return pd.concat([X, target.encoded(table[named[0]]), table[named[1:]]], axis=1).copy()
 
 
 def _roles(data: Data, columns: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,11 +35,13 @@ class Features:
 def plain_types(table: pd.DataFrame) -> pd.DataFrame:
     """Columns in types that scikit-learn takes, with NaN for what is missing."""
     changed = {}
-    for name, column in table.items():
-        kind = column.dtype
+    for name, kind in table.dtypes.items():
+        if isinstance(kind, np.dtype) and kind.kind in "iufM":
+            continue
+        column = table[name]
         if kind.kind == "m":
             changed[name] = column.dt.total_seconds()
-        elif kind.kind == "b" or (kind.kind in "iuf" and not isinstance(kind, np.dtype)):
+        elif kind.kind in "biuf":
             changed[name] = column.astype(float)
         elif kind.kind == "O" and kind != "str" and infer_dtype(column) != "mixed":
             changed[name] = column.astype(str).where(column.notna())
@@ -50,25 +53,30 @@ def read_features(
 ) -> Features:
     """`table` may be a sample of the rows, which cannot show that a column never varies."""
     features, left_out = Features(n_rows=n_rows), defaultdict(list)
-    for name in table:
-        column = table[name].dropna()
+    for name, column in table.items():
         if column.dtype == object and infer_dtype(column) == "mixed":
             left_out["lists or other objects"].append(name)
             continue
-        n_levels, may_go = column.nunique(), name not in keep and table.shape[1] > 1
-        if n_levels + (0 < len(column) < len(table)) < 2 and len(table) == n_rows:
+        is_number = column.dtype.kind in "iuf"
+        values = column.to_numpy() if is_number else column.array
+        is_missing = pd.isna(values)
+        if has_gaps := bool(is_missing.any()):
+            values = values[~is_missing]
+        n_levels = _count_levels(values, is_number)
+        may_go = name not in keep and table.shape[1] > 1
+        if n_levels + has_gaps < 2 and len(table) == n_rows:
             left_out["the same in every row"].append(name)
         elif column.dtype.kind == "M":
             features.dates.append(name)
-        elif column.dtype.kind not in "iuf":
-            if name not in keep and n_levels > max(len(column) / 2, _FEW_LEVELS):
+        elif not is_number:
+            if name not in keep and n_levels > max(len(values) / 2, _FEW_LEVELS):
                 left_out["an id or free text; see --keep"].append(name)
                 features.texts.append(name)
             else:
-                features.categories[name] = n_levels + (len(column) < len(table))
-        elif may_go and n_levels == len(table) and _is_id(name, column.to_numpy(), n_rows):
+                features.categories[name] = n_levels + has_gaps
+        elif may_go and not has_gaps and _is_id(name, values, n_rows):
             left_out["an id or row number; see --keep"].append(name)
-        elif np.isinf(column).any():
+        elif np.isinf(values).any():
             raise ValueError(f"Column {name!r} holds infinity. Correct it, or --drop it.")
         else:
             features.numbers.append(name)
@@ -78,10 +86,15 @@ def read_features(
     return features
 
 
+def _count_levels(values: Any, is_number: bool) -> int:
+    """Of numbers, 2 at most: it matters only whether they vary."""
+    return len({values.min(), values.max()} if is_number and len(values) else pd.unique(values))
+
+
 def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:
-    """Of a column whose values are all distinct."""
-    if (values % 1).any():
-        return False
+    """Whole numbers that never repeat, and are named as an id or count the rows."""
     # Rows that lack a target leave holes in a count.
-    counts_rows = values[0] <= 2 and values[-1] < 2 * n_rows and (np.diff(values) > 0).all()
-    return bool(_ID_NAME.search(name)) or bool(counts_rows and len(values) > _FEW_LEVELS)
+    may_count = len(values) > _FEW_LEVELS and values[0] <= 2 and values[-1] < 2 * n_rows
+    counts_rows = may_count and (values[1:] > values[:-1]).all()
+    is_id = counts_rows or (_ID_NAME.search(name) and len(pd.unique(values)) == len(values))
+    return bool(is_id and not (values % 1).any())

@@ -7,6 +7,7 @@ import click
 from click import option
 
 from dcv.cli.spec import Cluster, Data, Model, Reading, Spec
+from dcv.cli.startup import importing
 
 SHORT_NAMES = (
     *("dummy", "linear", "ridge", "lasso", "logistic", "sgd"),
@@ -94,7 +95,8 @@ def named(models: tuple[str, ...]) -> dict[str, Model]:
 
 def start(flags: dict[str, Any], spec: Spec | None = None, **parts: Any) -> None:
     """Run the study of these parts, or of a file, with whatever the flags say."""
-    from dcv.cli.conduct import conduct
+    with importing():
+        from dcv.cli.conduct import conduct
 
     said: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
-from sklearn import dummy, ensemble, linear_model, neighbors, svm, tree
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from dcv.cli.dataset import Dataset
 from dcv.cli.features import Features
@@ -23,28 +23,39 @@ _ROWS_FOR_BOOSTING = 2000
 
 
 class _BuiltIn(NamedTuple):
-    regressor: Any
-    classifier: Any
+    """Named, so that only the modules of the models that run are imported."""
+
+    module: str  # of scikit-learn
+    regressor: str | None
+    classifier: str
+    classifier_params: Mapping[str, Any] = {}
     is_trees: bool = False
 
+    def make(self, classifies: bool) -> Any:
+        module = importlib.import_module(f"sklearn.{self.module}")
+        if classifies:
+            return getattr(module, self.classifier)(**self.classifier_params)
+        return getattr(module, str(self.regressor))()
 
-_LOGISTIC = linear_model.LogisticRegression(max_iter=1000)
+
+_PATIENT = {"max_iter": 1000}
 BUILT_IN = {
-    "dummy": _BuiltIn(dummy.DummyRegressor(), dummy.DummyClassifier()),
-    "linear": _BuiltIn(linear_model.LinearRegression(), _LOGISTIC),
-    "ridge": _BuiltIn(linear_model.Ridge(), linear_model.RidgeClassifier()),
+    "dummy": _BuiltIn("dummy", "DummyRegressor", "DummyClassifier"),
+    "linear": _BuiltIn("linear_model", "LinearRegression", "LogisticRegression", _PATIENT),
+    "ridge": _BuiltIn("linear_model", "Ridge", "RidgeClassifier"),
     "lasso": _BuiltIn(
-        linear_model.Lasso(),
-        linear_model.LogisticRegression(l1_ratio=1, solver="saga", max_iter=1000),
+        "linear_model", "Lasso", "LogisticRegression", {"l1_ratio": 1, "solver": "saga", **_PATIENT}
     ),
-    "logistic": _BuiltIn(None, _LOGISTIC),
-    "sgd": _BuiltIn(linear_model.SGDRegressor(), linear_model.SGDClassifier("log_loss")),
-    "knn": _BuiltIn(neighbors.KNeighborsRegressor(), neighbors.KNeighborsClassifier()),
-    "svm": _BuiltIn(svm.SVR(), svm.SVC()),
-    "tree": _BuiltIn(tree.DecisionTreeRegressor(), tree.DecisionTreeClassifier(), True),
-    "forest": _BuiltIn(ensemble.RandomForestRegressor(), ensemble.RandomForestClassifier(), True),
+    "logistic": _BuiltIn("linear_model", None, "LogisticRegression", _PATIENT),
+    "sgd": _BuiltIn("linear_model", "SGDRegressor", "SGDClassifier", {"loss": "log_loss"}),
+    "knn": _BuiltIn("neighbors", "KNeighborsRegressor", "KNeighborsClassifier"),
+    "svm": _BuiltIn("svm", "SVR", "SVC"),
+    "tree": _BuiltIn("tree", "DecisionTreeRegressor", "DecisionTreeClassifier", is_trees=True),
+    "forest": _BuiltIn(
+        "ensemble", "RandomForestRegressor", "RandomForestClassifier", is_trees=True
+    ),
     "boosting": _BuiltIn(
-        ensemble.HistGradientBoostingRegressor(), ensemble.HistGradientBoostingClassifier(), True
+        "ensemble", "HistGradientBoostingRegressor", "HistGradientBoostingClassifier", is_trees=True
     ),
 }
 
@@ -113,19 +124,21 @@ def build(name: str, model: Model, own: Any, features: Features, classifies: boo
     scales, one_hot = bool(model.prepare), True
     if own is None:
         use = (model.use or name).lower()
-        regressor, classifier, is_trees = BUILT_IN[use]
-        if not classifies and regressor is None:
+        built_in = BUILT_IN[use]
+        if not classifies and built_in.regressor is None:
             raise ValueError(f"{use} predicts classes, but this is regression. See --task.")
-        last = _with_params(classifier if classifies else regressor, model.params)
-        scales = one_hot = not is_trees
+        last = _with_params(built_in.make(classifies), model.params)
+        scales = one_hot = not built_in.is_trees
         if use == "dummy":
             return last
-    if not reads_raw_columns(model, own):
-        steps += preparation(features, scales, one_hot)
     for step_name, step in model.steps.items():
         if ":" not in (step.use or ""):
             raise ValueError(f'The step {step_name!r} needs use = "package.module:object".')
         steps.append((step_name, own_estimator(str(step.use), step.params)))
+    if not reads_raw_columns(model, own):
+        first = steps[0][1] if steps else last
+        takes_sparse = hasattr(first, "__sklearn_tags__") and get_tags(first).input_tags.sparse
+        steps = preparation(features, scales, one_hot, takes_sparse) + steps
     if not steps:
         return last
     if any(hasattr(step, "fit_resample") for _, step in steps):

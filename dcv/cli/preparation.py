@@ -7,14 +7,10 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    OneHotEncoder,
-    OrdinalEncoder,
-    StandardScaler,
-)
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from dcv.cli.features import Features
+from dcv.cli.numbering import Numbering
 from dcv.cli.spec import check_limit
 
 MOST_LEVELS, MOST_ONE_HOT_COLUMNS = 100, 20_000
@@ -23,7 +19,9 @@ _MOST_DENSE_CELLS = 2**26
 Steps = list[tuple[str, Any]]
 
 
-def preparation(features: Features, scales: bool, one_hot: bool) -> Steps:
+def preparation(
+    features: Features, scales: bool, one_hot: bool, takes_sparse: bool = True
+) -> Steps:
     """Only the steps that this table needs, so that shortcuts apply wherever they can."""
     if not features.used:
         raise ValueError("No column is left to learn from. See --keep and --drop.")
@@ -33,7 +31,7 @@ def preparation(features: Features, scales: bool, one_hot: bool) -> Steps:
     if features.are_numbers:
         return for_numbers
     for_dates = [("calendar", FunctionTransformer(calendar)), *impute, *scale]
-    encoder = _one_hot(features) if one_hot else _ordinal()
+    encoder = _one_hot(features, scales, takes_sparse) if one_hot else Numbering(missing=-2)
     parts = [
         ("numbers", Pipeline(for_numbers) if for_numbers else "passthrough", features.numbers),
         ("dates", Pipeline(for_dates), features.dates),
@@ -42,20 +40,17 @@ def preparation(features: Features, scales: bool, one_hot: bool) -> Steps:
     return [("prepare", ColumnTransformer([p for p in parts if p[2]], sparse_threshold=1))]
 
 
-def _one_hot(features: Features) -> OneHotEncoder:
+def _one_hot(features: Features, scales: bool, takes_sparse: bool) -> Pipeline:
     width = sum(min(n_levels, MOST_LEVELS) for n_levels in features.categories.values())
     check_limit(width, MOST_ONE_HOT_COLUMNS, "one-hot columns")
-    return OneHotEncoder(
+    encoder = OneHotEncoder(
         handle_unknown="infrequent_if_exist",
         max_categories=MOST_LEVELS,
-        sparse_output=width * features.n_rows > _MOST_DENSE_CELLS,
+        # Bytes are quicker to fill, and turn into floats beside scaled columns.
+        dtype=np.uint8 if scales and (features.numbers or features.dates) else float,
+        sparse_output=takes_sparse and width * features.n_rows > _MOST_DENSE_CELLS,
     )
-
-
-def _ordinal() -> OrdinalEncoder:
-    return OrdinalEncoder(
-        handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-2
-    )
+    return Pipeline([("number", Numbering()), ("encode", encoder)])
 
 
 def calendar(dates: pd.DataFrame) -> np.ndarray:

@@ -6,6 +6,7 @@ import click
 
 import dcv
 from dcv.cli import flags
+from dcv.cli.startup import importing
 
 
 @click.command()
@@ -22,6 +23,7 @@ def report(folder: Path, study: int | None, levels: tuple[float, ...], form: str
       dcv report dcv-runs/houses-price-evaluate
       dcv report dcv-runs/houses-price-bootstrap --level 0.99 --format json
     """
-    from dcv.cli.output import deliver
+    with importing():
+        from dcv.cli.output import deliver
 
     deliver(dcv.load(folder, study), folder, levels, form)

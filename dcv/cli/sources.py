@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask.config
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,7 +33,7 @@ class InMemory:
         return _counts(self.sample[name])
 
     def has_gaps(self, names: list[str]) -> bool:
-        return bool(self.sample[names].isna().any(axis=None))
+        return _has_gaps(self.sample, names)
 
     def shaped(self, shape: Shape) -> Any:
         return shape(self.sample)
@@ -75,12 +74,13 @@ class OnDisk:
             for group in piece.row_groups
             for number in range(group.metadata.num_columns)
         )
-        return bool(self.sample[names].isna().any(axis=None)) or any(
+        return _has_gaps(self.sample, names) or any(
             chunk.path_in_schema in stored and chunk.statistics and chunk.statistics.null_count
             for chunk in chunks
         )
 
     def shaped(self, shape: Shape) -> Any:
+        import dask.config
         import dask.dataframe as dd
 
         read = partial(_read, schema=self._schema, settings=self._settings, shape=shape)
@@ -94,8 +94,15 @@ def _read(piece: Any, schema: Any, settings: Settings, shape: Shape) -> pd.DataF
     return shape(as_frame(piece.to_table(schema=schema, use_threads=False), settings))
 
 
+def _has_gaps(table: pd.DataFrame, names: list[str]) -> bool:
+    return bool(table[names].isna().to_numpy().any())
+
+
 def _counts(column: pd.Series) -> tuple[pd.Series, int]:
     present = np.asarray(column.dropna())  # of a plain type, whatever the file stored
+    if present.dtype.kind in "iuf":  # quicker than hashing, and the values are wanted in order
+        values, counts = np.unique(present, return_counts=True)
+        return pd.Series(counts, values), len(column) - len(present)
     return pd.Series(present).value_counts(), len(column) - len(present)
 
 

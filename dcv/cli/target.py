@@ -9,8 +9,8 @@ import pandas as pd
 
 from dcv.cli.spec import Data, check_limit
 from dcv.core.errors import did_you_mean
-from dcv.files.columns import alike_labels
 from dcv.files.names import folded
+from dcv.files.words import alike_labels
 
 MOST_CLASSES = 1000
 _FEW_VALUES, _SOME_VALUES = 10, 100

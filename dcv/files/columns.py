@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcv.files.cells import MISSING, NO_NUMBER, as_mask, composed, is_among, matches, with_nulls
-from dcv.files.dates import MONTH, look_like_dates, plain_dates, written_dates
+from dcv.files.dates import look_like_dates, plain_dates, written_dates
 from dcv.files.grid import Grid
-from dcv.files.names import folded
 from dcv.files.numbers import (
     could_be_thousands,
     has_point,
@@ -21,13 +20,18 @@ from dcv.files.numbers import (
     written_numbers,
 )
 from dcv.files.settings import Settings
+from dcv.files.words import (
+    MANY_LABELS,
+    alike_labels,
+    begins_with_words,
+    few_words,
+    is_free_text,
+    look_like_numbers,
+)
 
 _NEARLY_ALL = 0.9
 _DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp)")
-_HAS_FIGURES = r"[^\pL]*\pN.*"  # before any letter
-# What begins so cannot be a number, a date or a truth value.
-_is_word = re.compile(rf"(?!(?i:true|false)$|{MONTH} \d)[A-Za-z]").match
-_FEW_LEVELS, _MANY_LABELS, _SAMPLE_STEP = 10, 100, 97
+_FEW_LEVELS = 10
 
 
 def typed_columns(
@@ -40,15 +44,6 @@ def typed_columns(
     marks = {column.decimal for column in typed.values()} - {None}
     mark = marks.pop() if len(marks) == 1 else None
     return {name: column.settled(mark, grid.usual_decimal) for name, column in typed.items()}
-
-
-def alike_labels(labels: list[str]) -> tuple[str, str] | None:
-    """Two labels that differ only in letter case, spacing or a final full stop."""
-    seen: dict[str, str] = {}
-    for label in labels:
-        if (first := seen.setdefault(folded(label).rstrip("."), label)) != label:
-            return first, label
-    return None
 
 
 class Column:
@@ -107,33 +102,17 @@ class Column:
             return self._unless_ambiguous(values)
         if (dates := plain_dates(self._cells)) is not None:
             return {"": dates}
-        return {"": composed(self._cells).to_pandas()} if self._is_free_text() else None
+        return {"": composed(self._cells).to_pandas()} if is_free_text(self._cells) else None
 
     def _words(self) -> dict[str, Any] | None:
         """The quick way, for labels that all begin with a letter."""
-        if not all(map(_is_word, self._cells[:10].drop_null().to_pylist())):
+        if not begins_with_words(self._cells):
             return None
-        if self._is_free_text():
+        if is_free_text(self._cells):
             return {"": composed(self._cells).to_pandas()}
-        distinct = pc.unique(self._cells).drop_null()
-        if not 0 < len(distinct) <= _MANY_LABELS:
-            return None
-        labels = distinct.to_pylist()
-        if not all(_is_word(label) and label.isascii() for label in labels):
-            return None
+        labels = few_words(self._cells)
         self._note_alike(labels)
-        return {"": self._cells.to_pandas()}
-
-    def _is_free_text(self) -> bool:
-        if len(self._cells) <= _MANY_LABELS * _SAMPLE_STEP:
-            return False
-        some = pc.unique(self._cells.take(np.arange(0, len(self._cells), _SAMPLE_STEP)))
-        if len(some) <= _MANY_LABELS:
-            return False
-        return (
-            all(map(_is_word, some.drop_null().to_pylist()))
-            or not (matches(some, _HAS_FIGURES) | look_like_dates(some)).any()
-        )
+        return {"": self._cells.to_pandas()} if labels else None
 
     def _note_serial_dates(self, values: Any) -> None:
         is_named = values.dtype.kind in "if" and _DATE_NAME.search(self._name)
@@ -183,7 +162,7 @@ class Column:
     def _candidates(self, distinct: Any, counts: np.ndarray) -> tuple[str, dict[str, Any]]:
         if _is_common(look_like_dates(distinct), counts):
             return "date", written_dates(distinct, self._settings.dates)
-        if _is_common(matches(distinct, _HAS_FIGURES), counts):
+        if _is_common(look_like_numbers(distinct), counts):
             return "number", written_numbers(distinct, self._settings.decimal)
         return "text", {}
 
@@ -211,7 +190,7 @@ class Column:
 
     def _labels(self, distinct: Any, codes: np.ndarray) -> Any:
         distinct = composed(distinct)
-        if len(distinct) <= _MANY_LABELS:
+        if len(distinct) <= MANY_LABELS:
             self._note_alike(distinct.to_pylist())
         return distinct.take(pa.array(codes, mask=codes < 0)).to_pandas()
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
 from dcv.cli.dataset import load_dataset
@@ -87,6 +88,16 @@ def test_every_model_takes_gaps_dates_and_unseen_categories(mixed, name):
     for classifies in (True, False)[: 1 if name == "logistic" else 2]:
         model = build(name, Model(), None, dataset.features, classifies)
         assert np.isfinite(model.fit(X[2:], y[2:]).predict(X[:2])).all()
+
+
+def test_a_large_table_is_sparse_only_for_a_model_that_takes_that():
+    X = pd.DataFrame({"x": np.arange(60.0) % 7, "town": ["a", "b", "c"] * 20})
+    y = 10.0 * (X["town"] == "b")
+    features = Features(numbers=["x"], categories={"town": 3}, n_rows=10**8)
+    own = build("own", Model(), HistGradientBoostingRegressor(), features, False)
+    np.testing.assert_allclose(own.fit(X, y).predict(X), y, atol=0.01)
+    rows = build("ridge", Model(), None, features, False)[0].fit_transform(X)
+    assert rows.nnz <= 120 and rows.dtype == float
 
 
 def test_the_one_hot_width_is_limited():
