@@ -31,9 +31,13 @@ def score_method_of(kind: type) -> Any:
     return ClassifierMixin.score if only_forwards else score
 
 
+def module_of(thing: Any) -> str:
+    """The module that defines a function, a class, or an object's class."""
+    return str(getattr(thing, "__module__", None) or type(thing).__module__)
+
+
 def package_of(thing: Any) -> str:
-    """The top package that defines a function, a class, or an object's class."""
-    return str(getattr(thing, "__module__", None) or type(thing).__module__).partition(".")[0]
+    return module_of(thing).partition(".")[0]
 
 
 @functools.cache

@@ -17,6 +17,7 @@ from dcv.worker.plan import Plan
 
 _NOT_BEGUN, _NOT_MEASURED = math.inf, 1e12
 _SMALLEST_THEFT_SECONDS = 0.25
+_MOST_DEALT = 128  # trials for one slot
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,32 @@ class Backlog:
                 break
         self.n_left -= sum(map(_size, ticket.lots))
         return ticket if ticket.lots else None
+
+    def deal(self, slots: Sequence[Hashable]) -> list[Ticket]:
+        """Before any cost is known, the same trials for each slot, on splits of its own.
+
+        A small job then takes one round trip. In a long one, most of them come back untouched.
+        """
+        tickets = [Ticket(slot, seconds=math.inf) for slot in slots]
+        room = _MOST_DEALT
+        while self._heap and slots:
+            lot = self._heap[0][2]
+            piece = lot.piece
+            at_once = self._plans[piece.plan].leaves[piece.leaves[0]].splits_at_once
+            n_blocks = math.ceil(len(piece.splits) / at_once)
+            n_blocks = min(n_blocks, room // len(piece.leaves) * len(slots))
+            if n_blocks < len(slots):
+                break
+            heapq.heappop(self._heap)
+            room -= len(piece.leaves) * math.ceil(n_blocks / len(slots))
+            tickets.sort(key=lambda ticket: sum(map(_size, ticket.lots)))
+            ends = [at_once * math.ceil(n_blocks * n / len(slots)) for n in range(len(slots) + 1)]
+            for ticket, (start, stop) in zip(tickets, itertools.pairwise(ends), strict=True):
+                ticket.lots.append(lot.with_(splits=piece.splits[start:stop]))
+                self.n_left -= _size(ticket.lots[-1])
+            if rest := piece.splits[ends[-1] :]:
+                self._push(lot.with_(splits=rest))
+        return [ticket for ticket in tickets if ticket.lots]
 
     def settle(self, ticket: Ticket, results: Sequence[Worked]) -> None:
         """Learn from what a task did, and put what it left at the front."""

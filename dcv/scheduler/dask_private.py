@@ -17,6 +17,16 @@ def call_on_loop(client: Client, coroutine: Callable[..., Any], *args: Any) -> N
     client.loop.add_callback(coroutine, *args)  # type: ignore[union-attr]
 
 
+def send_at_once(sender: Client | Worker | Scheduler) -> None:
+    """On its present connections. Dask otherwise waits up to 10 ms for more messages to send."""
+    if isinstance(sender, Scheduler):
+        streams = [*sender.stream_comms.values(), *sender.client_comms.values()]
+    else:
+        streams = [sender.scheduler_comm if isinstance(sender, Client) else sender.batched_stream]
+    for stream in streams:
+        stream.interval = 0
+
+
 def memory_limit(worker: Worker) -> int | None:
     return worker.memory_manager.memory_limit
 

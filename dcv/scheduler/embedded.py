@@ -13,8 +13,8 @@ from typing import Any
 
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
-from dcv.scheduler.parcel import Surroundings
 from dcv.scheduler.processes import start_child
+from dcv.scheduler.surroundings import Surroundings
 
 _START_SECONDS = 120
 # Workers fill the cores, so each keeps to one thread unless a task is given more.
@@ -75,6 +75,8 @@ class Embedded:
                 with interrupts_raised_again(at_once=False):
                     from distributed import Client, Security
 
+                    from dcv.scheduler.dask_private import send_at_once
+
                 if not self._connection.poll(_START_SECONDS):
                     raise TimeoutError(f"no answer in {_START_SECONDS} seconds")
                 address, credentials, self.dashboard = self._connection.recv()
@@ -85,6 +87,7 @@ class Embedded:
                     direct_to_workers=True,
                     name="dcv",
                 )
+                send_at_once(self._client)
         except BaseException as error:
             self.close()
             if not isinstance(error, EOFError | OSError):

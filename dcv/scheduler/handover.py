@@ -1,4 +1,4 @@
-"""Watches a round that runs in the caller, and moves it to local workers once that pays."""
+"""Watches a round that runs in the caller, and adds threads or local workers once that pays."""
 
 import threading
 import time
@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from dcv.core.errors import ClusterError
 from dcv.data.rows import approximate_bytes
+from dcv.scheduler.backlog import Ticket
+from dcv.scheduler.crew import Crew, crew_size
 from dcv.scheduler.embedded import Embedded, running_embedded
 from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.loop import Executor, Round
@@ -15,18 +17,19 @@ from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
 # Seconds of work on one core that justify each step.
+_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.02, 0.15
 _TO_START_WORKERS = 0.6
 _TO_CONNECT = 0.8
-_TO_SEND = 0.08
+_TO_SEND = 0.035
 # Code of the user's own may have side effects, which a small job should keep in this process.
 _TO_SEND_USERS_CODE = 1.0
-# Sweeps are mostly numpy, which threads share out with nothing to start or send. On a large table
-# BLAS does that by itself.
-_TO_ADD_THREADS, _TO_SEND_SWEEPS = 0.15, 3.0
-_MOST_THREADS, _LARGE_TABLE_BYTES = 4, 32e6
+_TO_REPLACE_GOOD_THREADS = 6.0
+_GOOD_SHARE_OF_CORES = 0.9
+_LARGE_TABLE_BYTES = 32e6
 _BYTES_SENT_A_SECOND = 2e9
-_FIRST_LOOK_SECONDS = 0.01
+_FIRST_LOOK_SECONDS = 0.004
 _FEW_FITS_A_CORE = 5
+_USE_OPENMP = ("sklearn.cluster", "sklearn.ensemble._hist", "sklearn.manifold", "sklearn.neighbors")
 
 # Work that this process has done alone, and that workers would have sped up.
 _regret = 0.0
@@ -44,7 +47,7 @@ class Handover:
         self._round = round
         self._start = start
         self._connect = connect
-        self._has_taken_over = False
+        self._has_taken_over = self._threads_are_good = False
         self._error: BaseException | None = None
         self._began = time.monotonic()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
@@ -54,16 +57,19 @@ class Handover:
         self._is_sweep = all(isinstance(leaf.shortcut, SweepShortcut) for leaf in leaves)
         size, has_users_code = approximate_bytes(job.X), any(plan.has_users_code for plan in plans)
         self._is_large = size >= _LARGE_TABLE_BYTES
-        self._suits_threads = self._is_sweep and not self._is_large and not has_users_code
-        self._helpers: list[threading.Thread] = []
+        self._uses_openmp = any(m.startswith(_USE_OPENMP) for plan in plans for m in plan.modules)
+        # In a sweep of a large table, BLAS uses the cores by itself.
+        n_threads = 1 if self._is_sweep and self._is_large else crew_size(job, round)
+        self._crew = Crew(round, n_threads, self._executor)
         self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
         self._worthwhile += _TO_SEND_USERS_CODE * has_users_code
-        self._worthwhile += _TO_SEND_SWEEPS * self._suits_threads
+
+    def _executor(self) -> InProcess:
+        return InProcess(self._job, self._round.plans, self._native_threads)
 
     def run(self) -> None:
         global _regret
-        here = InProcess(self._job, self._round.plans, self._shares_cores)
-        n_pieces = self._round.backlog.n_left
+        here, n_pieces = self._executor(), self._round.backlog.n_left
         # With few fits on a large table, the caller, which has the rows at hand, keeps its core.
         may_rest = not (self._is_large and n_pieces <= _FEW_FITS_A_CORE * n_cores())
         if n_pieces > 1:
@@ -73,39 +79,33 @@ class Handover:
                 self._round.drive(here, is_relieved=lambda: self._has_taken_over and may_rest)
                 self._join()
         finally:
+            error = self._error or self._crew.error
             self._round.stop()
+            self._crew.interrupt()
             self._join()
-        if self._error is not None:
-            raise self._error
+        if error is not None:
+            raise error
         seconds = time.monotonic() - self._began
-        if n_pieces > 1 and seconds > self._worthwhile:
+        if n_pieces > 1 and seconds > self._worthwhile and not self._threads_are_good:
             _regret += seconds
 
     def _join(self) -> None:
+        self._crew.join()
         with self._round.lock:
-            threads = [*self._helpers, *[self._thread] * self._has_taken_over]
-        for thread in threads:
-            thread.join()
+            has_taken_over = self._has_taken_over
+        if has_taken_over:
+            self._thread.join()
 
-    def _add_threads(self) -> None:
-        with self._round.lock:
-            for _ in range(min(n_cores(), _MOST_THREADS) - 1):
-                self._helpers.append(threading.Thread(target=self._help, daemon=True))
-                self._helpers[-1].start()
-
-    def _help(self) -> None:
-        try:
-            beside = InProcess(self._job, self._round.plans, shares_cores=lambda: True)
-            self._round.drive(beside, is_relieved=lambda: self._has_taken_over)
-        except BaseException as error:
-            self._error = error
-            self._round.stop()
-
-    def _shares_cores(self) -> bool:
-        """Native threads that spin while they wait would crawl beside the workers."""
-        may_send = self._thread.is_alive() and self._round.backlog.n_left
-        may_send = may_send and (self._suits_threads or not self._is_sweep)
-        return self._has_taken_over or bool(self._helpers or (may_send and running_embedded()))
+    def _native_threads(self, ticket: Ticket) -> int | None:
+        """How many a batch in the caller may use. Those that spin would crawl beside other work."""
+        if self._round.runs_alone(ticket):
+            return None
+        may_send = self._thread.is_alive() and running_embedded() and not self._is_sweep
+        if self._has_taken_over or may_send:
+            return 1
+        # OpenMP's count cannot be lowered once a fit has begun.
+        is_expected = self._uses_openmp and self._crew.size > 1 and not self._crew.has_started
+        return n_cores() // self._crew.size if self._crew.is_working or is_expected else None
 
     def _watch(self) -> None:
         try:
@@ -113,6 +113,7 @@ class Handover:
             executor = self._connect(cluster) if cluster else None
             with self._round.lock:
                 self._has_taken_over = executor is not None and not self._round.over.is_set()
+                self._crew.is_dismissed |= self._has_taken_over
             if self._has_taken_over and executor is not None:
                 self._round.drive(executor)
         except ClusterError:
@@ -126,21 +127,34 @@ class Handover:
         pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round.plans)
         while not self._round.over.wait(pause):
             pause = min(1.3 * pause, 0.05)
-            spent = time.monotonic() - self._began
-            if self._suits_threads and not self._helpers:
-                if self._round.seconds_left(may_guess=True) > _TO_ADD_THREADS:
-                    self._add_threads()
-                continue
-            left = self._round.seconds_left(may_guess=not self._is_sweep)
-            # One slow block among a sweep's many must not start workers.
-            if left < self._worthwhile or (self._suits_threads and spent < _TO_START_WORKERS):
-                continue
-            if not side_effects.seem_absent():
-                continue
             cluster = running_embedded()
+            is_ready = cluster is not None and cluster.is_connected
+            left = self._round.seconds_left(may_guess=not self._is_sweep)
+            tries_threads = self._is_sweep or self._is_large or not is_ready
+            if tries_threads and self._threads_will_do(left):
+                continue
+            if left < self._worthwhile or not side_effects.seem_absent():
+                continue
             if cluster is None:
+                spent = time.monotonic() - self._began
                 if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > _TO_START_WORKERS:
                     self._start()
-            elif cluster.is_connected or (cluster.is_up and _regret + left > _TO_CONNECT):
+            elif is_ready or (cluster.is_up and _regret + left > _TO_CONNECT):
                 return cluster
         return None
+
+    def _threads_will_do(self, seconds_left: float) -> bool:
+        crew = self._crew
+        if crew.size < 2:
+            return False
+        if not crew.has_started:
+            enough = _TO_ADD_THREADS_TO_SWEEPS if self._is_sweep else _TO_ADD_THREADS
+            if self._round.seconds_left(may_guess=True) > enough:
+                crew.start()
+            return True
+        # Sweeps are mostly numpy, and one slow block among their many must not start workers.
+        share = 1.0 if self._is_sweep else crew.review()
+        if share is None or (self._is_sweep and time.monotonic() - self._began < _TO_START_WORKERS):
+            return True
+        self._threads_are_good = share * crew.size / n_cores() >= _GOOD_SHARE_OF_CORES
+        return self._threads_are_good and seconds_left < _TO_REPLACE_GOOD_THREADS

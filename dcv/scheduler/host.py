@@ -19,8 +19,11 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 import dask.config
-from distributed import Scheduler, Security, Worker
+from distributed import Scheduler, SchedulerPlugin, Security, Worker
+from tornado.ioloop import PeriodicCallback
 
+from dcv.scheduler import shelf
+from dcv.scheduler.dask_private import send_at_once
 from dcv.scheduler.processes import connection_to_parent, die_with_parent
 
 _LOOPBACK: dict[str, Any] = {
@@ -40,6 +43,7 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
 }
 _CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key", "require_encryption")
+_CLEAR_OUT_MILLISECONDS = 250
 _forks = multiprocessing.get_context("fork")
 
 
@@ -54,8 +58,14 @@ def _fork(serve: Callable[..., Any], *args: Any) -> BaseProcess:
     return process
 
 
+class _Promptness(SchedulerPlugin):
+    def update_graph(self, scheduler: Scheduler, **graph: Any) -> None:
+        send_at_once(scheduler)
+
+
 async def _schedule(security: Security, dashboard: bool, n_workers: int, host: Connection) -> None:
     async with Scheduler(security=security, dashboard=dashboard, port=0, **_LOOPBACK) as scheduler:
+        scheduler.add_plugin(_Promptness())
         host.send(scheduler.address)
         while len(scheduler.workers) < n_workers:
             await asyncio.sleep(0.005)
@@ -74,6 +84,8 @@ async def _work(address: str, security: Security, folder: str) -> None:
         dashboard=False,
         **_LOOPBACK,
     ) as worker:
+        send_at_once(worker)
+        PeriodicCallback(shelf.clear_out, _CLEAR_OUT_MILLISECONDS).start()
         await worker.finished()
 
 

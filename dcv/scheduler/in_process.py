@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.loop import Returned
-from dcv.scheduler.threads import keep_freed_memory, one_blas_thread, one_openmp_thread
+from dcv.scheduler.threads import keep_freed_memory, one_blas_thread, openmp_threads
 from dcv.worker.batch import Batch, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -15,15 +15,18 @@ from dcv.worker.request import Job
 class InProcess:
     batch_seconds = 0.05
     shortest_batch_seconds = 0.02
-    has_latency = False
+    has_latency = has_fixed_slots = False
 
     def __init__(
-        self, job: Job, plans: Sequence[Plan], shares_cores: Callable[[], bool] = lambda: False
+        self,
+        job: Job,
+        plans: Sequence[Plan],
+        native_threads: Callable[[Ticket], int | None] = lambda ticket: None,
     ) -> None:
         keep_freed_memory()
         self._job = job
         self._plans = plans
-        self._shares_cores = shares_cores
+        self._native_threads = native_threads
         self._ticket: Ticket | None = None
 
     def slots(self) -> Sequence[int]:
@@ -42,9 +45,10 @@ class InProcess:
         batch = Batch([lot.piece for lot in ticket.lots], seconds=2 * self.batch_seconds)
         # Some estimators catch an interrupt, and would be scored half trained.
         with interrupts_raised_again(at_once=True), ExitStack() as limits:
-            if self._shares_cores():
+            if count := self._native_threads(ticket):
+                limits.enter_context(openmp_threads(count))
+            if count == 1:
                 limits.enter_context(one_blas_thread)
-                limits.enter_context(one_openmp_thread())
             return [Returned(ticket, run_batch(self._job, self._plans, batch))]
 
     def wake(self) -> None:

@@ -28,6 +28,7 @@ class Executor(Protocol):
     batch_seconds: float
     shortest_batch_seconds: float
     has_latency: bool  # then a slot is sent its next batch before it ends this one
+    has_fixed_slots: bool  # then no work need be held back for slots that may join
 
     def slots(self) -> Sequence[Hashable]: ...
 
@@ -128,6 +129,12 @@ class Round:
             begun = sum(end - now for end in ends if now < end < math.inf)
             return (self.backlog.seconds_left() + begun) / len({ticket.slot for ticket in tickets})
 
+    def runs_alone(self, ticket: Ticket) -> bool:
+        """Whether nothing else will run for nearly all the time that this ticket takes."""
+        with self.lock:
+            others = [other for other in self._tickets() if other is not ticket]
+            return not self.backlog.n_left and _n_ending(others, ticket.seconds) == len(others)
+
     def _tickets(self) -> list[Ticket]:
         return [t for running in self._running.values() for ts in running.values() for t in ts]
 
@@ -140,13 +147,18 @@ class Round:
         # Batches in the caller use one of the cores that its local workers would.
         elsewhere = [r for other, r in self._running.items() if not other.has_latency]
         n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
+        n_lent = min(n_lent, len(slots) - 1)  # its threads may be taking turns at one core
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
-        issued = []
+        is_start = executor.has_fixed_slots and not (self._n_returned or self._tickets())
+        issued = backlog.deal(free) if is_start else []
         in_order = not executor.has_latency
-        for slot in free if backlog.n_left else ():
+        for slot in free if backlog.n_left and not issued else ():
             if ticket := backlog.take(slot, seconds, only_claimed, in_order):
                 issued.append(ticket)
-        n_idle = 0 if backlog.n_left else len(free) - len(issued) + self._n_ending(running, issued)
+        n_idle = 0
+        if issued and not backlog.n_left:
+            last = [tickets[0] for tickets in running.values() if len(tickets) == 1]
+            n_idle = len(free) - len(issued) + _n_ending(last, min(t.seconds for t in issued))
         for ticket in issued:
             running[ticket.slot].append(ticket)
             executor.submit(ticket, n_idle // len(issued))
@@ -163,14 +175,6 @@ class Round:
         enough = self.backlog.seconds_left() > 2 * n_slots * current.seconds
         return is_short and is_on_time and enough and self.backlog.n_left > n_slots
 
-    def _n_ending(self, running: dict[Hashable, list[Ticket]], issued: list[Ticket]) -> int:
-        """How many busy slots should be free for nearly all the time that `issued` will take."""
-        if not issued or not self.backlog.costs.are_known:
-            return 0
-        horizon = time.monotonic() + min(ticket.seconds for ticket in issued) / 5
-        last = [tickets[-1] for tickets in running.values() if len(tickets) == 1]
-        return sum(ticket.issued + ticket.seconds < horizon for ticket in last)
-
     def _take_in(self, returned: Returned) -> None:
         ticket = returned.ticket
         if returned.lost_its_worker:
@@ -184,3 +188,9 @@ class Round:
             self.outcomes[piece.plan].paste(worked.outcomes, candidates, piece.splits.start)
             for listener in self._listeners:
                 listener(piece, worked.outcomes)
+
+
+def _n_ending(tickets: Sequence[Ticket], seconds: float) -> int:
+    """How many of these should end early in a batch that begins now, and takes so long."""
+    horizon = time.monotonic() + seconds / 5
+    return sum(ticket.issued + ticket.seconds < horizon < math.inf for ticket in tickets)

@@ -1,7 +1,6 @@
 """Runs batches as tasks on a Dask cluster."""
 
 import math
-import operator
 import pickle
 import queue
 import re
@@ -23,7 +22,7 @@ from dcv.scheduler.obstacles import check_workers_have_modules, packed_for_worke
 from dcv.scheduler.parcel import load_reply
 from dcv.scheduler.replies import Raised
 from dcv.scheduler.roster import Roster, Slot
-from dcv.scheduler.shipment import Shipment, task_key
+from dcv.scheduler.shipment import FileShipment, TaskShipment, task_key
 from dcv.scheduler.task import MOVED, Order
 from dcv.scheduler.versions import versions_here
 from dcv.worker.batch import Batch
@@ -35,6 +34,7 @@ _WAIT_SECONDS = 0.1
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 30.0
+_BLIND_SECONDS = 0.12  # for a batch whose cost nobody knows yet
 
 
 class OnCluster:
@@ -56,9 +56,10 @@ class OnCluster:
         self._job = job
         self._options = options
         self._embedded = embedded
+        self.has_fixed_slots = embedded is not None
         self._arrivals: queue.SimpleQueue[tuple[Ticket, Any] | None] = queue.SimpleQueue()
         self._futures: dict[Ticket, Future] = {}
-        self._shipments: list[Shipment] = []
+        self._shipments: list[FileShipment | TaskShipment] = []
         self._has_seen_a_crash = False
         resources = None if embedded else options.resources
         self._roster = Roster(client, resources, most_slots, self.wake)
@@ -75,7 +76,11 @@ class OnCluster:
         for thing in (self._job, plans)[len(self._shipments) :]:
             packed = packed_for_workers(thing, has_users_code, must_go)
             is_job = thing is self._job
-            self._shipments.append(Shipment(self.client, self._embedded, packed, is_job))
+            self._shipments.append(
+                FileShipment(self._embedded, packed, is_job)
+                if self._embedded
+                else TaskShipment(self.client, packed, is_job)
+            )
 
     @property
     def has_tasks(self) -> bool:
@@ -111,8 +116,9 @@ class OnCluster:
         # Threads would take turns at these. For long work, a process each is worth its start.
         takes_turns = capacity > 1 and any(self._plans[p.plan].is_unsafe_in_threads for p in pieces)
         wants_process = takes_turns and _BATCH_SECONDS / 2 < ticket.seconds < math.inf
+        seconds = 1.4 * self.batch_seconds if ticket.seconds < math.inf else _BLIND_SECONDS
         order = Order(
-            Batch(pieces, 1.4 * self.batch_seconds, capacity),
+            Batch(pieces, seconds, capacity),
             worker,
             n_threads=1 + n_idle_slots if self._embedded else 1,
             is_isolated=bool(timeout or losses or wants_process or self._has_seen_a_crash),
@@ -120,7 +126,7 @@ class OnCluster:
             versions={} if self._embedded or worker in self._checked else versions_here(),
         )
         future = self.client.submit(
-            operator.call,
+            self._shipments[0].task,
             *(shipment.on(worker) for shipment in self._shipments),
             pickle.dumps(order),
             key=task_key(self._task_name(ticket)),

@@ -1,24 +1,20 @@
 """Objects packed for workers: as opaque bytes, which neither Dask nor its scheduler unpickles."""
 
-import importlib
 import io
 import mmap
-import os
 import pickle
 import sys
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
-from dcv.core.anatomy import is_users_module
+from dcv.scheduler.surroundings import Surroundings, users_modules
 
 _LARGE_BUFFER = 2**16
 _ALIGNMENT = 64
@@ -30,14 +26,14 @@ class Packed:
     frames: list[Any]  # a pickle, then the large buffers in it
     code: list[Any]  # the classes and functions that travel by value
 
-    def write(self, path: str) -> tuple[str, list[tuple[int, int]]]:
+    def write(self, path: str) -> list[tuple[int, int]]:
         """Put it in a file that local workers map, so that they share one copy."""
         places = []
         with open(path, "wb") as file:
             for frame in self.frames:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 places.append((file.tell(), file.write(frame)))
-        return path, places
+        return places
 
 
 class _CodeNoting(cloudpickle.Pickler):
@@ -77,12 +73,9 @@ def _pack(thing: Any) -> Packed:
 @contextmanager
 def _users_modules_by_value() -> Iterator[None]:
     with _registry_lock:
-        already = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-        modules = [
-            module
-            for name, module in list(sys.modules.items())
-            if name not in already and is_users_module(name) and module.__name__ == name
-        ]
+        already = cloudpickle.list_registry_pickle_by_value()
+        found = {name: sys.modules[name] for name in users_modules() if name not in already}
+        modules = [module for name, module in found.items() if module.__name__ == name]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
@@ -92,43 +85,11 @@ def _users_modules_by_value() -> Iterator[None]:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What a local worker takes over from its caller, which may have changed since it started."""
-
-    path: list[str]
-    folder: str
-    environment: dict[str, str]
-
-    def adopt(self) -> None:
-        sys.path[:] = self.path
-        os.chdir(self.folder)
-        for name in os.environ.keys() - self.environment.keys():
-            del os.environ[name]
-        os.environ.update(self.environment)
-        _forget_edited_modules()
-
-
-_modules_were_fresh = time.time()
-
-
-def _forget_edited_modules() -> None:
-    """A worker outlives edits to the user's files, some of which it has imported for itself."""
-    global _modules_were_fresh
-    loaded = {name: module for name, module in list(sys.modules.items()) if name != "__main__"}
-    files = {name: Path(str(m.__file__)) for name, m in loaded.items() if is_users_module(name)}
-    if any(not f.exists() or f.stat().st_mtime > _modules_were_fresh for f in files.values()):
-        _modules_were_fresh = time.time()
-        for name in files:
-            del sys.modules[name]
-    importlib.invalidate_caches()
-
-
 class Parcel:
     """A packed object on a worker. It is unpickled once, by the first task that needs it."""
 
     def __init__(self, source: Any, surroundings: Surroundings | None = None) -> None:
-        self.source = source  # frames, or what `Packed.write` gave
+        self.source = source  # frames, or a file and the places that `Packed.write` gave
         self.surroundings = surroundings
         self.lock = threading.Lock()
 

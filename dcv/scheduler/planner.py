@@ -60,6 +60,7 @@ class _Planner:
             declined={},
             watches_writes=self.job.mirrors_sklearn and reads_rows_again,
             has_users_code=self.tree.has_users_code or extras.users_code,
+            modules=frozenset(self.tree.modules),
             is_unsafe_in_threads=self.tree.is_unsafe_in_threads,
             has_callbacks=self.tree.has_callbacks or request.around_fit is not None,
         )

@@ -1,5 +1,6 @@
 """Gets one object to each worker of a cluster once, and takes it away again."""
 
+import operator
 import os
 import pickle
 import uuid
@@ -13,6 +14,7 @@ from distributed import Client, Future
 from dcv.core.errors import ClusterError
 from dcv.scheduler.embedded import Embedded
 from dcv.scheduler.parcel import Packed
+from dcv.scheduler.shelf import run_from_files
 from dcv.scheduler.versions import make_opener
 
 
@@ -21,30 +23,51 @@ def task_key(name: str) -> str:
     return f"{name}-0{uuid.uuid4().hex}"
 
 
-class Shipment:
-    def __init__(
-        self, client: Client, embedded: Embedded | None, packed: Packed, is_job: bool
-    ) -> None:
+class FileShipment:
+    """For local workers, which map one file."""
+
+    task = staticmethod(run_from_files)
+
+    def __init__(self, embedded: Embedded, packed: Packed, is_job: bool) -> None:
+        self.code = packed.code
+        self._path = os.path.join(embedded.folder, task_key("data" if is_job else "plan"))
+        try:
+            places = packed.write(self._path)
+        except OSError as error:
+            self.close()
+            raise ClusterError(
+                f"The data cannot be written for the local workers: {error}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
+        self._label = pickle.dumps(
+            (self._path, places, embedded.surroundings() if is_job else None)
+        )
+
+    def on(self, worker: str) -> bytes:
+        return self._label
+
+    def drop_broken(self, workers: Container[str]) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+
+
+class TaskShipment:
+    """For any cluster. Unlike scattered data, a task's result comes back when its holder dies."""
+
+    task: Any = operator.call
+
+    def __init__(self, client: Client, packed: Packed, is_job: bool) -> None:
         self.code = packed.code
         self._client = client
         self._packed = packed
         self._is_job = is_job
         self._name = "data" if is_job else "plan"
-        self._source: Any = None
-        self._path: str | None = None
-        self._surroundings = pickle.dumps(embedded.surroundings() if embedded and is_job else None)
+        self._source: Future | None = None
         self._opener = make_opener()
         self._on_worker: dict[str, Future] = {}
-        if embedded is not None:
-            self._path = os.path.join(embedded.folder, task_key(self._name))
-            try:
-                self._source = packed.write(self._path)
-            except OSError as error:
-                self.close()
-                raise ClusterError(
-                    f"The data cannot be written for the local workers: {error}. "
-                    "Set TMPDIR to a folder with more room."
-                ) from error
 
     def on(self, worker: str) -> Future:
         """A copy for each worker, which Dask's memory manager has no reason to drop."""
@@ -53,7 +76,6 @@ class Shipment:
                 self._opener,
                 self._is_job,
                 self._source or self._upload(),
-                self._surroundings,
                 key=task_key(f"open-{self._name}"),
                 workers=[worker],
                 allow_other_workers=True,
@@ -61,7 +83,6 @@ class Shipment:
         return self._on_worker[worker]
 
     def _upload(self) -> Future:
-        # Unlike scattered data, a task's result comes back when its last holder dies.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             frames = [bytes(frame) for frame in self._packed.frames]
             self._source = self._client.submit(list, frames, key=task_key(f"send-{self._name}"))
@@ -72,18 +93,14 @@ class Shipment:
         for worker, future in list(self._on_worker.items()):
             if worker not in workers or _is_broken(future):
                 self._on_worker.pop(worker).release()
-        if isinstance(self._source, Future) and _is_broken(self._source):
+        if self._source is not None and _is_broken(self._source):
             self._source = None
             self._on_worker.clear()
 
     def close(self) -> None:
-        for future in (*self._on_worker.values(), self._source):
-            if isinstance(future, Future):
-                future.release()
+        for future in filter(None, (*self._on_worker.values(), self._source)):
+            future.release()
         self._on_worker.clear()
-        if self._path is not None:
-            with suppress(FileNotFoundError):
-                os.unlink(self._path)
 
 
 def _is_broken(future: Future) -> bool:

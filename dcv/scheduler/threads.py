@@ -33,13 +33,13 @@ def native_threads(count: int) -> AbstractContextManager[Any]:
     return _controller(len(sys.modules)).limit(limits=count)
 
 
-def _limit(api: str) -> AbstractContextManager[Any]:
-    return _controller(len(sys.modules)).select(user_api=api).limit(limits=1)
+def _limit(api: str, count: int) -> AbstractContextManager[Any]:
+    return _controller(len(sys.modules)).select(user_api=api).limit(limits=count)
 
 
 # The limit on BLAS is the whole process's, so callers on several threads must share it.
-one_blas_thread = Shared(lambda: _limit("blas"))
+one_blas_thread = Shared(lambda: _limit("blas", 1))
 
 
-def one_openmp_thread() -> AbstractContextManager[Any]:
-    return _limit("openmp")
+def openmp_threads(count: int) -> AbstractContextManager[Any]:
+    return _limit("openmp", count)

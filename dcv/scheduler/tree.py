@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_code, package_of
+from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_code, module_of, package_of
 from dcv.core.sklearn_private import are_valid_params, callbacks_of
 from dcv.worker.dice import is_unseeded
 from dcv.worker.plan import FITTED, Node, Shell
@@ -52,6 +52,7 @@ class Tree:
         self.nodes: dict[Hashable, Node] = {}
         self.has_users_code = False
         self.has_callbacks = False
+        self.modules: set[str] = set()  # that define the estimators, and all that is in them
         self.is_unsafe_in_threads = False
         self._checked: set[Hashable] = set()
         self._traits: dict[int, tuple[Any, Traits]] = {}
@@ -148,6 +149,7 @@ class Tree:
         if id(thing) not in self._traits:
             parts = [p for p in self.anatomy.parts(thing) if not isinstance(p, np.ndarray | type)]
             estimators = [part for part in parts if is_estimator(part)]
+            self.modules.update(map(module_of, parts))
             traits = Traits(
                 users_code=any(map(is_users_code, parts)),
                 foreign_code=any(package_of(p) != "sklearn" or not is_estimator(p) for p in parts),

@@ -59,9 +59,7 @@ def make_check(wanted: Versions) -> Callable[[], None]:
 def make_opener() -> Callable[..., Any]:
     check = make_check(versions_here())
 
-    def open_parcel(is_job: bool, source: Any, surroundings: Any) -> Any:
-        import pickle
-
+    def open_parcel(is_job: bool, frames: Any) -> Any:
         try:
             # First, so that threads queue for this one module. If they came at scikit-learn from
             # different sides, one would be handed a module that is only half imported.
@@ -71,6 +69,6 @@ def make_opener() -> Callable[..., Any]:
                 check()
         from dcv.scheduler.parcel import Parcel
 
-        return (JobParcel if is_job else Parcel)(source, pickle.loads(surroundings))
+        return (JobParcel if is_job else Parcel)(frames)
 
     return open_parcel

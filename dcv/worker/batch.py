@@ -116,8 +116,7 @@ class Bench:
     def run(self, atom: Piece) -> tuple[Outcomes, float]:
         plan, job = self.plans[atom.plan], self.job
         path = plan.routes[plan.leaves[atom.leaves[0]].candidates[0]].last.path
-        must_repeat = job.ambient.is_seeded or not job.mirrors_sklearn
-        if is_in_trial() or not (must_repeat and any(n.may_use_global_generator for n in path)):
+        if is_in_trial() or not (job.must_repeat and any(n.may_use_global_generator for n in path)):
             return self._run(atom)
 
         def attempt(is_second: bool) -> tuple[Outcomes, float]:

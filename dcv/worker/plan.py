@@ -114,6 +114,7 @@ class Plan:
     declined: dict[int, tuple[str, str]]  # by candidate: the shortcut it cannot take, and why
     watches_writes: bool
     has_users_code: bool
+    modules: frozenset[str]
     is_unsafe_in_threads: bool
     has_callbacks: bool
     id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -66,6 +66,11 @@ class Job:
     ambient: Ambient = field(default_factory=Ambient.here)
     memo: dict[Any, Any] = field(default_factory=dict)  # what this process has worked out
 
+    @property
+    def must_repeat(self) -> bool:
+        """Whether draws from the global generator are to be the same in every run."""
+        return self.ambient.is_seeded or not self.mirrors_sklearn
+
     def let_go(self) -> None:
         """Free the data now. What refers to a job has cycles, which are collected only rarely."""
         self.X = self.y = None

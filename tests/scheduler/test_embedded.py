@@ -202,3 +202,20 @@ def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(embedded):
 
     cross_validate(Probe(seconds=0.05), *regression_data(), scoring=scorer, cv=40)
     assert seen == [os.getpid()] * 40
+
+
+def test_workers_let_go_of_the_data_when_the_call_ends(embedded):
+    def n_held():
+        from dcv.scheduler import shelf
+
+        return len(shelf._parcels)
+
+    def scorer(model, X, y):
+        return n_held()
+
+    assert set(
+        cross_validate(Probe(), *regression_data(), scoring=scorer, n_jobs=2)["test_score"]
+    ) == {2}
+    client = embedded.join(2)
+    embedded.leave([])
+    wait_until(lambda: set(client.run(n_held).values()) == {0})

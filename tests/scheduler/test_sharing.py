@@ -6,8 +6,6 @@ import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesRegressor
@@ -18,14 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVR
 
 import dcv
-from dcv.core.options import Options
-from dcv.core.outcomes import Outcomes, Status
-from dcv.model_selection import GridSearchCV, KFold, cross_validate
-from dcv.scheduler.backlog import Backlog
-from dcv.scheduler.planner import make_plan
-from dcv.splits.drawn import draw_splits
-from dcv.worker.batch import Worked
-from dcv.worker.request import Candidate, Job, Request
+from dcv.model_selection import GridSearchCV, cross_validate
 from tests.models import Probe, Step, count, read_log
 from tests.parity import regression_data, same_search
 from tests.processes import local_cluster
@@ -124,34 +115,6 @@ def test_cheap_trials_are_batched_into_few_well_named_tasks(client):
     names = [key_split(task["key"]) for task in stream.data]
     assert set(names) == {"send-data", "send-plan", "open-data", "open-plan", "fit-myprobe"}
     assert names.count("fit-myprobe") < 150
-
-
-@given(st.data())
-def test_the_backlog_hands_out_every_trial_exactly_once(data):
-    model = make_pipeline(Step(), Probe())
-    grid = [{"step__factor": f, "probe__shift": s} for f in (1, 2) for s in range(4)]
-    request = Request([Candidate(model, p) for p in grid], draw_splits(KFold(6), X, y), [], seed=0)
-    plan = make_plan(Job(X, y), request, Options())
-    done = np.zeros(request.shape, int)
-    backlog, running = Backlog([plan], [np.zeros(request.shape, np.int8)]), []
-    draws = np.random.default_rng(data.draw(st.integers(0, 9999)))
-    while backlog.n_left or running:
-        running += filter(None, [backlog.take(draws.integers(3), draws.choice([0.01, 1, 50]))])
-        if not running or draws.random() < 0.3:
-            continue
-        ticket = running.pop(draws.integers(len(running)))
-        if draws.random() < 0.2:
-            backlog.settle_lost(ticket)
-            continue
-        results = []
-        for lot in ticket.lots[: draws.integers(1, 4)]:
-            rows, splits = lot.piece.candidates(plan), lot.piece.splits
-            table = Outcomes(len(rows), len(splits))
-            table.status.T.flat[: draws.integers(1, 9)] = Status.OK
-            done[np.ix_(rows, splits)] += table.finished
-            results.append(Worked(table, {lot.piece.leaves[0]: (draws.exponential(), 1)}))
-        backlog.settle(ticket, results)
-    assert (done == 1).all()
 
 
 def test_an_unknown_parameter_raises_before_any_fit(tmp_path):

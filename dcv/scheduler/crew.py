@@ -1,0 +1,96 @@
+"""Threads of the caller that run trials beside it. They need nothing started or sent."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable
+
+from dcv.core.anatomy import CORE_PACKAGES
+from dcv.data.rows import approximate_bytes
+from dcv.scheduler.loop import Executor, Round
+from dcv.scheduler.threads import n_cores
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
+
+_SECONDS_TO_JUDGE = 0.04
+_LEAST_SPEED_UP = 1.25
+_MOST_THREADS = 8
+_COPIES_FOR_A_FIT, _ALWAYS_ROOM_BYTES = 4, 1e8
+
+
+def crew_size(job: Job, round: Round) -> int:
+    """How many threads, the caller's among them, could run this round."""
+    count = min(n_cores(), _MOST_THREADS, round.backlog.n_left)
+    if not all(_suits_threads(job, plan) for plan in round.plans):
+        return 1
+    if (each := _COPIES_FOR_A_FIT * approximate_bytes(job.X)) < _ALWAYS_ROOM_BYTES:
+        return count
+    import psutil
+
+    return max(1, min(count, psutil.virtual_memory().available // each))
+
+
+def _suits_threads(job: Job, plan: Plan) -> bool:
+    is_known = all(module.partition(".")[0] in CORE_PACKAGES for module in plan.modules)
+    nodes = (node for route in plan.routes for node in route.last.path)
+    may_take_turns = job.must_repeat and any(node.may_use_global_generator for node in nodes)
+    return is_known and not (plan.has_users_code or plan.is_unsafe_in_threads or may_take_turns)
+
+
+class _Stopped(BaseException):
+    pass
+
+
+class Crew:
+    def __init__(self, round: Round, size: int, make_executor: Callable[[], Executor]) -> None:
+        self.size = size  # with the caller's own thread
+        self.error: BaseException | None = None
+        self.is_dismissed = False
+        self._round = round
+        self._make_executor = make_executor
+        self._threads: list[threading.Thread] = []
+        self._since = (0.0, 0.0)
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._threads)
+
+    @property
+    def is_working(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads)
+
+    def start(self) -> None:
+        with self._round.lock:
+            self._since = (time.monotonic(), time.process_time())
+            for _ in range(0 if self._round.over.is_set() else self.size - 1):
+                self._threads.append(threading.Thread(target=self._work, daemon=True))
+                self._threads[-1].start()
+
+    def review(self) -> float | None:
+        """The share of its cores that it keeps busy, once that shows. Too small a one ends it."""
+        seconds = time.monotonic() - self._since[0]
+        if seconds < _SECONDS_TO_JUDGE:
+            return None
+        speed_up = (time.process_time() - self._since[1]) / seconds
+        self.is_dismissed |= speed_up < _LEAST_SPEED_UP  # these fits hold the GIL
+        return speed_up / self.size
+
+    def join(self) -> None:
+        with self._round.lock:
+            threads = list(self._threads)
+        for thread in threads:
+            thread.join()
+
+    def interrupt(self) -> None:
+        """As Ctrl-C does to the main thread: a fit stops at its next line of Python."""
+        with self._round.lock:
+            for thread in filter(threading.Thread.is_alive, self._threads):
+                ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Stopped)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, stop)
+
+    def _work(self) -> None:
+        try:
+            self._round.drive(self._make_executor(), is_relieved=lambda: self.is_dismissed)
+        except BaseException as error:
+            self.error = self.error or error
+            self._round.stop()
