@@ -33,9 +33,10 @@ class Rescorer:
         self._sign = 1 if board.greater_is_better else -1
         self._n_candidates = len(candidates)
         kept = board.view.table().kept["responses"]
-        alike = defaultdict(list)
+        parts = scorer_parts(self._scorer)
+        alike, methods = defaultdict(list), parts.methods if parts else ()
         for position, candidate in enumerate(candidates):
-            if joined := self._joined(kept[candidate, splits]):
+            if joined := _joined(kept[candidate, splits], methods):
                 method, classes, response = joined
                 alike[method, classes, response.shape].append((position, response))
         self._families = [
@@ -55,25 +56,6 @@ class Rescorer:
         is_kept = held_out is not None and held_out.targets is not None
         is_kept &= "responses" in board.view.table().kept and len(splits) > 0
         return cls(board, candidates, splits) if is_kept and scorer_parts(board.scorer) else None
-
-    def _joined(self, cells: np.ndarray) -> tuple[str, Any, np.ndarray] | None:
-        parts = scorer_parts(self._scorer)
-        if parts is None or any(cell is None for cell in cells):
-            return None
-        method = next((m for m in parts.methods if all(m in c.by_method for c in cells)), None)
-        if method is None or any(isinstance(c.by_method[method], list) for c in cells[:1]):
-            return None
-        classes = {
-            _as_tuple(cell.classes) for cell in (cells[:1] if method == "predict" else cells)
-        }
-        if len(classes) > 1:
-            return None
-        response = np.concatenate([np.asarray(cell.by_method[method]) for cell in cells])
-        return (
-            method,
-            classes.pop(),
-            response.astype(float) if response.dtype.kind == "f" else response,
-        )
 
     @cached_property
     def _blocks(self) -> list[Block | None]:
@@ -134,6 +116,24 @@ class Rescorer:
 
     def over(self, samples: Samples) -> np.ndarray:
         return np.hstack(list(map(self, samples.all_counts(rows_per_block(samples.n_rows)))))
+
+
+def _joined(cells: np.ndarray, methods: Sequence[str]) -> tuple[str, Any, np.ndarray] | None:
+    """The first method that all splits answered, the classes, and the responses end to end."""
+    if any(cell is None for cell in cells):
+        return None
+    method = next((m for m in methods if all(m in c.by_method for c in cells)), None)
+    if method is None or any(isinstance(c.by_method[method], list) for c in cells[:1]):
+        return None
+    classes = {_as_tuple(cell.classes) for cell in (cells[:1] if method == "predict" else cells)}
+    if len(classes) > 1:
+        return None
+    response = np.concatenate([np.asarray(cell.by_method[method]) for cell in cells])
+    return (
+        method,
+        classes.pop(),
+        response.astype(float) if response.dtype.kind == "f" else response,
+    )
 
 
 def _as_tuple(classes: Any) -> tuple | None:

@@ -8,6 +8,7 @@ from dcv.metrics import Metric, block_metric
 from dcv.results.record import Record
 
 _MOST_ROWS, _MOST_TRIALS = 2**20, 2**15  # over all candidates
+_MOST_TRIALS_BESIDE_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
 _MOST_ROWS_OF_A_HOLDOUT = 2**25  # it has no other source for an interval
 
 
@@ -30,6 +31,8 @@ def are_worth_keeping(
         return has_target and any(by_block)
     # A later, larger study can reuse only the stored trials that have them.
     may_have_rivals = n_candidates > 1 or current_options().store is not None
-    # Where splits overlap, only their rows can show the luck of a winner.
-    needs_rows = not design.repeat_size and bool(scorer_parts(metrics[0].scorer))
-    return (is_mean[0] or needs_rows) and may_have_rivals and not record.is_adaptive
+    if design.repeat_size:
+        shows_luck = is_mean[0] and n_trials <= _MOST_TRIALS_BESIDE_FOLDS
+    else:  # where splits overlap, only their rows can show the luck of a winner
+        shows_luck = bool(scorer_parts(metrics[0].scorer))
+    return shows_luck and may_have_rivals and not record.is_adaptive
