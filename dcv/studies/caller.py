@@ -48,4 +48,4 @@ def first_request(study: Callable[[], Any]) -> tuple[Job, Request]:
 
 def stop_if_rehearsing(job: Job, request: Request) -> None:
     if _rehearsing.get():
-        raise _Rehearsed(job, request)
+        raise _Rehearsed(replace(job), request)  # the session empties its own job as it closes
