@@ -5,7 +5,6 @@ workers, and a worker that dies is replaced in milliseconds.
 """
 
 import asyncio
-import gc
 import importlib
 import logging
 import multiprocessing
@@ -24,7 +23,7 @@ from tornado.ioloop import PeriodicCallback
 
 from dcv.scheduler import shelf
 from dcv.scheduler.dask_private import send_at_once
-from dcv.scheduler.processes import connection_to_parent, die_with_parent
+from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 
 _LOOPBACK: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -50,6 +49,7 @@ _forks = multiprocessing.get_context("fork")
 def _fork(serve: Callable[..., Any], *args: Any) -> BaseProcess:
     def run() -> None:
         die_with_parent()
+        end_imports()
         multiprocessing.set_start_method("spawn", force=True)
         asyncio.run(serve(*args))
 
@@ -63,10 +63,11 @@ class _Promptness(SchedulerPlugin):
         send_at_once(scheduler)
 
 
-async def _schedule(security: Security, dashboard: bool, n_workers: int, host: Connection) -> None:
+async def _schedule(dashboard: bool, n_workers: int, host: Connection) -> None:
+    security = Security.temporary()  # here, while the host imports
     async with Scheduler(security=security, dashboard=dashboard, port=0, **_LOOPBACK) as scheduler:
         scheduler.add_plugin(_Promptness())
-        host.send(scheduler.address)
+        host.send((scheduler.address, security))
         while len(scheduler.workers) < n_workers:
             await asyncio.sleep(0.005)
         host.send(f"http://127.0.0.1:{scheduler.http_server.port}/status" if dashboard else None)
@@ -93,15 +94,14 @@ def _supervise(
     caller: Connection, folder: str, n_workers: int, dashboard: bool, modules: Any
 ) -> None:
     caller_id = os.getppid()
-    security = Security.temporary()
     from_scheduler, to_host = _forks.Pipe(duplex=False)
-    scheduler = _fork(_schedule, security, dashboard, n_workers, to_host)
+    scheduler = _fork(_schedule, dashboard, n_workers, to_host)
     to_host.close()
     for module in ("dcv.scheduler.task", *modules):
         with suppress(ImportError):
             importlib.import_module(module)
-    gc.freeze()
-    address = from_scheduler.recv()
+    end_imports()
+    address, security = from_scheduler.recv()
     workers: list[BaseProcess] = []
     # A child that the caller forked may keep its end of the connection open.
     while scheduler.is_alive() and os.getppid() == caller_id:
@@ -133,7 +133,3 @@ def main() -> None:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    main()

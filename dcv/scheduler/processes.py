@@ -1,6 +1,7 @@
 """Child processes that run a module of dcv, talk over a private socket and end with the parent."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,8 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 
 _PR_SET_PDEATHSIG = 1
+# The collector would slow the imports by a sixth. The child's `main` calls `end_imports`.
+_START = "import gc; gc.disable(); from {} import main; main()"
 
 
 def start_child(
@@ -23,13 +26,18 @@ def start_child(
     path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+            [sys.executable, "-P", "-c", _START.format(module), str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
             env={**environment, "PYTHONPATH": path},
             start_new_session=True,
         )
     return process, ours
+
+
+def end_imports() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 def connection_to_parent() -> Connection:

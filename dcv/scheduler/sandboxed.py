@@ -6,7 +6,7 @@ from typing import TextIO
 
 from dcv.core.outcomes import Outcomes
 from dcv.scheduler.parcel import Parcel
-from dcv.scheduler.processes import connection_to_parent, die_with_parent
+from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 from dcv.scheduler.replies import make_warnings_portable, reply_with
 from dcv.worker.batch import Bench, Piece
 
@@ -30,6 +30,7 @@ def _answer(job: Parcel, plans: Parcel, atom: Piece, timeout: float | None, log:
 
 def main() -> None:
     die_with_parent()
+    end_imports()
     worker = connection_to_parent()
     with suppress(EOFError, OSError), open(worker.recv(), "w") as log:
         faulthandler.enable(log, all_threads=False)
@@ -39,7 +40,3 @@ def main() -> None:
             new_job, new_plans, atom, timeout = worker.recv()
             job, plans = new_job or job, new_plans or plans
             worker.send_bytes(_answer(job, plans, atom, timeout, log))
-
-
-if __name__ == "__main__":
-    main()
