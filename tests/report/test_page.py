@@ -116,8 +116,11 @@ def test_tuning_is_counted_for_each_search_by_its_own_parameters(words):
 
 
 def test_a_huge_search_has_a_small_report(tmp_path):
-    results = dcv.search(Ridge(), {"alpha": np.logspace(-3, 3, 6000)}, X[:40], y[:40], cv=2)
-    assert results.report(tmp_path / "report.html").stat().st_size < 1_600_000
+    def size(n):
+        results = dcv.search(Ridge(), {"alpha": np.logspace(-3, 3, n)}, X[:40], y[:40], cv=2)
+        return results.report(tmp_path / "report.html").stat().st_size
+
+    assert size(6000) < size(3) + 250_000  # the rest is Bokeh's script, which varies by release
 
 
 def test_remarks_on_the_data_are_kept_as_text(words):
