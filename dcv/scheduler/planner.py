@@ -8,13 +8,21 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from dcv.core.anatomy import score_method_of
+from dcv.core.anatomy import package_of, score_method_of
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
 from dcv.metrics import block_metric
 from dcv.scheduler.matching import Family, Matcher
 from dcv.scheduler.tree import Tree
-from dcv.shortcuts.protocol import Decline, Params, Shortcut, Step, StepShortcut, SweepShortcut
+from dcv.shortcuts.protocol import (
+    Decline,
+    FitlessShortcut,
+    Params,
+    Shortcut,
+    Step,
+    StepShortcut,
+    SweepShortcut,
+)
 from dcv.worker.families import sweep_of
 from dcv.worker.plan import Leaf, Node, Plan, Reading, Route, Siblings
 from dcv.worker.request import Job, Request, Scorer
@@ -114,7 +122,7 @@ class _Planner:
                 return str(reason)
             return None
 
-        list(matcher.families(candidates_of, (Shortcut, SweepShortcut), add_leaf))
+        list(matcher.families(candidates_of, (Shortcut, SweepShortcut, FitlessShortcut), add_leaf))
         for number, route in enumerate(plan.routes if matcher.declined else ()):
             for node in matcher.declined.keys() & route.last.path:
                 plan.declined[number] = matcher.declined[node]
@@ -123,6 +131,8 @@ class _Planner:
         route = plan.routes[leaf.candidates[0]]
         if self.request.keep_models or self.request.statistic is not None:
             raise Decline("the fitted models are asked for")
+        if isinstance(leaf.shortcut, FitlessShortcut):
+            return replace(leaf, splits_at_once=leaf.shortcut.splits_at_once)
         if any(r.needs != "responses" for c in leaf.candidates for r in plan.routes[c].readings):
             raise Decline("a scorer looks at the model itself")
         if not isinstance(leaf.shortcut, SweepShortcut):
@@ -139,7 +149,9 @@ class _Planner:
 
 def _code_of(scorer: Scorer) -> Any:
     members = named_scorers(scorer.function) or {"": scorer.function}
-    return [parts.function if (parts := scorer_parts(s)) else s for s in members.values()]
+    code = [parts.function if (parts := scorer_parts(s)) else s for s in members.values()]
+    # dcv's own scorers wrap the user's statistics.
+    return [code, [vars(each) for each in code if package_of(type(each)) == "dcv"]]
 
 
 def _reading(scorer: Scorer, own_score: Any) -> Reading:

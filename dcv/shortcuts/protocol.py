@@ -145,6 +145,13 @@ class Swept:
     n_fits: int = 1
 
 
+class FitlessShortcut(BaseShortcut):
+    """For a model that learns nothing. Its scorers are called on a block of splits in a row."""
+
+    fewest_members = 1
+    splits_at_once = 128
+
+
 class SweepShortcut(BaseShortcut):
     """Answers a family of whole models on many splits at once."""
 

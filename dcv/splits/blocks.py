@@ -1,6 +1,6 @@
 """Resamples of a series that keep neighbouring rows together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -35,9 +35,9 @@ class BlockDraws:
             row[:] = np.bincount(self._draw(stream), minlength=self.n_rows)
         return counts
 
-    def rows(self, replicate: int) -> np.ndarray:
-        """One replicate's rows in the order drawn, for statistics that depend on order."""
-        return self._draw(next(streams(self.seed, [replicate])))
+    def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
+        """Each replicate's rows in the order drawn, for statistics that depend on order."""
+        return map(self._draw, streams(self.seed, replicates))
 
     def _draw(self, stream: np.random.Generator) -> np.ndarray:
         starts = stream.integers(self.n_rows, size=(-(-self.n_rows // self.length), 1))

@@ -105,6 +105,12 @@ class Draws:
             row[:] = drawn if unit_of_row is None else drawn.take(unit_of_row)
         return counts
 
+    def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
+        """Each replicate's rows, copies included. Those of a group keep their order."""
+        if self._layout[1] is None:
+            return (_uniform_picks(each, self.n_rows) for each in streams(self.seed, replicates))
+        return (np.repeat(np.arange(self.n_rows), self.counts([each])[0]) for each in replicates)
+
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The units in each stratum, and each row's unit when they are numbered by stratum."""
@@ -171,17 +177,21 @@ def _stratified_counts(stream: np.random.Generator, sizes: np.ndarray) -> np.nda
     return np.bincount(offsets + (ends - sizes).repeat(sizes), minlength=ends[-1])
 
 
-def _uniform_counts(stream: np.random.Generator, n: int) -> np.ndarray:
+def _uniform_picks(stream: np.random.Generator, n: int) -> np.ndarray:
     # Equal shares of the 32-bit range, and a redraw of what falls beyond them, are exactly
     # uniform; this is faster than `integers` because numpy vectorises division by a scalar.
     picks = stream.bit_generator.random_raw((n + 1) // 2).view(np.uint32)[:n]
-    share = (2**32 - 1) // n
-    picks //= share
+    picks //= (2**32 - 1) // n
+    if picks[picks.argmax()] >= n:
+        beyond = np.flatnonzero(picks >= n)
+        picks[beyond] = stream.integers(n, size=len(beyond))
+    return picks.astype(np.intp)
+
+
+def _uniform_counts(stream: np.random.Generator, n: int) -> np.ndarray:
     if n < _LARGE_STRATUM:
-        counts = np.bincount(picks, minlength=n)
-    else:  # counts of a byte stay in the processor's cache, and one above 255 has no chance
-        counts = np.zeros((2**32 - 1) // share + 1, np.uint8)
-        np.add.at(counts, picks, np.uint8(1))
-    if len(counts) > n and (n_beyond := sum(counts[n:].tolist())):
-        np.add.at(counts, stream.integers(n, size=n_beyond), 1)
-    return counts[:n]
+        return np.bincount(_uniform_picks(stream, n), minlength=n)
+    # Counts of a byte stay in the processor's cache, and one above 255 has no chance.
+    counts = np.zeros(n, np.uint8)
+    np.add.at(counts, _uniform_picks(stream, n), np.uint8(1))
+    return counts

@@ -1,6 +1,7 @@
 """Splits as recipes: small to keep and to send, and turned into rows where they are used."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -46,6 +47,9 @@ class Splits(ABC):
 
     def block(self, numbers: range) -> "SplitBlock":
         return SplitBlock(self, numbers)
+
+    def test_rows(self, numbers: range) -> Iterator[np.ndarray]:
+        return (self[number].test for number in numbers)
 
     def is_complement(self, number: int) -> bool:
         """Whether the split is known to train, once each, on just the rows it does not test."""

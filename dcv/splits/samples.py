@@ -23,6 +23,9 @@ class PartsLeftOut:
     def counts(self, parts: Sequence[int]) -> np.ndarray:
         return self.part_of_row != np.asarray(parts)[:, None]
 
+    def rows(self, parts: Sequence[int]) -> Iterator[np.ndarray]:
+        return (np.flatnonzero(self.part_of_row != part) for part in parts)
+
 
 @dataclass
 class Samples(Splits):
@@ -46,11 +49,11 @@ class Samples(Splits):
         return self.n_samples
 
     def __getitem__(self, number: int) -> Split:
-        if isinstance(self.draws, BlockDraws):
-            rows = self.draws.rows(number)
-        else:
-            rows = np.repeat(np.arange(self.n_rows), self.draws.counts([number])[0])
+        (rows,) = self.draws.rows([number])
         return Split(rows[:0], rows)
+
+    def test_rows(self, numbers: range) -> Iterator[np.ndarray]:
+        return self.draws.rows(numbers)
 
     def block(self, numbers: range) -> SplitBlock:
         block = SplitBlock(self, numbers)

@@ -27,11 +27,12 @@ from dcv.splits.samples import Samples, resamples
 from dcv.stats.jackknife import jackknife_parts
 from dcv.studies.ledger import Ledger
 from dcv.studies.models import by_name, checked_seed
-from dcv.studies.probes import OfRows
+from dcv.studies.probes import NoModel, OfRows, StatisticsInARow
 from dcv.studies.responses import RecordedSweep, as_responses, plain_array
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
 register_shortcut(RecordedSweep())
+register_shortcut(StatisticsInARow())
 
 
 def bootstrap_predictions(
@@ -159,7 +160,7 @@ def bootstrap_statistic(
     return _resample(
         "bootstrap_statistic",
         Job(first, None),
-        {STATISTIC if name in ("", "lambda") else name: Recorded(0, (), None)},
+        {STATISTIC if name in ("", "lambda") else name: NoModel()},
         [Measure(STATISTIC, is_statistic=True)],
         [Scorer(STATISTIC, OfRows(function, is_tuple), paired)],
         (n_replicates, groups, block, random_state),
@@ -169,7 +170,7 @@ def bootstrap_statistic(
 def _resample(
     call: str,
     job: Job,
-    models: Mapping[str, Recorded],
+    models: Mapping[str, Any],
     measures: Sequence[Measure],
     scorers: Sequence[Scorer],
     drawing: tuple[int, Any, int | None, int | None],

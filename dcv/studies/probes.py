@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import metrics
+from sklearn.base import BaseEstimator
 
 from dcv.core.sklearn_private import num_samples, scorer_parts
 from dcv.data.rows import take
 from dcv.results.record import STATISTIC
+from dcv.shortcuts.protocol import FitlessShortcut
 from dcv.stats import no_information
 
 
 def components(value: Any) -> dict[str, float]:
     """A number, a vector, a Series or a dict as named numbers."""
+    if isinstance(value, float):
+        return {STATISTIC: float(value)}
     if isinstance(value, Mapping | pd.Series):
         parts = [(f"{key}", np.asarray(part, float)) for key, part in value.items()]
     elif value is None:
@@ -36,6 +40,19 @@ class OfModel:
 
     def __call__(self, model: Any, X: Any, y: Any = None) -> dict[str, float]:
         return components(self.function(model))
+
+
+class NoModel(BaseEstimator):
+    """Stands in for the model of a statistic of the rows."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+
+class StatisticsInARow(FitlessShortcut):
+    name = "statistic"
+    estimators = (NoModel,)
+    varies = knows = frozenset()
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dcv.core.outcomes import Outcomes, Status
-from dcv.shortcuts.protocol import SweepShortcut
+from dcv.shortcuts.protocol import FitlessShortcut, SweepShortcut
 from dcv.worker.ambient import is_in_trial
 from dcv.worker.families import answer_on_split, answer_on_splits
+from dcv.worker.fitless import answer_without_fits
 from dcv.worker.global_generator import undisturbed
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -138,6 +139,8 @@ class Bench:
         leaf = plan.leaves[atom.leaves[0]]
         if isinstance(leaf.shortcut, SweepShortcut):
             return answer_on_splits(self.job, plan, leaf, atom.splits), 0.0
+        if isinstance(leaf.shortcut, FitlessShortcut):
+            return answer_without_fits(self.job, plan, leaf, atom.splits), 0.0
         candidate = leaf.candidates[0]
         if plan.request.carry > 1:
             return self._carry(plan, candidate, atom.splits), 0.0

@@ -31,7 +31,7 @@ _UNPROVEN = "it could not be proven for these parameters on this data"
 _SCORING_BYTES = BLOCK_BYTES // 8
 
 
-class _Family:
+class Family:
     def __init__(self, job: Job, plan: Plan, leaf: Leaf, n_splits: int) -> None:
         assert leaf.shortcut is not None
         self.name = leaf.shortcut.name
@@ -86,7 +86,7 @@ def answer_on_split(source: Stage, leaf: Leaf) -> Outcomes:
     assert isinstance(leaf.shortcut, Shortcut)
     nodes = [source.plan.routes[candidate].last for candidate in leaf.candidates]
     stage = source.through(nodes[0].parent)
-    family = _Family(source.job, source.plan, leaf, 1)
+    family = Family(source.job, source.plan, leaf, 1)
     parts, order = family.request.parts, stage.split.target_order
     n_parts_answered = np.zeros(len(nodes), int)
     reason = _UNPROVEN
@@ -160,7 +160,7 @@ def sweep_of(job: Job, plan: Plan, leaf: Leaf) -> Sweep:
 
 def answer_on_splits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Outcomes:
     assert isinstance(leaf.shortcut, SweepShortcut)
-    family = _Family(job, plan, leaf, len(numbers))
+    family = Family(job, plan, leaf, len(numbers))
     sweep = sweep_of(job, plan, leaf)
     key = (leaf.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
     # The entry holds the arguments, so that their ids are not given to others.
@@ -182,7 +182,7 @@ def answer_on_splits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Outcom
     return family.close(proven, reason, caught)
 
 
-def _score_swept(family: _Family, swept: Swept, block: SplitBlock, methods: list[str]) -> None:
+def _score_swept(family: Family, swept: Swept, block: SplitBlock, methods: list[str]) -> None:
     members = range(len(swept.proven))
     width = 1 if swept.classes is None else len(swept.classes)
     for part in family.request.parts:

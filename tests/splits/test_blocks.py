@@ -8,7 +8,7 @@ from dcv.splits.blocks import BlockDraws
 def test_rows_come_in_runs_that_wrap_and_match_the_counts():
     draws = BlockDraws(23, 5, seed=1)
     for replicate, counts in enumerate(draws.counts(range(20))):
-        rows = draws.rows(replicate)
+        (rows,) = draws.rows([replicate])
         assert len(rows) == 23
         assert_array_equal(np.bincount(rows, minlength=23), counts)
         assert_array_equal(np.delete(np.diff(rows) % 23, [4, 9, 14, 19]), 1)

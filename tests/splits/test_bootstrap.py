@@ -88,3 +88,11 @@ def test_an_unseeded_splitter_draws_afresh():
 def test_impossible_draws_say_why(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("n_rows", [7, 1500, 300_000])
+def test_the_rows_of_a_replicate_are_those_that_it_counts(n_rows):
+    for groups in (None, np.arange(n_rows) // 2):
+        draws = Draws(n_rows, seed=3, groups=groups)
+        counted = [np.bincount(rows, minlength=n_rows) for rows in draws.rows(range(4))]
+        np.testing.assert_array_equal(counted, draws.counts(range(4)))

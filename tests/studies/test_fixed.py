@@ -1,3 +1,4 @@
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_a_statistic_sees_blocks_in_their_order(anywhere):
         return np.abs(np.diff(series)).mean()
 
     results = dcv.bootstrap_statistic(roughness, y, n_replicates=5, block=10)
-    expected = [roughness(y[BlockDraws(120, 10).rows(number)]) for number in range(5)]
+    expected = [roughness(y[rows]) for rows in BlockDraws(120, 10).rows(range(5))]
     assert_allclose(results.scores["score"], expected)
 
 
@@ -131,3 +132,35 @@ def test_whole_numbers_predicted_by_fractions_are_scored_by_r2():
 def test_brier_takes_the_greater_of_two_names_as_positive():
     results = dcv.bootstrap_predictions(np.array(["no", "yes"])[yc], RISK, scoring="brier")
     assert results.summary()["estimate"].item() == pytest.approx(metrics.brier_score_loss(yc, RISK))
+
+
+def _fussy_mean(values):
+    if values.max() < 29:
+        raise ValueError("the largest is missing")
+    if values.min() > 0:
+        warnings.warn("the smallest is missing", stacklevel=1)
+    return values.mean()
+
+
+@pytest.mark.parametrize(
+    "function", [np.median, _fussy_mean, lambda values: np.random.choice(values)]
+)
+def test_statistics_in_a_row_are_those_of_separate_trials(function):
+    together = dcv.bootstrap_statistic(function, np.arange(30.0), n_replicates=150)
+    with dcv.options(shortcuts=False):
+        apart = dcv.bootstrap_statistic(function, np.arange(30.0), n_replicates=150)
+    columns = ["split", "score", "status"]
+    assert together.scores[columns].equals(apart.scores[columns])
+    assert together.notes[["code", "count"]].equals(apart.notes[["code", "count"]])
+    assert together.scores["fit_is_shared"].any() == (function.__name__ != "<lambda>")
+
+
+def test_a_statistic_from_a_module_that_the_workers_lack_goes_to_them(
+    client, tmp_path, monkeypatch
+):
+    (tmp_path / "own_statistics.py").write_text("def top(values): return values.max()")
+    monkeypatch.syspath_prepend(tmp_path)
+    from own_statistics import top
+
+    results = dcv.bootstrap_statistic(top, np.arange(30.0), n_replicates=20)
+    assert results.summary()["estimate"].item() == 29
