@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dcv.core.sklearn_private import cloned_settings
 
 SCALARS = (str, bytes, int, float, bool, type(None), np.number, np.bool_, np.str_)
 CORE_PACKAGES = ("dcv", "numpy", "pandas", "scipy", "sklearn")
+# The `score` of most estimators is one of these metrics, and reads nothing but predictions.
+USUAL_SCORES = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
 
 def is_estimator(thing: Any) -> bool:

@@ -11,8 +11,8 @@ from urllib.parse import urljoin, urlsplit
 from distributed import Client
 
 from dcv.dashboard.relay import OPERATION, PAGE
+from dcv.scheduler.bars import Standing
 from dcv.scheduler.dask_private import call_operation
-from dcv.scheduler.progress import Standing
 
 _PAUSE_SECONDS = 1.0
 _PAUSE_OVER_WORK = 20  # so that news of a huge study takes a twentieth of one core at most

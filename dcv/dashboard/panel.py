@@ -21,7 +21,7 @@ from dcv.results.display import title_of
 from dcv.results.notes import trouble_notes
 from dcv.results.results import Results
 from dcv.results.view import Board
-from dcv.scheduler import progress
+from dcv.scheduler import bars
 from dcv.stats.scores import as_gains
 
 _LEVEL, _ENOUGH_SCORES = 0.95, 10
@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_HISTOGRAMS, _MOST_NOTES = 12, 6, 6
 _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
 
-def panel(standing: progress.Standing, results: Results | None, is_over: bool) -> str:
+def panel(standing: bars.Standing, results: Results | None, is_over: bool) -> str:
     """Without results, as for `cross_validate`, there is only the progress."""
     shown: dict[str, Any] = {"heading": "Fitting models", "title": "", "board": None, "notes": []}
     if results is not None:

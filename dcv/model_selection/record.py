@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
-from dcv.core.anatomy import score_method_of
+from dcv.core.anatomy import USUAL_SCORES, score_method_of
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_splits
@@ -25,8 +25,6 @@ from dcv.results.sketch import model_text, sketched, splitter_text
 from dcv.splits import Rolling
 from dcv.splits.safe import is_number
 from dcv.worker.request import Request
-
-_USUAL_SCORES = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
 
 def record_of_call(call: str, request: Request, cv: Any) -> Record:
@@ -105,6 +103,6 @@ def _measure(name: str, scorer: Any, estimator: Any) -> Measure:
     last = estimator
     while hasattr(last, "steps"):
         last = last.steps[-1][1]
-    if calls_own_score(scorer) and score_method_of(type(last)) in _USUAL_SCORES:
-        scorer = resolve_metrics(_USUAL_SCORES[score_method_of(type(last))])[0].scorer
+    if calls_own_score(scorer) and score_method_of(type(last)) in USUAL_SCORES:
+        scorer = resolve_metrics(USUAL_SCORES[score_method_of(type(last))])[0].scorer
     return measure_of(describe_scorer(name, scorer))

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from dcv.core.anatomy import package_of, score_method_of
+from dcv.core.anatomy import USUAL_SCORES, package_of, score_method_of
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
 from dcv.metrics import block_metric
@@ -26,12 +25,6 @@ from dcv.shortcuts.protocol import (
 from dcv.worker.families import sweep_of
 from dcv.worker.plan import Leaf, Node, Plan, Reading, Route, Siblings
 from dcv.worker.request import Job, Request, Scorer
-
-# The `score` of most estimators is one of these, and reads nothing but predictions.
-_USUAL_SCORES = {
-    RegressorMixin.score: block_metric(get_scorer("r2")),
-    ClassifierMixin.score: block_metric(get_scorer("accuracy")),
-}
 
 
 def make_plan(
@@ -88,7 +81,7 @@ class _Planner:
         own_score = score_method_of(type(last.estimator))
         if candidate.finish is not None or (shell is not None and self.job.y is None):
             own_score = None
-        key = own_score if own_score is None or own_score in _USUAL_SCORES else "other"
+        key = own_score if own_score is None or own_score in USUAL_SCORES else "other"
         if key not in self.readings:
             self.readings[key] = tuple(_reading(s, own_score) for s in self.request.scorers)
         return Route(last, shell, self.readings[key])
@@ -162,8 +155,8 @@ def _reading(scorer: Scorer, own_score: Any) -> Reading:
         return Reading(name, function, params, "responses", parts.methods, metric)
     if not calls_own_score(function) or own_score is None:
         return Reading(name, function, params, "whole model")
-    if own_score in _USUAL_SCORES and only_weights:
-        metric = _USUAL_SCORES[own_score]
+    if own_score in USUAL_SCORES and only_weights:
+        metric = block_metric(get_scorer(USUAL_SCORES[own_score]))
         return Reading(name, own_score, params, "responses", ("predict",), metric)
     return Reading(name, function, params, "last step")
 

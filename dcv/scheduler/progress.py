@@ -1,18 +1,24 @@
-"""A progress bar for work that lasts, on a terminal or in a notebook."""
+"""Follows work that lasts, and says how far it has come."""
 
-import html
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes, Status
+from dcv.scheduler.bars import (
+    Standing,
+    as_lines,
+    in_notebook,
+    is_notebook,
+    is_terminal,
+    on_terminal,
+)
 from dcv.scheduler.loop import Round
 from dcv.scheduler.planner import make_plan
 from dcv.worker.plan import Plan
@@ -24,23 +30,12 @@ _PIPED_REFRESH_SECONDS = 5.0
 _SAVING_WORTH_TELLING = 3
 
 
-@dataclass(frozen=True)
-class Standing:
-    done: int
-    total: int
-    text: str
-    advice: str
-
-
-Show = Callable[[Standing], None]
-
-
 class Progress:
     def __init__(self, job: Job, options: Options) -> None:
         self._job = job
         self._options = options
-        self._is_notebook = _is_notebook()
-        can_show = self._is_notebook or _is_terminal(sys.stderr)
+        self._is_notebook = is_notebook()
+        can_show = self._is_notebook or is_terminal(sys.stderr)
         self.is_shown = can_show if options.progress is None else options.progress
         self.dashboard: Callable[[], str | None] = lambda: None
         self._latest: tuple[Round, np.ndarray] | None = None  # with the counts of those before
@@ -65,8 +60,8 @@ class Progress:
     def _show(self) -> None:
         if self._ended.wait(_DELAY_SECONDS):
             return
-        is_live = self._is_notebook or _is_terminal(sys.stderr)
-        display = _in_notebook if self._is_notebook else _on_terminal if is_live else _as_lines
+        is_live = self._is_notebook or is_terminal(sys.stderr)
+        display = in_notebook if self._is_notebook else on_terminal if is_live else as_lines
         with display() as show:
             while not self._ended.is_set():
                 if self._latest:
@@ -122,52 +117,3 @@ def _best_so_far(plan: Plan, outcomes: Outcomes) -> str:
     best = np.nanmean(scores[counts == counts.max()], axis=1).max()
     sign = -1 if scorer and scorer.lower_is_better else 1
     return f"best {name if name.isprintable() and name else 'score'} {sign * best:.4g}"
-
-
-def _is_terminal(stream: Any) -> bool:
-    with suppress(AttributeError, ValueError):
-        return stream.isatty()
-    return False
-
-
-def _is_notebook() -> bool:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return hasattr(shell, "kernel")
-
-
-@contextmanager
-def _on_terminal() -> Iterator[Show]:
-    from rich.console import Console, Group
-    from rich.live import Live
-    from rich.progress_bar import ProgressBar
-    from rich.table import Table
-    from rich.text import Text
-
-    def show(standing: Standing) -> None:
-        line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(standing.total, standing.done, width=16), Text(standing.text))
-        live.update(Group(line, Text(standing.advice)) if standing.advice else line, refresh=True)
-
-    console = Console(file=sys.stderr)
-    with Live(
-        console=console, auto_refresh=False, redirect_stdout=_is_terminal(sys.stdout)
-    ) as live:
-        yield show
-
-
-@contextmanager
-def _in_notebook() -> Iterator[Show]:
-    from IPython.display import display
-
-    def show(standing: Standing) -> None:
-        text = f"{standing.text}  {standing.advice}"
-        bar = f'<progress value="{standing.done}" max="{standing.total}"></progress> '
-        handle.update({"text/plain": text, "text/html": bar + html.escape(text)}, raw=True)
-
-    handle = display({"text/plain": ""}, raw=True, display_id=True)
-    yield show
-
-
-@contextmanager
-def _as_lines() -> Iterator[Show]:
-    yield lambda standing: print(standing.text, standing.advice, file=sys.stderr)

@@ -1,0 +1,66 @@
+"""The progress bar: on a terminal, in a notebook, or as lines in a log."""
+
+import html
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Standing:
+    done: int
+    total: int
+    text: str
+    advice: str
+
+
+Show = Callable[[Standing], None]
+
+
+def is_terminal(stream: Any) -> bool:
+    with suppress(AttributeError, ValueError):
+        return stream.isatty()
+    return False
+
+
+def is_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+@contextmanager
+def on_terminal() -> Iterator[Show]:
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def show(standing: Standing) -> None:
+        line = Table.grid(padding=(0, 1))
+        line.add_row(ProgressBar(standing.total, standing.done, width=16), Text(standing.text))
+        live.update(Group(line, Text(standing.advice)) if standing.advice else line, refresh=True)
+
+    console = Console(file=sys.stderr)
+    with Live(console=console, auto_refresh=False, redirect_stdout=is_terminal(sys.stdout)) as live:
+        yield show
+
+
+@contextmanager
+def in_notebook() -> Iterator[Show]:
+    from IPython.display import display
+
+    def show(standing: Standing) -> None:
+        text = f"{standing.text}  {standing.advice}"
+        bar = f'<progress value="{standing.done}" max="{standing.total}"></progress> '
+        handle.update({"text/plain": text, "text/html": bar + html.escape(text)}, raw=True)
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+    yield show
+
+
+@contextmanager
+def as_lines() -> Iterator[Show]:
+    yield lambda standing: print(standing.text, standing.advice, file=sys.stderr)
