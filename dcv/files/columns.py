@@ -13,6 +13,7 @@ from dcv.files.cells import MISSING, NO_NUMBER, as_mask, composed, is_among, mat
 from dcv.files.dates import look_like_dates, plain_dates, written_dates
 from dcv.files.grid import Grid
 from dcv.files.numbers import (
+    comma_numbers,
     could_be_thousands,
     has_point,
     narrowed,
@@ -102,6 +103,9 @@ class Column:
             return self._unless_ambiguous(values)
         if (dates := plain_dates(self._cells)) is not None:
             return {"": dates}
+        if self._settings.decimal != "." and (values := comma_numbers(self._cells)) is not None:
+            self.decimal = ","
+            return {",": values}
         return {"": composed(self._cells).to_pandas()} if is_free_text(self._cells) else None
 
     def _words(self) -> dict[str, Any] | None:

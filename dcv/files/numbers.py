@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from dcv.files.cells import matches, normalized
 
-LEAST_INEXACT = 2**53
-_LONGEST_EXACT = r"[-+]?\d{1,15}"
+EXACT_DIGITS, _LEAST_INEXACT = 15, 2**53
+_LONGEST_EXACT = rf"[-+]?\d{{1,{EXACT_DIGITS}}}"
 _AMOUNT = (
     r"^(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
     r"(?P<after> ?[$€£¥₹%]| [\pL°][\pL°/]{0,5}[23]?|)(?P<end>[-)]?)$"
@@ -28,7 +28,7 @@ def plain_numbers(cells: Any) -> np.ndarray | None:
         cells[:100].cast(pa.float64())  # a cast that fails is slow to give up
         values = cells.cast(pa.float64()).to_numpy()
         if (
-            np.nanmax(abs(values), initial=0) >= LEAST_INEXACT
+            np.nanmax(abs(values), initial=0) >= _LEAST_INEXACT
             and matches(cells.drop_null(), r"-?\d+").all()
         ):
             return None if cells.null_count else cells.cast(pa.int64()).to_numpy()
@@ -37,11 +37,23 @@ def plain_numbers(cells: Any) -> np.ndarray | None:
     return values if np.isfinite(values).sum() == len(cells) - cells.null_count else None
 
 
+def comma_numbers(cells: Any) -> np.ndarray | None:
+    """The quick way, for plain numbers whose comma cannot be one between thousands."""
+    present, pattern = cells.drop_null(), rf"{_LONGEST_EXACT}(?:,\d+)?(?:[eE][-+]?\d+)?"
+    if (
+        matches(present[:100], pattern).all()
+        and not matches(present[:100], f"[-+]?{_pattern('.')}").all()
+        and matches(present, pattern).all()
+    ):
+        return plain_numbers(pc.replace_substring(cells, ",", "."))
+    return None
+
+
 def narrowed(values: np.ndarray) -> np.ndarray:
     """As integers, if all are whole."""
     if not all(map(float.is_integer, values[:8].tolist())):
         return values
-    if not -LEAST_INEXACT < values.min() <= values.max() < LEAST_INEXACT:
+    if not -_LEAST_INEXACT < values.min() <= values.max() < _LEAST_INEXACT:
         return values
     whole = values.astype(np.int64)
     return whole if (whole == values).all() else values

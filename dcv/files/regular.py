@@ -4,8 +4,10 @@ It may decline, but never differs from reading every cell as text first.
 """
 
 import csv
+import io
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,12 @@ from dcv.files.cells import MISSING, is_name, trimmed, with_nulls
 from dcv.files.columns import Column
 from dcv.files.layout import find_header, is_total
 from dcv.files.names import may_be_index, named_columns, without
-from dcv.files.numbers import LEAST_INEXACT
+from dcv.files.numbers import EXACT_DIGITS
 from dcv.files.settings import Settings
 from dcv.files.text import evident_separator
 
 _HEAD_BYTES, _HEAD_LINES = 2**13, 5
+_ROWS_FOR_THREADS = 100_000
 _LEAST_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 2**19, 2**13
 
 
@@ -32,28 +35,32 @@ class _Irregular(Exception):
 
 
 def regular_table(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame | None:
-    if settings != Settings(drop=settings.drop, dates=settings.dates):
-        return None
-    try:
-        header, table = _parse(path)
-        _check_rows(table)
-        cells = list(map(_values, table.columns))
-    except (_Irregular, ValueError, csv.Error):
-        return None
-    lines, own_notes = np.arange(2, len(table) + 2), list[str]()
-    named = without(named_columns(header, cells, own_notes), settings.drop)
-    columns = {
-        name: Column(name, values, lines, settings, own_notes) for name, values in named.items()
-    }
-    if any(column.is_in_doubt or column.decimal == "," for column in columns.values()):
+    if settings != Settings(drop=settings.drop, dates=settings.dates) or not path.is_file():
+        return None  # a pipe can be read only once
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        try:
+            header, table = _parse(path)
+            _check_rows(table)
+            each: Any = pool.map if len(table) >= _ROWS_FOR_THREADS else map
+            cells = list(each(_values, table.columns))
+        except (_Irregular, OSError, ValueError, csv.Error):
+            return None
+        lines, said = np.arange(2, len(table) + 2), [list[str]()]
+        named = without(named_columns(header, cells, said[0]), settings.drop)
+        said += [[] for _ in named]
+        columns = list(
+            each(Column, named, named.values(), repeat(lines), repeat(settings), said[1:])
+        )
+    if any(column.is_in_doubt or column.decimal == "," for column in columns):
         return None  # then it matters how the parsed numbers were written
-    notes += own_notes
-    return pd.DataFrame({name: c.settled(None, None) for name, c in columns.items()}, copy=False)
+    notes += chain(*said)
+    typed = (column.settled(None, None) for column in columns)
+    return pd.DataFrame(dict(zip(named, typed, strict=True)), copy=False)
 
 
 def _parse(path: Path) -> tuple[list[str], Any]:
     """The first rows choose the types, and Arrow refuses a later row that does not fit."""
-    with path.open("rb") as file:
+    with io.BufferedReader(pa.input_stream(path)) as file:
         head = file.readlines(_HEAD_BYTES) + list(islice(file, _HEAD_LINES))
     lines = [line.decode() for line in head[: 1 + _HEAD_LINES]]
     separator = evident_separator(lines, path)
@@ -135,10 +142,9 @@ def _numbers(column: Any) -> np.ndarray:
         with suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
     values = column.to_numpy()
-    lowest, highest = (np.fmin, np.fmax) if n_missing else (np.minimum, np.maximum)
-    is_exact = -LEAST_INEXACT < lowest.reduce(values) <= highest.reduce(values) < LEAST_INEXACT
-    if not is_exact or (n_missing and np.isnan(values).sum() > n_missing):
-        raise _Irregular
+    n_exact = np.count_nonzero(abs(values.astype(float, copy=False)) < 10**EXACT_DIGITS)
+    if n_exact + n_missing < len(values):
+        raise _Irregular  # infinity, a NaN spelled in a rare way, or a long code
     return values
 
 

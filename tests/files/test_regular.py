@@ -1,7 +1,12 @@
+import gzip
+import os
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from dcv.files import regular
 from dcv.files.reader import read_with_notes
 from dcv.files.regular import regular_table
 from dcv.files.settings import Settings
@@ -52,7 +57,7 @@ def test_a_file_as_programs_write_it_is_parsed_at_once(file_ending):
             for town in (" Total", "Oslo ", " NA", "ROME", "12", "a\0b", '"a\nb"', ' "a"', '"a')
         ),
         *(ROW.replace(",12,", f",{n},") for n in ("0x1F", "1.5", 2**53 + 1, "NAN", "inf", " 7")),
-        *(ROW.replace("1.250", price) for price in ('"1,5"', "-", "-nan", "")),
+        *(ROW.replace("1.250", price) for price in ('"1,5"', "-", "-nan", "", "1" * 16)),
         ROW.replace("-31", "-32"),
         ROW.replace("True", "tRue"),
     ],
@@ -62,6 +67,24 @@ def test_it_never_differs_from_reading_the_cells_as_text(file_ending, end):
     (table, said), (expected, expected_said) = outcome(path), outcome(path, header=1)
     assert_frame_equal(table, expected, check_exact=True)
     assert said == expected_said
+
+
+def test_a_compressed_file_whose_columns_are_shared_among_threads(file_ending, monkeypatch):
+    path, notes = file_ending(ROW.replace("Rome", "ROME")), []
+    (packed := path.with_suffix(".csv.gz")).write_bytes(gzip.compress(path.read_bytes()))
+    monkeypatch.setattr(regular, "_ROWS_FOR_THREADS", 1)
+    expected, expected_notes = outcome(path, header=1)
+    assert_frame_equal(regular_table(packed, Settings(), notes), expected)
+    assert notes == expected_notes and len(notes) == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="pipes have no path")
+def test_a_pipe_is_read_once():
+    read, write = os.pipe()
+    with open(read, "rb"):
+        with open(write, "w") as file:
+            file.write("a,b\n1,2\n3,4\n")
+        assert outcome(Path(f"/dev/fd/{read}"))[0].to_dict("list") == {"a": [1, 3], "b": [2, 4]}
 
 
 def test_a_decimal_comma_elsewhere_makes_points_into_thousands(tmp_path):
