@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     rows: np.ndarray  # in random order
     values: np.ndarray  # NaN where missing; what is not a number is numbered
     names: Sequence[Any]  # labels, or positions
-    originals: dict[int, np.ndarray]  # the columns that were numbered
+    originals: dict[int, Any]  # the columns that were numbered
 
     def name(self, column: int) -> str:
         name = self.names[column]
@@ -98,10 +98,15 @@ def _of_frame(X: Any, rows: np.ndarray, columns: np.ndarray) -> Sample:
         return Sample(rows, values.astype(float, copy=False), list(part.columns), {})
     each = [column for _, column in part.items()] if is_pandas else part.get_columns()
     each = [each[place] for place in _spaced(len(each), _MOST_MIXED_COLUMNS)]
-    return _of_columns(rows, [np.asarray(one) for one in each], [one.name for one in each])
+    return _of_columns(rows, list(map(_values, each)), [one.name for one in each])
 
 
-def _of_columns(rows: np.ndarray, columns: list[np.ndarray], names: list[Any]) -> Sample:
+def _values(column: Any) -> Any:
+    """Text is numbered where it lies, without a Python object for each cell."""
+    return column.array if isinstance(column.dtype, pd.StringDtype) else np.asarray(column)
+
+
+def _of_columns(rows: np.ndarray, columns: list[Any], names: list[Any]) -> Sample:
     values, originals = np.empty((len(rows), len(columns))), {}
     for place, column in enumerate(columns):
         if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMBERS:
