@@ -1,4 +1,4 @@
-"""Every private name of scikit-learn that dcv imports. Tests fail here first when one moves."""
+"""Every private name of scikit-learn that dcv uses. Tests fail here first when one moves."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -158,3 +158,17 @@ def counting_with(vectorizer: Any, count: Callable[[Any, bool], Any]) -> Iterato
         yield
     finally:
         del vectorizer._count_vocab
+
+
+def search_method(neighbours: Any) -> str:
+    """How a fitted model finds neighbours: "brute", "kd_tree" or "ball_tree"."""
+    return neighbours._fit_method
+
+
+def kernel_gamma(machine: Any) -> float:
+    """The number that a fitted support vector machine made of its `gamma`."""
+    return float(machine._gamma)
+
+
+def set_kernel_gamma(machine: Any, gamma: float) -> None:
+    machine._gamma = gamma

@@ -2,7 +2,9 @@ import pytest
 import sklearn
 from sklearn.linear_model import Ridge
 from sklearn.metrics import check_scoring, f1_score, make_scorer
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from dcv.core import sklearn_private as private
 
@@ -27,3 +29,12 @@ def test_callbacks_and_their_sockets_are_found():
     assert private.callbacks_of(StandardScaler().set_callbacks(monitor)) == [monitor]
     assert len(private.callback_sockets(monitor)) == 1
     assert private.callback_sockets(sklearn.callback.ProgressBar()) == []
+
+
+def test_fitted_models_tell_what_they_chose():
+    X, y = [[0], [1], [3], [4]], [0, 0, 1, 1]
+    assert private.search_method(KNeighborsClassifier(1).fit(X, y)) == "kd_tree"
+    machine = SVC().fit(X, y)
+    assert private.kernel_gamma(machine) == pytest.approx(0.4)
+    private.set_kernel_gamma(machine, 0.0)
+    assert len(set(machine.decision_function(X))) == 1

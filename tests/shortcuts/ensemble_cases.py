@@ -7,13 +7,11 @@ import pandas as pd
 import scipy.sparse as sp
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_classifier
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import ParameterGrid
-from sklearn.utils import _safe_indexing
+from sklearn.base import is_classifier
 
 from dcv.splits.drawn import Listed
-from tests.parity import answered_by, classification_data, regression_data, run_grid
+from tests.parity import answered_by, classification_data, regression_data
+from tests.shortcuts import separate_fits
 
 FORMS = ("plain", "ties", "float32", "frame", "sparse", "nan", "list")
 sizes = st.lists(st.integers(1, 9), min_size=2, max_size=4).filter(lambda s: len(set(s)) > 1)
@@ -52,12 +50,14 @@ def tables(draw, classify, forms=FORMS):
     return X, y, draw(st.sampled_from([{}, {}, {"sample_weight": weights}]))
 
 
+def first_third_held_out(y):
+    test, train = np.split(np.arange(len(y)), [len(y) // 3])
+    return Listed([(train, test)], len(y))
+
+
 def run(model, grid, X, y, fit_params=None, **request):
-    """The outcomes when the first third of the rows is held out."""
-    rows = np.arange(len(y))
-    splits = Listed([(rows[len(y) // 3 :], rows[: len(y) // 3])], len(y))
-    scorer = get_scorer("accuracy" if is_classifier(model) else "r2")
-    return run_grid(model, grid, X, y, splits, scorer, fit_params, **request)
+    splits, scoring = first_third_held_out(y), None if is_classifier(model) else "r2"
+    return separate_fits.run(model, grid, X, y, splits, scoring, fit_params=fit_params, **request)
 
 
 def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, tolerance=0.0):
@@ -65,34 +65,21 @@ def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, toleranc
     methods = tuple(
         m for m in ("predict", "predict_proba", "decision_function") if hasattr(model, m)
     )
-    test, train = np.split(np.arange(len(y)), [len(y) // 3])
-    arguments = {key: value[train] for key, value in (fit_params or {}).items()}
-    n_failed = 0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         outcomes = run(model, grid, X, y, fit_params, keep_responses=methods)
-        for row, params in enumerate(ParameterGrid(grid)):
-            alone = clone(model).set_params(**params)
-            try:
-                alone.fit(_safe_indexing(X, train), y[train], **arguments)
-                wanted = {m: getattr(alone, m)(_safe_indexing(X, test)) for m in methods}
-            except Exception:
-                assert not outcomes.shared[row, 0]
-                assert any((row, 0) in cells for cells in outcomes.failures.values())
-                n_failed += 1
-                continue
-            for method, want in wanted.items():
-                got = outcomes.kept["responses"][row, 0].by_method[method]
-                if tolerance and want.dtype.kind == "f":
-                    assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
-                else:
-                    assert_array_equal(got, want, strict=True)
-    if not n_failed:
+    split = first_third_held_out(y)[0]
+    alone = list(separate_fits.separately(model, grid, X, y, split, methods, fit_params))
+    for row, wanted in enumerate(alone):
+        if wanted is None:
+            assert not outcomes.shared[row, 0]
+            assert any((row, 0) in cells for cells in outcomes.failures.values())
+            continue
+        for method, want in wanted.items():
+            got = outcomes.kept["responses"][row, 0].by_method[method]
+            if tolerance and want.dtype.kind == "f":
+                assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
+            else:
+                assert_array_equal(got, want, strict=True)
+    if None not in alone:
         assert answered_by(outcomes, name) == outcomes.shape[0], outcomes.shortcuts
         assert outcomes.n_fits == 1
-
-
-def reasons(outcomes):
-    """Why shortcuts declined, given that none answered."""
-    assert all(use.declined_because for use in outcomes.shortcuts)
-    return " ".join(use.declined_because for use in outcomes.shortcuts)

@@ -1,14 +1,15 @@
 """Compare the responses that the engine keeps with those of separate scikit-learn fits."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, ParameterGrid
+from sklearn.utils import _safe_indexing
 
-from dcv.data.rows import take
 from dcv.splits.drawn import draw_splits
 from dcv.splits.recipes import Splits
 from tests.parity import assert_same_scores, both, run_grid
@@ -21,6 +22,18 @@ def run(model, grid, X, y, cv=3, scoring=None, **request):
     return run_grid(model, grid, X, y, cv, get_scorer(scoring), **request)
 
 
+def separately(model, grid, X, y, split, methods, fit_params=None):
+    """For each candidate, scikit-learn's responses by method; None where it raises."""
+    arguments = {name: value[split.train] for name, value in (fit_params or {}).items()}
+    for params in ParameterGrid(grid):
+        responses = None
+        with warnings.catch_warnings(action="ignore"), suppress(Exception):
+            alone = clone(model).set_params(**params)
+            alone.fit(_safe_indexing(X, split.train), _safe_indexing(y, split.train), **arguments)
+            responses = {m: getattr(alone, m)(_safe_indexing(X, split.test)) for m in methods}
+        yield responses
+
+
 def same_responses(model, grid, X, y, methods=("predict",), cv=3, within=0.0, fit_params=None):
     """`within` is a share of the largest response. Returns the engine's outcomes."""
     splits = cv if isinstance(cv, Splits) else draw_splits(KFold(cv), X, y)
@@ -29,21 +42,18 @@ def same_responses(model, grid, X, y, methods=("predict",), cv=3, within=0.0, fi
         model, grid, X, y, splits, scoring, keep_responses=methods, fit_params=fit_params
     )
     for number in range(len(splits)):
-        split = splits[number]
-        arguments = {name: value[split.train] for name, value in (fit_params or {}).items()}
-        for row, params in enumerate(ParameterGrid(grid)):
+        for row, want in enumerate(
+            separately(model, grid, X, y, splits[number], methods, fit_params)
+        ):
             kept = outcomes.kept_table("responses")[row, number]
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                try:
-                    alone = clone(model).set_params(**params)
-                    alone.fit(take(X, split.train), take(y, split.train), **arguments)
-                    want = {name: getattr(alone, name)(take(X, split.test)) for name in methods}
-                except ValueError:
-                    assert kept is None or len(kept.by_method) < len(methods)
-                    continue
+            if want is None:
+                assert kept is None or len(kept.by_method) < len(methods)
+                continue
             for name, response in want.items():
-                got, where = kept.by_method[name], f"{params} {name} split {number}"
+                got, where = (
+                    kept.by_method[name],
+                    f"{ParameterGrid(grid)[row]} {name} split {number}",
+                )
                 if within and response.dtype.kind == "f":
                     atol = within * np.abs(response).max()
                     assert_allclose(got, response, rtol=0, atol=atol, err_msg=where)
@@ -73,6 +83,12 @@ def same_through_calls(model, name, values, X, y, scoring=None, rtol=1e-9):
 
 def reasons(outcomes):
     return " ".join(use.declined_because or "" for use in outcomes.shortcuts)
+
+
+def refusals(outcomes):
+    """Why shortcuts declined, given that none answered."""
+    assert all(use.declined_because for use in outcomes.shortcuts)
+    return reasons(outcomes)
 
 
 def warned(outcomes, text):

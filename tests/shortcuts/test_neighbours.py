@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from dcv.shortcuts.neighbours.search import Search
 from dcv.splits.bootstrap import Draws, Resamples
 from dcv.splits.drawn import Listed
-from tests.parity import answered_by, classification_data, regression_data
+from tests.parity import answered_by, classification_data, regression_data, same_search
 from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls
 
 GRID = {"n_neighbors": [1, 2, 5, 10], "weights": ["uniform", "distance"]}
@@ -67,7 +67,7 @@ def test_digits_need_few_rows_asked_again(monkeypatch):
     sizes, ask_again = [], Search.ask_again
 
     def counted(search, rows, k):
-        sizes.append(len(rows) if search._rows_stand_alone else len(X))
+        sizes.append(len(rows) if search._rows_stand_alone else len(search.X))
         return ask_again(search, rows, k)
 
     monkeypatch.setattr(Search, "ask_again", counted)
@@ -76,10 +76,42 @@ def test_digits_need_few_rows_asked_again(monkeypatch):
     assert 0 < sum(sizes) < 50
 
 
+@pytest.mark.parametrize("decimals", [0, 2, 9], ids=["many ties", "a few", "none"])
+@pytest.mark.parametrize("p", [1, 2])
+def test_many_queries_of_a_tree(decimals, p):
+    X, y = regression_data(1100)
+    model, X = KNeighborsRegressor(p=p), X[:, :3].round(decimals)
+    outcomes = same_responses(model, GRID, X, y, cv=2, within=1e-13)
+    assert answered_by(outcomes, "neighbours") == 16
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_ties_never_take_more_queries_than_separate_fits(algorithm, monkeypatch):
+    X, y = classification_data(300)
+    sizes, kneighbors = [], KNeighborsClassifier.kneighbors
+
+    def counted(model, X, *arguments, **keywords):
+        sizes.append(len(X))
+        return kneighbors(model, X, *arguments, **keywords)
+
+    monkeypatch.setattr(KNeighborsClassifier, "kneighbors", counted)
+    run(KNeighborsClassifier(algorithm=algorithm), {"n_neighbors": [3, 5]}, X.round() // 2 / 10, y)
+    assert 300 < sum(sizes) <= 600
+
+
 def test_auto_gets_a_fit_for_each_method_and_too_many_neighbours_their_own():
     grid = {"n_neighbors": [1, 19, 20, 40, 41]}
     outcomes = same_responses(KNeighborsRegressor(), grid, *regression_data(), within=1e-13)
     assert (answered_by(outcomes, "neighbours"), outcomes.n_fits) == (12, 9)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "manhattan"])
+def test_training_scores_of_repeated_rows(metric, container):
+    X, y = regression_data(90)
+    X = container(X[np.arange(90) % 20])
+    model = KNeighborsRegressor(metric=metric, algorithm="brute")
+    same_search(model, GRID, X, y, return_train_score=True)
 
 
 def test_precomputed_distances():

@@ -58,10 +58,22 @@ def test_is_used_for_c_and_epsilon():
     assert answered_by(outcomes, "shared kernel") == 36
 
 
-def test_few_support_vectors_leave_the_others_their_own_fits():
+@pytest.mark.parametrize(
+    "change",
+    [lambda X, y: X + 20 * y[:, None], lambda X, y: X + 1e5],
+    ids=["few support vectors", "a kernel that hangs on rounding"],
+)
+def test_without_a_matrix_each_member_is_fitted_just_once(change):
     X, y = classification_data(300)
-    outcomes = run(SVC(), {"C": [10, 30, 100]}, X + 20 * y[:, None], y)
-    assert (answered_by(outcomes, "shared kernel"), outcomes.n_fits) == (3, 9)
+    outcomes = same_responses(SVC(), {"C": CS}, change(X, y), y)
+    assert (answered_by(outcomes, "shared kernel"), outcomes.n_fits) == (3, 18)
+
+
+def test_wide_rows_afford_more_entries_worked_out_again():
+    draws = np.random.default_rng(0)
+    X, y = draws.normal(size=(300, 1500)), draws.integers(2, size=300)
+    outcomes = same_responses(SVC(kernel="linear"), {"C": CS[:3]}, X, y, cv=2)
+    assert answered_by(outcomes, "shared kernel") == 6
 
 
 @pytest.mark.parametrize(
@@ -71,7 +83,6 @@ def test_few_support_vectors_leave_the_others_their_own_fits():
         ({"max_iter": 5}, np.asarray, "max_iter"),
         ({"probability": True}, np.asarray, "probability"),
         ({}, sp.csr_array, "sparse"),
-        ({}, lambda X: X + 1e5, "hang on rounding"),
     ],
 )
 def test_declines(params, change, reason):

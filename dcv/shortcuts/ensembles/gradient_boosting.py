@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import is_classifier
+from sklearn.utils.extmath import softmax
 
 from dcv.shortcuts.ensembles.sizes import (
     Responses,
@@ -15,7 +17,6 @@ from dcv.shortcuts.ensembles.sizes import (
     at_sizes,
     both_kinds,
     names,
-    probabilities_of,
 )
 from dcv.shortcuts.protocol import Params
 
@@ -23,6 +24,14 @@ _COMMON = names(
     """learning_rate loss max_depth max_features max_leaf_nodes min_samples_leaf n_iter_no_change
     random_state tol validation_fraction verbose warm_start"""
 )
+
+
+def _probabilities_of(log_odds: np.ndarray) -> np.ndarray:
+    """From one column for two classes, or one for each of more."""
+    if log_odds.ndim > 1:
+        return softmax(log_odds)
+    positive = expit(log_odds)
+    return np.column_stack([1 - positive, positive])
 
 
 class _Rounds(SizesShortcut):
@@ -41,7 +50,7 @@ class _Rounds(SizesShortcut):
             responses = {"decision_function": decision, "predict": model.classes_.take(chosen)}
             if "predict_proba" in methods:
                 log_odds = 2 * decision if model.loss == "exponential" else decision
-                responses["predict_proba"] = probabilities_of(log_odds)
+                responses["predict_proba"] = _probabilities_of(log_odds)
             yield responses
 
 

@@ -11,21 +11,16 @@ from dcv.shortcuts.ensembles.sizes import (
     SizesShortcut,
     both_kinds,
     names,
-    probabilities_of,
-    with_likeliest,
 )
 from dcv.shortcuts.protocol import Decline, Fold, Params
 
-_LOG_LINK = ("poisson", "gamma", "tweedie")
+_REGRESSIONS = names(
+    """regression regression_l1 regression_l2 l1 l2 mae mse rmse huber fair quantile mape poisson
+    gamma tweedie"""
+)
 _OBJECTIVES = {
     "LGBMClassifier": (None, "binary", "multiclass", "softmax"),
-    "LGBMRegressor": (
-        None,
-        *names(
-            "regression regression_l1 regression_l2 l1 l2 mae mse rmse huber fair quantile mape"
-        ),
-        *_LOG_LINK,
-    ),
+    "LGBMRegressor": (None, *_REGRESSIONS),
 }
 
 
@@ -73,19 +68,10 @@ class LightGBMRounds(SizesShortcut):
     def stages(
         self, model: _Run, X: Any, methods: Sequence[str], sizes: Sequence[int]
     ) -> Iterator[Responses]:
-        raw: Any = 0.0
-        done = 0
+        # Adding on to the last size's sum would round otherwise, which can make or break a tie.
         for size in sizes:
-            if n_more := model.n_kept[size - 1] - done:
-                raw = raw + model.model.predict(
-                    X, raw_score=True, start_iteration=done, num_iteration=n_more
-                )
-                done += n_more
-            if model.classes_ is None:
-                yield {"predict": np.exp(raw) if model.model.objective in _LOG_LINK else raw}
-            else:
-                likeliest = with_likeliest(probabilities_of(raw), model.classes_)
-                yield {"decision_function": raw, **likeliest}
+            n_kept = model.n_kept[size - 1]
+            yield {m: getattr(model.model, m)(X, num_iteration=n_kept) for m in methods}
 
 
 SHORTCUTS = [LightGBMRounds()]

@@ -8,8 +8,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
-from sklearn.utils.extmath import softmax
 
 from dcv.shortcuts.protocol import Answer, Fold, Params, Respond, Shortcut
 
@@ -75,14 +73,6 @@ def at_sizes(stages: Iterable[Any], sizes: Sequence[int]) -> Iterator[Any]:
             n_given += 1
             yield stage
     yield from repeat(stage, len(sizes) - n_given)
-
-
-def probabilities_of(log_odds: np.ndarray) -> np.ndarray:
-    """From one column for two classes, or one for each of more."""
-    if log_odds.ndim > 1:
-        return softmax(log_odds)
-    positive = expit(log_odds)
-    return np.column_stack([1 - positive, positive])
 
 
 def with_likeliest(probabilities: np.ndarray, classes: np.ndarray) -> Responses:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from scipy.sparse import issparse
 from sklearn.linear_model import enet_path
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_random_state, validate_data
@@ -22,7 +23,9 @@ from dcv.shortcuts.linear.inputs import Target, as_features, shape_of_features
 from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
 
 # A Gram matrix of this many features costs about as much as a short fit.
-_FEATURES_PER_FIT = 300
+_FEATURES_PER_FIT = 200
+# The real fits that check a path must be few among its members.
+_FEWEST_ON_A_PATH, _FEWEST_ON_A_SPARSE_PATH = 10, 5
 _ROWS_AT_ONCE = 1024
 
 
@@ -57,7 +60,8 @@ class LassoPath(WarmPath):
         if not _gram_pays(fold.X, len(members)):
             if members[0]["tol"] > LOOSEST_TOL:
                 raise Decline(STOPS_EARLY)
-            if len(members) < 5 * len({params.get("l1_ratio") for params in members}):
+            fewest = _FEWEST_ON_A_SPARSE_PATH if issparse(fold.X) else _FEWEST_ON_A_PATH
+            if len(members) < fewest * len({params.get("l1_ratio") for params in members}):
                 raise Decline("there are too few alphas for a path to pay")
             return super().fit(members, fold)
         like = fold.build(0)

@@ -9,26 +9,34 @@ from sklearn.utils.class_weight import compute_class_weight
 from dcv.shortcuts.iterative.newton import minimise, probabilities
 from dcv.shortcuts.iterative.warm_path import LOOSEST_TOL, STOPS_EARLY, Linear, are_close
 from dcv.shortcuts.linear.inputs import Target, as_features
-from dcv.shortcuts.protocol import Decline, Params
+from dcv.shortcuts.protocol import BaseShortcut, Decline, Params
 
-PARAMETERS = frozenset(
-    {"penalty", "l1_ratio", "dual", "tol", "fit_intercept", "intercept_scaling", "class_weight"}
-    | {"random_state", "solver", "max_iter", "verbose", "warm_start", "n_jobs"}
-)
 # With more entries than this in a Hessian's distinct blocks, Newton's method is the slower.
 _MOST_ENTRIES = 4000
+# From this many rows on, arithmetic outweighs the checks around a real fit.
+TALL = 5000
 
 
-def objection(params: Params) -> str | None:
-    if params["solver"] not in ("lbfgs", "newton-cg", "newton-cholesky") or params["l1_ratio"]:
-        return "the solver is liblinear or stochastic, or the penalty is not l2"
-    if params["C"] == np.inf or params["penalty"] is None:
-        return "without a penalty there may be no optimum"
-    if params["tol"] > LOOSEST_TOL:
-        return STOPS_EARLY
-    if params["verbose"]:
-        return "verbose fits print"
-    return None
+class LogisticShortcut(BaseShortcut):
+    estimators = ("sklearn.linear_model.LogisticRegression",)
+    varies = frozenset({"C"})
+    knows = frozenset(
+        {"penalty", "l1_ratio", "dual", "tol", "fit_intercept", "intercept_scaling", "class_weight"}
+        | {"random_state", "solver", "max_iter", "verbose", "warm_start", "n_jobs"}
+    )
+    fit_params = frozenset({"sample_weight"})
+    exact = False
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        if params["solver"] not in ("lbfgs", "newton-cg", "newton-cholesky") or params["l1_ratio"]:
+            return "the solver is liblinear or stochastic, or the penalty is not l2"
+        if params["C"] == np.inf or params["penalty"] is None:
+            return "without a penalty there may be no optimum"
+        if params["tol"] > LOOSEST_TOL:
+            return STOPS_EARLY
+        if params["verbose"]:
+            return "verbose fits print"
+        return None
 
 
 def newton_pays(n_features: int, n_classes: int) -> bool:

@@ -12,17 +12,13 @@ from dcv.shortcuts.protocol import Decline, Fold, Params
 
 # With fewer, L-BFGS gains little from a warm start, and stops at a place that depends on it.
 _ROWS_PER_COEFFICIENT = 10
+# A Hessian of this many features costs as much as one step of L-BFGS.
+_FEATURES_PER_STEP = 4
 
 
-class LogisticPath(WarmPath):
+class LogisticPath(optimum.LogisticShortcut, WarmPath):
     name = "logistic path"
-    estimators = ("sklearn.linear_model.LogisticRegression",)
-    varies = frozenset({"C"})
-    knows = optimum.PARAMETERS
     fewest_members = 5
-
-    def objection(self, kind: type, params: Params) -> str | None:
-        return optimum.objection(params)
 
     def weakness(self, params: Params) -> float:
         return params["C"]
@@ -34,7 +30,10 @@ class LogisticPath(WarmPath):
         return optimum.response(outputs, method, like.classes_)
 
     def walk(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[Linear]:
-        if optimum.newton_pays(weakest.n_features_in_, len(weakest.classes_)):
+        n_features, n_steps = weakest.n_features_in_, np.max(weakest.n_iter_)
+        is_quick = weakest.solver == "lbfgs" and n_features > _FEATURES_PER_STEP * n_steps
+        is_warm_better = is_quick and len(fold.y) > optimum.TALL
+        if optimum.newton_pays(n_features, len(weakest.classes_)) and not is_warm_better:
             with suppress(Decline):
                 table = optimum.Table(fold.X, fold.y, fold.fit_params, weakest.fit_intercept)
                 problem = optimum.Problems(table, np.ones((1, len(table.X))), weakest.class_weight)

@@ -14,27 +14,23 @@ from dcv.shortcuts.protocol import BLOCK_BYTES, Decline, Params, Sweep, SweepSho
 from dcv.splits.recipes import SplitBlock
 
 _FEWEST_TRIALS = 10
+_FEWEST_TALL_SPLITS = 5
 _MOST_SPLITS = 256
 # How many splits are looked at for one that has every class, to run real fits on.
 _SPLITS_TO_TRY = 20
 
 
-class LogisticSweep(SweepShortcut):
+class LogisticSweep(optimum.LogisticShortcut, SweepShortcut):
     name = "logistic newton"
-    estimators = ("sklearn.linear_model.LogisticRegression",)
-    varies = frozenset({"C"})
-    knows = optimum.PARAMETERS
-    fit_params = frozenset({"sample_weight"})
-    exact = False
-
-    def objection(self, kind: type, params: Params) -> str | None:
-        return optimum.objection(params)
 
     def splits_at_once(self, sweep: Sweep) -> int:
         if sweep.before and not _is_scaler_with_intercept(sweep):
             raise Decline("only a StandardScaler may come first, and only with an intercept")
         n_rows, n_features = shape_of_features(sweep.X)
-        if len(sweep.splits) * len(sweep.members) < _FEWEST_TRIALS:
+        # One split is solved twice, which on a tall table only several splits make up for.
+        fewest_splits = _FEWEST_TALL_SPLITS if n_rows > optimum.TALL else 1
+        n_trials = len(sweep.splits) * len(sweep.members)
+        if n_trials < _FEWEST_TRIALS or len(sweep.splits) < fewest_splits:
             raise Decline("there are too few fits for it to pay")
         # Every fit here runs over all rows, whatever their weight.
         if 4 * len(sweep.splits[len(sweep.splits) // 2].train) < n_rows:

@@ -11,6 +11,8 @@ _CONVERGED = 1e-12
 _NOISE = 1e-14
 # The Hessians cost most, so they are kept while each step leaves at most this share to gain.
 _GOOD_PROGRESS = 0.03
+# Up to this many, a matrix product for each problem beats one for each term.
+_FEW_PROBLEMS = 8
 
 
 def probabilities(logits: np.ndarray, axis: int) -> np.ndarray:
@@ -107,6 +109,10 @@ def _hessians(
     hessians = np.empty((n_problems, n_logits, n_terms, n_logits, n_terms))
     for a, b in combinations_with_replacement(range(n_logits), 2):
         curvature = weights * chances[:, a] * ((a == b) - chances[:, b])
+        if n_problems <= _FEW_PROBLEMS:
+            for hessian, own in zip(hessians, curvature, strict=True):
+                hessian[a, :, b] = hessian[b, :, a] = (design * own) @ design.T
+            continue
         for term, column in enumerate(design):
             sums = (curvature * column) @ design[term:].T
             for left, right in ((a, b), (b, a)):

@@ -48,7 +48,8 @@ class Neighbours(Shortcut):
 
         def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
             for model, by_k in fitted:
-                tally = (_Votes if is_classifier(model) else _Means)(model, fold.X, y, X)
+                search = Search(model, fold.X, X)
+                tally = (_Votes if is_classifier(model) else _Means)(search, y, sorted(by_k))
                 for k in sorted(by_k):
                     weights = {member: members[member]["weights"] for member in by_k[k]}
                     found = tally.responses(k, product(set(weights.values()), methods))
@@ -62,10 +63,15 @@ class Neighbours(Shortcut):
 class _Tally(ABC):
     """Responses for rising k, by the arithmetic of scikit-learn, from the first k of one query."""
 
-    def __init__(self, model: Any, train: Any, targets: np.ndarray, X: Any) -> None:
-        self.search = Search(model, train, X)
-        self.near = targets[self.search.rows]  # queries, places, targets
-        self.open_ties = self.search.open_ties(targets)
+    def __init__(self, search: Search, targets: np.ndarray, ks: list[int]) -> None:
+        self.search = search
+        self.near = targets[search.rows]  # queries, places, targets
+        # The model's own query leaves no tie open at its own k.
+        self._n_open = max(ks[:-1] if search.is_own else ks, default=0)
+        self._open_ties = search.open_ties(targets, self._n_open)
+
+    def has_open_tie(self, k: int, from_place: int) -> np.ndarray:
+        return np.any(self._open_ties[:, from_place : k if k <= self._n_open else 0], axis=1)
 
     @cached_property
     def closeness(self) -> np.ndarray:
@@ -78,7 +84,7 @@ class _Tally(ABC):
         self, k: int, asked: Iterable[tuple[str, str]]
     ) -> dict[tuple[str, str], np.ndarray]:
         """A response for each pair of a weighting and a method."""
-        in_doubt = self.open_ties[:, k - 1].copy()
+        in_doubt = self.has_open_tie(k, from_place=k - 1)
         found = {key: self.response(k, *key, in_doubt) for key in asked}
         if in_doubt.any():
             respond = self.search.ask_again(np.flatnonzero(in_doubt), k)
@@ -92,17 +98,17 @@ class _Tally(ABC):
 
 
 class _Means(_Tally):
-    def __init__(self, model: Any, train: Any, y: np.ndarray, X: Any) -> None:
+    def __init__(self, search: Search, y: np.ndarray, ks: list[int]) -> None:
         if y.dtype.kind not in "biuf":
             raise Decline("the targets are not numbers")
-        super().__init__(model, train, y.reshape(len(y), -1), X)
+        super().__init__(search, y.reshape(len(y), -1), ks)
         self._shape = (-1, *y.shape[1:])
         self._is_coarse = y.dtype.kind == "f" and y.dtype.itemsize < 8
 
     def response(self, k: int, weights: str, method: str, in_doubt: np.ndarray) -> np.ndarray:
         near = self.near[:, :k]
         if self._is_coarse:  # the order of tied neighbours shows in a float32 sum
-            in_doubt |= self.open_ties[:, :k].any(axis=1)
+            in_doubt |= self.has_open_tie(k, from_place=0)
         if weights == "uniform":
             return near.mean(axis=1).reshape(self._shape)
         closeness = self.closeness[:, :k]
@@ -112,15 +118,16 @@ class _Means(_Tally):
 
 
 class _Votes(_Tally):
-    def __init__(self, model: Any, train: Any, y: np.ndarray, X: Any) -> None:
+    def __init__(self, search: Search, y: np.ndarray, ks: list[int]) -> None:
+        model = search.model
         self._classes = model.classes_ if model.outputs_2d_ else [model.classes_]
         columns = y.reshape(len(y), -1).T
         codes = np.column_stack(list(map(np.searchsorted, self._classes, columns)))
-        super().__init__(model, train, codes, X)
+        super().__init__(search, codes, ks)
         self._running: dict[str, tuple[int, np.ndarray]] = {}
         if y.dtype.kind in "OSU":
             # Under some metrics scikit-learn 1.8 fails on such labels; then this raises too.
-            some = take(X, np.arange(min(len(self.near), 16)))
+            some = take(search.X, np.arange(min(len(self.near), 16)))
             copy.copy(model).set_params(weights="uniform").predict_proba(some)
 
     def _count(self, k: int, weights: str) -> np.ndarray:

@@ -10,9 +10,11 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from dcv.core.sklearn_private import counting_with
 from dcv.shortcuts.protocol import Decline, Fold, Params, StepShortcut
@@ -22,6 +24,9 @@ _CUTTING = (
 )
 _WEIGHING = "binary dtype max_df max_features min_df norm smooth_idf sublinear_tf use_idf"
 _MUST_BE_NONE = ("preprocessor", "tokenizer", "vocabulary")
+# Counting so few terms costs more than keeping each occurrence.
+_FEW_TERMS = 50
+_ONCE = array("i", [1]).tobytes()
 
 
 class _Corpus:
@@ -31,7 +36,7 @@ class _Corpus:
         self.cutting = cutting
         self._numbers: defaultdict[str, int] = defaultdict()
         self._numbers.default_factory = self._numbers.__len__
-        self._texts: dict[Any, tuple[array, array]] = {}
+        self._texts: dict[Any, tuple[bytes, bytes]] = {}  # bytes cost the collector nothing
         self._lock = threading.Lock()
 
     def count(self, vectorizer: Any, texts: Any, is_fitted: bool) -> tuple[dict[str, int], Any]:
@@ -41,36 +46,43 @@ class _Corpus:
             terms = list(self._numbers)
         if is_fitted:
             vocabulary = vectorizer.vocabulary_
-            columns = np.fromiter((vocabulary.get(term, -1) for term in terms), np.intc, len(terms))
+            columns = np.fromiter(map(vocabulary.get, terms, repeat(-1)), np.intc, len(terms))
         else:
             first_seen = np.full(len(terms), len(numbers))
             np.minimum.at(first_seen, numbers, np.arange(len(numbers)))
             order = np.argsort(first_seen)[: np.count_nonzero(first_seen < len(numbers))]
-            vocabulary = {terms[number]: column for column, number in enumerate(order.tolist())}
+            vocabulary = dict(zip(np.array(terms, object)[order], range(len(order)), strict=True))
             columns = np.full(len(terms), -1, np.intc)
             columns[order] = np.arange(len(order))
         if not vocabulary or len(numbers) > np.iinfo(np.intc).max:
             raise Decline("there are no words, or too many")
         is_known = (indices := columns[numbers]) >= 0
         starts = np.concatenate([[0], np.cumsum(is_known)])[starts].astype(np.intc)
-        matrix = _sparse_class()(
-            (counts[is_known], indices[is_known], starts),
-            shape=(len(starts) - 1, len(vocabulary)),
-            dtype=vectorizer.dtype,
-        )
+        shape = (len(starts) - 1, len(vocabulary))
+        summed = sp.csr_array((counts[is_known], indices[is_known], starts), shape)
+        summed.sum_duplicates()
+        # A new matrix, since the vectorizer moves columns and would leave a stale mark on that one.
+        parts = (summed.data, summed.indices, summed.indptr)
+        matrix = _sparse_class()(parts, shape=shape, dtype=vectorizer.dtype)
         matrix.sort_indices()
         return vocabulary, matrix
 
     def _entries(self, analyze: Any, texts: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows = []
-        for text in texts:
-            if text not in self._texts:
-                found = Counter(analyze(text))
-                numbers = array("i", map(self._numbers.__getitem__, found))
-                self._texts[text] = (numbers, array("i", found.values()))
-            rows.append(self._texts[text])
-        joined = (np.frombuffer(b"".join(row[side] for row in rows), np.intc) for side in (0, 1))
-        return next(joined), next(joined), np.cumsum([0, *(len(row[0]) for row in rows)])
+        """The terms of all these texts in one line, their counts, and where each text starts."""
+        rows = [self._texts.get(text) or self._learn(text, analyze(text)) for text in texts]
+        numbers, counts = ([row[side] for row in rows] for side in (0, 1))
+        starts = np.cumsum([0, *map(len, numbers)]) // len(_ONCE)
+        joined = (np.frombuffer(b"".join(side), np.intc) for side in (numbers, counts))
+        return next(joined), next(joined), starts
+
+    def _learn(self, text: Any, terms: Any) -> tuple[bytes, bytes]:
+        if len(terms) <= _FEW_TERMS:
+            counts = _ONCE * len(terms)
+        else:
+            terms = Counter(terms)
+            counts = array("i", list(terms.values())).tobytes()
+        numbers = array("i", list(map(self._numbers.__getitem__, terms))).tobytes()
+        return self._texts.setdefault(text, (numbers, counts))
 
 
 def _sparse_class() -> type:

@@ -17,6 +17,13 @@ from dcv.shortcuts.protocol import Decline
 
 _EPS = np.finfo(np.float64).eps
 _ENTRIES_IN_CACHE = 2**15
+# What it costs to work out one entry again, in the unit of `cost_in_libsvm`.
+_COST_OF_REDOING = 3000
+
+
+def cost_in_libsvm(n_columns: int) -> float:
+    """Of one entry, in rough nanoseconds."""
+    return 6 + n_columns / 16
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,8 @@ class Kernel:
         for start, values, error in self._blocks(matrix, X, X):
             low, high = (values - error).astype(np.float32), (values + error).astype(np.float32)
             places.append(start * len(X) + np.flatnonzero(low != high))
-        if sum(map(len, places)) > len(X) + matrix.size // 500 + 100:
+        affordable = matrix.size * cost_in_libsvm(X.shape[1]) / _COST_OF_REDOING
+        if sum(map(len, places)) > len(X) + affordable + 100:
             raise Decline("too many kernel values hang on rounding")
         squares = [ddot(row, row) for row in X]
         for place in np.concatenate(places).tolist():

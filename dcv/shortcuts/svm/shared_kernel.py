@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +12,9 @@ import sklearn
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
+from dcv.core.sklearn_private import kernel_gamma, set_kernel_gamma
 from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Respond, Shortcut
-from dcv.shortcuts.svm.kernel import Kernel
+from dcv.shortcuts.svm.kernel import Kernel, cost_in_libsvm
 
 # On fewer rows, a fit is mostly scikit-learn's checks.
 _FEWEST_ROWS = 150
@@ -51,16 +53,16 @@ class SharedKernel(Shortcut):
         order = sorted(range(len(members)), key=lambda m: members[m].get("C", 0))
         first = order.pop(len(order) // 2)
         plain = fold.fit(first)
-        if not _pays(len(order) * len(plain.support_) / n_rows, n_columns):
-            order = []
-        X = validate_data(plain, fold.X, reset=False, dtype=np.float64, order="C")
-        kernel = Kernel(plain.kernel, float(plain._gamma), plain.degree, float(plain.coef0))
-        models = {}
-        if order:
-            with np.errstate(over="raise", invalid="raise"):
-                matrix = kernel.of_training_rows(X)
-            with sklearn.config_context(assume_finite=True):
-                models = {m: fold.fit(m, matrix, kernel="precomputed") for m in order}
+        kernel = Kernel(plain.kernel, kernel_gamma(plain), plain.degree, float(plain.coef0))
+        models, X = {}, fold.X
+        if _pays(len(order) * len(plain.support_) / n_rows, n_columns):
+            X = validate_data(plain, X, reset=False, dtype=np.float64, order="C")
+            # Without a matrix, the plain fit still answers for its own member.
+            with suppress(Decline, FloatingPointError):
+                with np.errstate(over="raise", invalid="raise"):
+                    matrix = kernel.of_training_rows(X)
+                with sklearn.config_context(assume_finite=True):
+                    models = {m: fold.fit(m, matrix, kernel="precomputed") for m in order}
 
         def respond(rows: Any, methods: Sequence[str]) -> Iterator[Answer]:
             classes = getattr(plain, "classes_", None)
@@ -75,7 +77,7 @@ class SharedKernel(Shortcut):
 
 def _pays(matrices_read: float, n_columns: int) -> bool:
     """Compares what an entry costs in libsvm and in the shared matrix, in rough nanoseconds."""
-    return matrices_read * (6 + n_columns / 16) > 12 + n_columns / 60
+    return matrices_read * cost_in_libsvm(n_columns) > 12 + n_columns / 60
 
 
 class _Queries:
@@ -112,9 +114,10 @@ class _Queries:
     def _as_plain(self, model: Any) -> Any:
         """The model as a fit on the rows themselves leaves it."""
         restored = copy.copy(model)
-        for name in ("kernel", "_gamma", "shape_fit_", "n_features_in_", "feature_names_in_"):
+        for name in ("kernel", "shape_fit_", "n_features_in_", "feature_names_in_"):
             if hasattr(self._plain, name):
                 setattr(restored, name, getattr(self._plain, name))
+        set_kernel_gamma(restored, self._kernel.gamma)
         restored.support_vectors_ = self._X[model.support_]
         return restored
 

@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, check_random_state
 
+from dcv.data.rows import is_plain_frame
 from dcv.shortcuts.protocol import Decline, Fold
 
 # Up to these sizes of X, the overhead matters more than a second copy, or the forest's threads.
@@ -43,7 +44,8 @@ def _plain_rows(fold: Fold, forest: Any, X: Any) -> np.ndarray | None:
     try:
         if np.prod(np.shape(X)) > (_SMALL_CELLS if is_serial else _TOO_SMALL_FOR_THREADS):
             return None
-        return check_array(X, dtype=np.float32)
+        # Checking each column of a wide frame takes longer than growing a tree.
+        return check_array(X.to_numpy(np.float32) if is_plain_frame(X) else X, dtype=np.float32)
     except (TypeError, ValueError):
         return None
 

@@ -9,12 +9,12 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from tests.parity import regression_data
 from tests.shortcuts.ensemble_cases import (
     assert_like_separate_fits,
-    reasons,
     run,
     sizes,
     some_of,
     tables,
 )
+from tests.shortcuts.separate_fits import refusals
 
 SETTINGS = some_of(
     bootstrap=[False], bootstrap_features=[True], max_features=[2], max_samples=[0.7, 5]
@@ -40,4 +40,4 @@ def test_bagging_answers_bit_for_bit(classify, settings, sizes, data):
 def test_declines(setting, reason):
     with parallel_config("threading"):
         outcomes = run(BaggingRegressor(**setting), {"n_estimators": [2, 3]}, *regression_data())
-    assert reason in reasons(outcomes)
+    assert reason in refusals(outcomes)

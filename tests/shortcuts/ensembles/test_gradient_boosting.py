@@ -13,12 +13,12 @@ from sklearn.ensemble import (
 from tests.parity import regression_data
 from tests.shortcuts.ensemble_cases import (
     assert_like_separate_fits,
-    reasons,
     run,
     sizes,
     some_of,
     tables,
 )
+from tests.shortcuts.separate_fits import refusals
 
 PLAIN, HISTOGRAM = "gradient boosting rounds", "histogram boosting rounds"
 COMMON = {
@@ -77,4 +77,4 @@ def test_a_decision_of_zero_falls_as_in_scikit_learn(name, model, size):
 
 def test_declines_a_stopping_rule_that_sees_the_model():
     model = HistGradientBoostingRegressor(early_stopping=True, scoring=lambda m, X, y: m.max_iter)
-    assert "may look at max_iter" in reasons(run(model, {"max_iter": [2, 3]}, *regression_data()))
+    assert "may look at max_iter" in refusals(run(model, {"max_iter": [2, 3]}, *regression_data()))

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from tests.parity import regression_data
 from tests.shortcuts.ensemble_cases import (
     assert_like_separate_fits,
-    reasons,
     run,
     sizes,
     some_of,
     tables,
 )
+from tests.shortcuts.separate_fits import refusals
 
 lightgbm = pytest.importorskip("lightgbm")
 NAME = "LightGBM rounds"
@@ -31,12 +31,12 @@ OBJECTIVES = ["l1", "rmse", "huber", "fair", "quantile", "mape", "poisson", "gam
 
 
 @given(st.booleans(), SETTINGS, st.sampled_from([2, 8, 50]), sizes, st.data())
-def test_lightgbm_answers_to_rounding(classify, settings, leaf_rows, sizes, data):
+def test_lightgbm_answers_bit_for_bit(classify, settings, leaf_rows, sizes, data):
     kind = lightgbm.LGBMClassifier if classify else lightgbm.LGBMRegressor
     own = some_of(class_weight=["balanced"]) if classify else some_of(objective=OBJECTIVES)
     model = kind(min_child_samples=leaf_rows, **QUIET, **settings, **data.draw(own))
     table = data.draw(tables(classify))
-    assert_like_separate_fits(NAME, model, {"n_estimators": sizes}, *table, tolerance=1e-12)
+    assert_like_separate_fits(NAME, model, {"n_estimators": sizes}, *table)
 
 
 def test_rounds_that_found_no_split_are_not_counted_as_trees():
@@ -45,7 +45,7 @@ def test_rounds_that_found_no_split_are_not_counted_as_trees():
         n_estimators=12, colsample_bytree=0.25, min_split_gain=30, random_state=0, **QUIET
     )
     assert 2 < model.fit(X[50:], y[50:]).booster_.current_iteration() < 12
-    assert_like_separate_fits(NAME, model, {"n_estimators": range(1, 13)}, X, y, tolerance=1e-12)
+    assert_like_separate_fits(NAME, model, {"n_estimators": range(1, 13)}, X, y)
 
 
 @pytest.mark.parametrize(
@@ -61,4 +61,4 @@ def test_rounds_that_found_no_split_are_not_counted_as_trees():
 )
 def test_declines(setting, reason):
     model = lightgbm.LGBMRegressor(**QUIET, **setting)
-    assert reason in reasons(run(model, {"n_estimators": [2, 3]}, *regression_data()))
+    assert reason in refusals(run(model, {"n_estimators": [2, 3]}, *regression_data()))

@@ -17,7 +17,8 @@ from tests.parity import (
     regression_data,
     same_search,
 )
-from tests.shortcuts.ensemble_cases import reasons, run
+from tests.shortcuts.ensemble_cases import run
+from tests.shortcuts.separate_fits import refusals
 
 MODELS = {
     "forest sizes": ensemble.RandomForestClassifier,
@@ -55,7 +56,7 @@ def test_behind_a_scaler_through_searches_curves_and_nesting(name):
 @pytest.mark.parametrize("kind", [ensemble.ExtraTreesRegressor, ensemble.GradientBoostingRegressor])
 def test_a_verbose_model_is_fitted_so_that_it_reports(kind):
     outcomes = run(kind(verbose=1), {"n_estimators": [1, 2]}, *regression_data())
-    assert "reports its progress" in reasons(outcomes)
+    assert "reports its progress" in refusals(outcomes)
 
 
 class _FailsOnSomeSeeds(DecisionTreeRegressor):

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from tests.parity import regression_data
 from tests.shortcuts.ensemble_cases import (
     assert_like_separate_fits,
-    reasons,
     run,
     sizes,
     some_of,
     tables,
 )
+from tests.shortcuts.separate_fits import refusals
 
 xgboost = pytest.importorskip("xgboost")
 NAME = "XGBoost rounds"
@@ -59,10 +59,10 @@ def test_the_default_number_of_rounds_and_hard_labels():
 )
 def test_declines(setting, reason):
     model = xgboost.XGBRegressor(n_jobs=1, **setting)
-    assert reason in reasons(run(model, {"n_estimators": [2, 3]}, *regression_data()))
+    assert reason in refusals(run(model, {"n_estimators": [2, 3]}, *regression_data()))
 
 
 def test_declines_an_evaluation_set():
     X, y = regression_data()
     model, arguments = xgboost.XGBRegressor(n_jobs=1), {"eval_set": [(X, y)]}
-    assert "eval_set" in reasons(run(model, {"n_estimators": [2, 3]}, X, y, arguments))
+    assert "eval_set" in refusals(run(model, {"n_estimators": [2, 3]}, X, y, arguments))

@@ -15,12 +15,12 @@ from dcv.core.outcomes import Status
 from tests.parity import answered_by, classification_data, regression_data, same_search
 from tests.shortcuts.ensemble_cases import (
     assert_like_separate_fits,
-    reasons,
     run,
     sizes,
     some_of,
     tables,
 )
+from tests.shortcuts.separate_fits import refusals
 
 KINDS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 SETTINGS = some_of(
@@ -76,7 +76,7 @@ def test_held_out_rows_that_predict_rejects_are_not_answered():
     X, y = regression_data()
     X[0, 0] = np.inf
     outcomes = run(RandomForestRegressor(random_state=0), {"n_estimators": [2, 3]}, X, y)
-    assert "infinity" in reasons(outcomes)
+    assert "infinity" in refusals(outcomes)
     assert outcomes.failures
 
 
@@ -84,7 +84,7 @@ def test_several_targets_to_classify_get_separate_fits():
     X, y = classification_data()
     model, y = RandomForestClassifier(random_state=0), np.column_stack([y, X[:, 1] > 2])
     outcomes = run(model, {"n_estimators": [2, 3]}, X, y)
-    assert "several targets" in reasons(outcomes)
+    assert "several targets" in refusals(outcomes)
     assert (outcomes.status == Status.OK).all()
 
 

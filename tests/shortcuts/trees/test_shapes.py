@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 import dcv
 from dcv.shortcuts.trees import shapes
 from tests.parity import answered_by, regression_data
-from tests.shortcuts.ensemble_cases import assert_like_separate_fits, reasons, run, some_of
+from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, some_of
+from tests.shortcuts.separate_fits import refusals
 
 NAME = "tree shapes"
 
@@ -84,7 +85,7 @@ def test_random_trees_score_alike_in_law(model):
 )
 def test_declines_where_a_split_depends_on_the_rest(setting):
     outcomes = run(DecisionTreeRegressor(**setting), {"max_depth": [2, 3]}, *regression_data())
-    assert reasons(outcomes)
+    assert refusals(outcomes)
     assert outcomes.n_fits == 2
 
 
