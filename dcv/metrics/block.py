@@ -33,7 +33,8 @@ class Block:
         self.targets = targets
         self.rows = rows
         self.responses = responses
-        self.classes = None if classes is None else np.asarray(classes).tolist()
+        # A model of several targets has a list of arrays, which may differ in length.
+        self.classes = None if classes is None else np.asarray(classes, object).tolist()
         self.counts = None if counts is None else np.ascontiguousarray(counts)
         self.sample_rows = rows if sample_rows is None else sample_rows
         self.n_splits = max(len(rows), len(self.sample_rows), 1 if counts is None else len(counts))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from sklearn import metrics
 from dcv.core.sklearn_private import scorer_parts
 from dcv.metrics import labels, probabilities, ranking, regression
 from dcv.metrics.block_metric import BlockMetric
+from dcv.metrics.several_targets import over_targets
 from dcv.metrics.sums import RowValues, mean_of
 
 _Check = Callable[[Any], bool]
@@ -66,17 +67,20 @@ def _ranked(kernel: Callable[..., np.ndarray], **keywords: _Check) -> _Entry:
     )
 
 
-_ENTRIES: dict[Callable[..., Any], _Entry] = {
+_OF_EACH_TARGET: dict[Callable[..., Any], _Entry] = {
     metrics.mean_absolute_error: _mean(regression.absolute_errors),
     metrics.mean_squared_error: _mean(regression.squared_errors),
     metrics.mean_squared_log_error: _mean(regression.squared_log_errors),
     metrics.mean_absolute_percentage_error: _mean(regression.relative_errors),
     metrics.root_mean_squared_error: _Entry(regression.root_mean_squared_error),
     metrics.root_mean_squared_log_error: _Entry(regression.root_mean_squared_log_error),
-    metrics.max_error: _Entry(regression.max_error),
     metrics.median_absolute_error: _Entry(regression.median_absolute_error),
     metrics.r2_score: _Entry(regression.r2),
     metrics.explained_variance_score: _Entry(regression.explained_variance),
+}
+_ENTRIES: dict[Callable[..., Any], _Entry] = {
+    **{f: replace(e, kernel=partial(over_targets, e.kernel)) for f, e in _OF_EACH_TARGET.items()},
+    metrics.max_error: _Entry(regression.max_error),
     metrics.accuracy_score: _mean(labels.hits),
     metrics.balanced_accuracy_score: _Entry(
         labels.balanced_accuracy, {"adjusted": lambda value: isinstance(value, bool)}

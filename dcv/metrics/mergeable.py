@@ -11,6 +11,7 @@ from sklearn import metrics
 from dcv.core.sklearn_private import ScorerParts, scorer_parts
 from dcv.metrics import regression
 from dcv.metrics.block import Block
+from dcv.metrics.block_metric import BlockMetric
 from dcv.metrics.catalogue import block_metric
 from dcv.metrics.classes import true_codes
 from dcv.metrics.sums import row_weights, tally
@@ -72,19 +73,28 @@ def _totals(block: Block, values: np.ndarray) -> tuple[Any, np.ndarray]:
 
 @dataclass(frozen=True)
 class Mean(Form):
-    scorer: Any
-    is_rooted: bool = False
+    metric: BlockMetric
     width = 2
 
     def _summarise(self, block: Block) -> np.ndarray:
-        if self.is_rooted:
-            return _columns(*_totals(block, regression.squared_log_errors(block)[:, 0]))
-        values = block_metric(self.scorer).row_scores(block)  # type: ignore[union-attr]
-        return _columns(*_totals(block, values[:, 0]))  # type: ignore[index]
+        values = self.metric.row_scores(block)
+        assert values is not None
+        return _columns(*_totals(block, values[:, 0]))
 
     def score(self, summary: np.ndarray) -> float:
-        mean = summary[1] / summary[0]
-        return scorer_parts(self.scorer).sign * np.sqrt(mean) if self.is_rooted else mean  # type: ignore[union-attr]
+        return summary[1] / summary[0]
+
+
+@dataclass(frozen=True)
+class RootedLogError(Form):
+    sign: int
+    width = 2
+
+    def _summarise(self, block: Block) -> np.ndarray:
+        return _columns(*_totals(block, regression.squared_log_errors(block)[:, 0]))
+
+    def score(self, summary: np.ndarray) -> float:
+        return self.sign * np.sqrt(summary[1] / summary[0])
 
 
 @dataclass(frozen=True)
@@ -176,11 +186,11 @@ def mergeable_form(scorer: Any, classes: np.ndarray | None) -> Form | None:
     if parts is None:
         return None
     if metric is not None and metric.row_kernel is not None and parts.function not in _OF_SPREAD:
-        return Mean(scorer)
+        return Mean(metric)
     if any(parts.function is function for function in _OF_CONFUSION):
-        is_few = classes is not None and len(classes) <= _MOST_CLASSES_IN_PAIRS
-        is_counted = is_few and parts.methods == ("predict",)
-        return Confusion(parts, classes) if is_counted else None  # type: ignore[arg-type]
+        if classes is None or len(classes) > _MOST_CLASSES_IN_PAIRS:
+            return None
+        return Confusion(parts, classes) if parts.methods == ("predict",) else None
     if metric is None:
         return None
     if parts.function in _OF_SPREAD:
@@ -188,4 +198,4 @@ def mergeable_form(scorer: Any, classes: np.ndarray | None) -> Form | None:
     if parts.function is metrics.max_error:
         return Largest(parts.sign)
     is_rooted = parts.function is metrics.root_mean_squared_log_error
-    return Mean(scorer, is_rooted) if is_rooted else None
+    return RootedLogError(parts.sign) if is_rooted else None

@@ -7,7 +7,9 @@ from dcv.metrics.sums import (
     RowValues,
     mean_of,
     nan_unless,
+    of_splits,
     row_weights,
+    runs_of_splits,
     sum_dtype,
     total,
     total_of,
@@ -21,6 +23,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 @once_per_rows
 def _as_given(block: Block) -> tuple[np.ndarray, np.ndarray]:
     predicted = block.response("predict")
+    require(block.targets.values.ndim == 1)
     require(block.targets.is_numeric and predicted.dtype.kind in NUMERIC_KINDS)
     return block.targets.values.take(block.rows)[None], predicted
 
@@ -109,7 +112,11 @@ def _uncast_errors(block: Block) -> np.ndarray:
 def max_error(block: Block) -> np.ndarray:
     require(block.targets.weights is None)
     errors = _uncast_errors(block)
-    return (errors if block.counts is None else errors * (block.counts > 0)).max(axis=-1)
+    if (counts := block.counts) is None:
+        return errors.max(axis=-1)
+    runs = runs_of_splits(max(len(counts), errors.shape[1]), errors[:, 0].size)
+    present = (of_splits(errors, run) * (of_splits(counts[None], run) > 0) for run in runs)
+    return np.hstack([each.max(axis=-1) for each in present])
 
 
 @once_per_rows
@@ -128,12 +135,22 @@ def _middle_positions(block: Block) -> np.ndarray:
     if weights is None:
         length = block.rows.shape[1]
         return np.array([[[(length - 1) // 2, length // 2]]])
-    ordered = np.take_along_axis(weights[None], _order_of_errors(block), axis=-1)
-    running = ordered.cumsum(axis=-1, dtype=sum_dtype(weights))
-    half = running[..., -1:] / 2
-    doubt = 0 if block.targets.weights is None else 1e-9 * half + 4 * _EPSILON
-    reached, passed = running >= half - doubt, running > half + doubt
-    return np.stack([reached.argmax(axis=-1), passed.argmax(axis=-1)], axis=-1)
+    order = _order_of_errors(block)
+    positions = np.empty((len(order), max(order.shape[1], len(weights)), 2), np.intp)
+    for splits in runs_of_splits(positions.shape[1], order.shape[2]):
+        lines = of_splits(weights[None], splits)[0]
+        for candidate, own in enumerate(of_splits(order, splits)):
+            # One order for all lines allows the far quicker `take`.
+            ordered = lines.take(own[0], 1) if len(own) == 1 else np.take_along_axis(lines, own, 1)
+            running = ordered.cumsum(axis=-1, dtype=sum_dtype(weights))
+            whole = running[:, -1:]
+            low, high = (whole + 1) // 2, whole // 2
+            if block.targets.weights is not None:
+                doubt = 1e-9 * whole / 2 + 4 * _EPSILON
+                low, high = whole / 2 - doubt, whole / 2 + doubt
+            positions[candidate, splits, 0] = (running >= low).argmax(axis=-1)
+            positions[candidate, splits, 1] = (running > high).argmax(axis=-1)
+    return positions
 
 
 def median_absolute_error(block: Block) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A job's target and sample weights, in the forms that block metrics read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Self
@@ -21,7 +21,7 @@ def require(condition: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """The whole of a one-column target, of finite numbers or of strings."""
+    """The whole of a target: one column of finite numbers or of strings, or a table of numbers."""
 
     values: np.ndarray
     weights: np.ndarray | None  # NaN where negative or infinite, which spoils only their cells
@@ -30,13 +30,13 @@ class Targets:
     @classmethod
     def of(cls, y: Any, sample_weight: Any = None) -> Self | None:
         """None if block metrics cannot serve this target."""
-        values = _as_column(y)
+        values = _as_array(y)
         if values is None or not _is_clean(values, y):
             return None
         if sample_weight is None:
             return cls(values, None, _float_dtypes(values, y))
-        weights = _as_column(sample_weight)
-        if weights is None or len(weights) != len(values):
+        weights = _as_array(sample_weight)
+        if weights is None or weights.shape != values.shape[:1]:
             return None
         if weights.dtype.kind not in NUMERIC_KINDS:
             return None
@@ -48,8 +48,14 @@ class Targets:
         return self.values.dtype.kind in NUMERIC_KINDS
 
     @cached_property
+    def columns(self) -> list[Self]:
+        """Those of a table, each as a target of its own."""
+        return [replace(self, values=column) for column in np.ascontiguousarray(self.values.T)]
+
+    @cached_property
     def _are_labels(self) -> bool:
-        values = self.values
+        if (values := self.values).ndim > 1:
+            return False
         return values.dtype.kind != "f" or np.array_equal(values, values.astype(np.int64))
 
     @cached_property
@@ -91,12 +97,13 @@ class Targets:
             raise Declined from unhashable
 
 
-def _as_column(data: Any) -> np.ndarray | None:
+def _as_array(data: Any) -> np.ndarray | None:
     try:
-        column = np.asarray(data)
+        array = np.asarray(data)
     except (TypeError, ValueError):
         return None
-    return column if column.ndim == 1 and column.size else None
+    is_table = array.ndim == 2 and array.dtype.kind in NUMERIC_KINDS
+    return array if (array.ndim == 1 or is_table) and array.size else None
 
 
 def _is_clean(values: np.ndarray, source: Any) -> bool:

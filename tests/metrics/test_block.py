@@ -56,7 +56,9 @@ def test_containers_give_the_same_codes(y):
     [
         (None, None),
         ([], None),
-        (np.eye(2), None),
+        (np.zeros((2, 2, 2)), None),
+        ([["a"], ["b"]], None),
+        ([1, 2], np.eye(2)),
         ([[1], [1, 2]], None),
         ([1.0, np.nan], None),
         ([1, "a"], None),
