@@ -88,7 +88,9 @@ def _comparable(index: Any, zone: str | None) -> np.ndarray:
                 "'2024-01-31'. Convert other text with pandas.to_datetime."
             ) from error
     index = pd.DatetimeIndex(index)
+    if index.tz is None:
+        return index.to_numpy()
     local = index.tz_localize(None)
     # Daily data follows the local calendar, so that a change of the clocks moves no window.
     daily = (local - local.normalize()).nunique() == 1 and local.nunique() == index.nunique()
-    return (local if daily or index.tz is None else index.tz_convert(None)).to_numpy()
+    return (local if daily else index.tz_convert(None)).to_numpy()

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from dcv.core.sklearn_private import num_samples
 from dcv.data.labels import class_codes, label_codes
+from dcv.splits.balanced_groups import balanced_sample
 
 
 class Holdout(BaseCrossValidator):
@@ -64,8 +65,10 @@ class Holdout(BaseCrossValidator):
             splitter = StratifiedShuffleSplit(1, test_size=n_test, random_state=random)
             _, chosen = next(splitter.split(units, class_codes(y, n_rows)))
         else:
-            chosen = _balanced_groups(units, class_codes(y, n_rows), n_test, random)
-        tested = np.isin(units, chosen)
+            chosen = balanced_sample(units, class_codes(y, n_rows), n_test, random)
+        is_chosen = np.zeros(n_units, bool)
+        is_chosen[chosen] = True
+        tested = is_chosen if groups is None else is_chosen[units]
         yield np.flatnonzero(~tested), np.flatnonzero(tested)
 
     def _n_test(self, n_units: int, units: str) -> int:
@@ -74,19 +77,3 @@ class Holdout(BaseCrossValidator):
         if n_test >= n_units:
             raise ValueError(f"test_size={size} leaves none of the {n_units} {units} to train on.")
         return n_test
-
-
-def _balanced_groups(
-    groups: np.ndarray, classes: np.ndarray, n_test: int, random: np.random.RandomState
-) -> np.ndarray:
-    """Evenly spaced groups from a list ordered by each group's rarest class and its share.
-
-    This systematic sample balances the classes and gives every group the same chance.
-    """
-    sizes = np.bincount(groups)
-    commonness = np.argsort(np.argsort(np.bincount(classes), kind="stable"))[classes]
-    rarest = np.full(len(sizes), commonness.max())
-    np.minimum.at(rarest, groups, commonness)
-    share = np.bincount(groups, commonness == rarest[groups]) / sizes
-    ordered = np.lexsort((random.permutation(len(sizes)), share, rarest))
-    return ordered[(random.randint(len(sizes)) + np.arange(n_test) * len(sizes)) // n_test]

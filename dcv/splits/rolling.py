@@ -102,7 +102,7 @@ class Rolling(BaseCrossValidator):
         size, train_size, gap, step, horizon = (
             _length(name, getattr(self, name), times.dtype) for name in _LENGTHS
         )
-        firsts = np.unique(times, return_index=True)[1]
+        firsts = np.flatnonzero(np.r_[len(times) > 0, times[1:] != times[:-1]])
         if len(firsts) <= self.n_splits:
             raise ValueError(
                 f"Too little history for {self!r}: it needs more than {self.n_splits} rows with "

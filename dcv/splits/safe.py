@@ -11,7 +11,10 @@ import sklearn.model_selection as sk
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.anatomy import package_of
+from dcv.data.labels import label_codes
+from dcv.data.rows import take
 from dcv.data.table import Table
+from dcv.splits.balanced_groups import balanced_folds
 from dcv.splits.bootstrap import Bootstrap, Resamples
 from dcv.splits.drawn import Listed, draw_splits
 from dcv.splits.holdout import Holdout
@@ -21,6 +24,8 @@ from dcv.splits.rolling import Rolling
 Pair = tuple[np.ndarray, np.ndarray]
 
 DEFAULT_FOLDS = 5
+# StratifiedGroupKFold weighs every fold for each group, which many groups neither need nor afford.
+_MOST_GROUPS_PLACED_IN_TURN = 4096
 
 
 def is_number(cv: Any) -> bool:
@@ -80,7 +85,11 @@ def set_aside(test_size: Any, cv: Any, table: Table, classifies: bool, seed: int
 
 
 def _has_classes(table: Table) -> bool:
-    return table.y is not None and type_of_target(table.y) in ("binary", "multiclass")
+    if (y := table.y) is None:
+        return False
+    # Only floats must all be read to tell classes from amounts.
+    sample = y if np.asarray(y).dtype.kind == "f" else take(y, np.arange(min(2, table.n_rows)))
+    return type_of_target(sample) in ("binary", "multiclass")
 
 
 def _folds(n_folds: int, table: Table, classifies: bool, seed: int) -> list[Pair]:
@@ -101,7 +110,10 @@ def _folds(n_folds: int, table: Table, classifies: bool, seed: int) -> list[Pair
         plain, stratified = sk.GroupKFold, sk.StratifiedGroupKFold
     rows = np.empty((table.n_rows, 0))
     if classifies and _has_classes(table):
-        classes = np.unique(np.asarray(table.y).ravel(), return_inverse=True)[1]
+        classes = label_codes(table.y, table.n_rows, "y")
+        if codes is not None and n_units > _MOST_GROUPS_PLACED_IN_TURN:
+            fold = balanced_folds(codes, classes, n_folds, np.random.RandomState(seed))[codes]
+            return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(n_folds)]
         if np.bincount(classes).max() >= n_folds:
             with warnings.catch_warnings(action="ignore"):  # of a class rarer than the folds
                 splitter = stratified(n_folds, shuffle=True, random_state=seed)
