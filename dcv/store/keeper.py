@@ -61,3 +61,4 @@ class Keeper:
         self._runs.clear()
         if self.trials is not None:
             self.trials.journal.close()
+            self._namer.note_caches()

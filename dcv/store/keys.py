@@ -4,6 +4,7 @@ import platform
 import sys
 import uuid
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,10 +20,12 @@ from dcv.core.sklearn_private import calls_own_score
 from dcv.splits.derived import Some
 from dcv.splits.drawn import Listed
 from dcv.splits.recipes import Splits
-from dcv.store.digest import Unidentifiable, digest
+from dcv.store.digest import Snapshot, Unidentifiable, digest
 from dcv.worker.request import Job, Request
 
 _COSMETIC_CONFIG = ("display", "print_changed_only")
+# A candidate's key once its own call has filled the caches in the user's code, and its key before.
+_BEFORE_CACHING: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ class Namer:
     def __init__(self, job: Job, options: Options) -> None:
         self._job = job
         self._options = options
-        self._digests: dict[tuple[int, bool], tuple[str, Any]] = {}
+        self._snapshots: dict[tuple[int, bool], tuple[Snapshot, Any]] = {}
+        self._named: list[tuple[Request, Any, list[str]]] = []
 
     def keys(self, request: Request) -> Keys:
         if request.around_fit is None:
@@ -81,10 +85,26 @@ class Namer:
                 )
         return unique_keys(request.shape, request.first_split)
 
+    def note_caches(self) -> None:
+        """Have the same candidates keep their keys, though their trials have filled caches."""
+        with suppress(Unidentifiable):
+            if sum(snapshot.catch_up() for snapshot, _ in self._snapshots.values()):
+                for request, data, before in self._named:
+                    after = self._candidates(request, data)
+                    _BEFORE_CACHING.update(zip(after, before, strict=True))
+
     def _keys(self, request: Request) -> Keys:
+        data = (self._of(self._job.X), self._of(self._job.y))
+        candidates = [_BEFORE_CACHING.get(key, key) for key in self._candidates(request, data)]
+        self._named.append((request, data, candidates))
+        splits = self._runs(request.splits, range(len(request.splits)), request.first_split)
+        timeout = self._options.timeout
+        return Keys(candidates, splits, request.seed, request.keep_responses, timeout)
+
+    def _candidates(self, request: Request, data: Any) -> list[str]:
         job, of = self._job, self._of
         setting = digest(
-            (of(job.X), of(job.y), job.mirrors_sklearn, library_versions()),
+            (data, job.mirrors_sklearn, library_versions()),
             {k: v for k, v in job.ambient.config.items() if k not in _COSMETIC_CONFIG},
             [entry for entry in job.ambient.filters if entry[0] == "error"],
             [
@@ -94,7 +114,7 @@ class Namer:
             (request.parts, request.raise_fit_errors, request.on_score_error, request.carry),
             (of(request.statistic), self._options.exact, self._options.shortcuts),
         )
-        candidates = [
+        return [
             digest(
                 setting,
                 of(c.estimator, as_cloned=True),
@@ -104,9 +124,6 @@ class Namer:
             + ("" if c.finish is None else of(c.finish))
             for c in request.candidates
         ]
-        splits = self._runs(request.splits, range(len(request.splits)), request.first_split)
-        timeout = self._options.timeout
-        return Keys(candidates, splits, request.seed, request.keep_responses, timeout)
 
     def _runs(self, splits: Splits, numbers: range, first: int) -> list[tuple[str, int, int]]:
         if isinstance(splits, Some):
@@ -125,6 +142,7 @@ class Namer:
         if type(thing) in SCALARS or isinstance(thing, np.number):
             return (thing,)
         key = (id(thing), as_cloned)
-        if key not in self._digests:
-            self._digests[key] = (digest(clone(thing, safe=False) if as_cloned else thing), thing)
-        return self._digests[key][0]
+        if key not in self._snapshots:
+            snapshot = Snapshot(clone(thing, safe=False) if as_cloned else thing)
+            self._snapshots[key] = (snapshot, thing)
+        return self._snapshots[key][0].digest

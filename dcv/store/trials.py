@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,10 @@ from dcv.worker.scoring import Responses
 _RECORDS = (Failure, Keys, Responses, ShortcutUse, Warned)
 _ARRAYS = ("status", "fit_time", "score_time", "shared")
 # Failures that say more about the machine than about the model.
-_MAY_PASS = re.compile(r"[Mm]emory|^(Import|ModuleNotFound|OS|FileNotFound|Connection\w*)Error")
+_MAY_PASS = re.compile(
+    r"[Mm]emory|^(Import|ModuleNotFound|OS|FileNotFound|Permission|Timeout|BlockingIO|BrokenPipe"
+    r"|Connection\w*)Error"
+)
 FROM_STORE = ShortcutUse("the store")
 
 
@@ -33,8 +37,24 @@ class Trials:
 
     def _know(self, name: str, keys: Keys) -> None:
         self._keys[name] = keys
-        for candidate in set(keys.candidates):
-            self._requests_with[candidate].append(name)
+        for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
+            self._requests_with[key].append(name)
+
+    def _related(self, name: str) -> list[str]:
+        """This request, and then the others that may hold some of its trials."""
+        keys = self._keys[name]
+        sides = [
+            [self._requests_with[key] for key in dict.fromkeys(side)]
+            for side in (keys.candidates, (key for key, _, _ in keys.splits))
+        ]
+        # Nested searches all share their candidates, and a search's rounds their splits.
+        rarer = min(sides, key=lambda side: sum(map(len, side)))
+        candidates = set(keys.candidates)
+        return [
+            other
+            for other in dict.fromkeys(chain([name], *rarer))
+            if not candidates.isdisjoint(self._keys[other].candidates)
+        ]
 
     def register(self, keys: Keys) -> str:
         """The name under which this request's outcomes are written."""
@@ -70,8 +90,7 @@ class Trials:
         rows_of: dict[str, list[int]] = defaultdict(list)
         for row, candidate in enumerate(wanted.candidates):
             rows_of[candidate].append(row)
-        others = dict.fromkeys(other for key in rows_of for other in self._requests_with[key])
-        for other in sorted(others, key=lambda other: other != name):
+        for other in self._related(name):
             stored = self._keys[other]
             is_same_split = _same_splits(stored, wanted)
             if not is_same_split.any() or wanted.responses not in (None, stored.responses):

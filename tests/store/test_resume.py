@@ -118,6 +118,24 @@ def test_what_the_users_model_has_already_learnt_is_no_change(stored):
     assert stored.fits(lambda: ms.cross_val_score(stored.model, X, y)) == 0
 
 
+def test_a_scorer_that_fills_a_cache_resumes_until_someone_else_changes_it(stored):
+    scales = {}
+
+    def scorer(model, X, y):
+        return -np.abs(model.predict(X) - y).mean() / scales.setdefault(y.tobytes(), y.std())
+
+    def call():
+        return ms.cross_val_score(stored.model, X, y, scoring=scorer)
+
+    assert stored.fits(call) == 5
+    first = stored.answer
+    assert [stored.fits(call), stored.fits(call)] == [0, 0]
+    assert_array_equal(stored.answer, first)
+    scales.update({key: 2 * scale for key, scale in scales.items()})
+    assert stored.fits(call) == 5
+    assert_array_equal(stored.answer, first / 2)
+
+
 def test_another_library_version_means_new_fits(stored, monkeypatch):
     assert stored.fits(lambda: dcv.evaluate(stored.model, X, y)) == 5
     monkeypatch.setattr("scipy.__version__", "0.9")
