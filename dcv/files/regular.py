@@ -5,9 +5,8 @@ It may decline, but never differs from reading every cell as text first.
 
 import csv
 import io
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain, islice, repeat
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ from dcv.files.settings import Settings
 from dcv.files.text import evident_separator
 
 _HEAD_BYTES, _HEAD_LINES = 2**13, 5
-_ROWS_FOR_THREADS = 100_000
 _LEAST_BLOCK_BYTES, _BLOCK_BYTES_FOR_A_COLUMN = 2**19, 2**13
 
 
@@ -37,23 +35,18 @@ class _Irregular(Exception):
 def regular_table(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame | None:
     if settings != Settings(drop=settings.drop, dates=settings.dates) or not path.is_file():
         return None  # a pipe can be read only once
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        try:
-            header, table = _parse(path)
-            _check_rows(table)
-            each: Any = pool.map if len(table) >= _ROWS_FOR_THREADS else map
-            cells = list(each(_values, table.columns))
-        except (_Irregular, OSError, ValueError, csv.Error):
-            return None
-        lines, said = np.arange(2, len(table) + 2), [list[str]()]
-        named = without(named_columns(header, cells, said[0]), settings.drop)
-        said += [[] for _ in named]
-        columns = list(
-            each(Column, named, named.values(), repeat(lines), repeat(settings), said[1:])
-        )
+    try:
+        header, table = _parse(path)
+        _check_rows(table)
+        cells = list(map(_values, table.columns))
+    except (_Irregular, OSError, ValueError, csv.Error):
+        return None
+    lines, said = np.arange(2, len(table) + 2), list[str]()
+    named = without(named_columns(header, cells, said), settings.drop)
+    columns = [Column(name, values, lines, settings, said) for name, values in named.items()]
     if any(column.is_in_doubt or column.decimal == "," for column in columns):
         return None  # then it matters how the parsed numbers were written
-    notes += chain(*said)
+    notes += said
     typed = (column.settled(None, None) for column in columns)
     return pd.DataFrame(dict(zip(named, typed, strict=True)), copy=False)
 

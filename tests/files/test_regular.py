@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from dcv.files import regular
 from dcv.files.reader import read_with_notes
 from dcv.files.regular import regular_table
 from dcv.files.settings import Settings
@@ -69,10 +68,9 @@ def test_it_never_differs_from_reading_the_cells_as_text(file_ending, end):
     assert said == expected_said
 
 
-def test_a_compressed_file_whose_columns_are_shared_among_threads(file_ending, monkeypatch):
+def test_a_compressed_file_is_parsed_at_once_too(file_ending):
     path, notes = file_ending(ROW.replace("Rome", "ROME")), []
     (packed := path.with_suffix(".csv.gz")).write_bytes(gzip.compress(path.read_bytes()))
-    monkeypatch.setattr(regular, "_ROWS_FOR_THREADS", 1)
     expected, expected_notes = outcome(path, header=1)
     assert_frame_equal(regular_table(packed, Settings(), notes), expected)
     assert notes == expected_notes and len(notes) == 2
