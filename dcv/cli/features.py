@@ -88,7 +88,9 @@ def read_features(
 
 def _count_levels(values: Any, is_number: bool) -> int:
     """Of numbers, 2 at most: it matters only whether they vary."""
-    return len({values.min(), values.max()} if is_number and len(values) else pd.unique(values))
+    if not len(values):
+        return 0
+    return len({values.min(), values.max()} if is_number else values.unique())
 
 
 def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:

@@ -94,8 +94,10 @@ def check_test(table: Table, searched: Table) -> None:
         return
     if table.time.dtype.kind != searched.time.dtype.kind:
         raise ValueError("The time of test is of another kind than that of the rows searched.")
-    shift = table.time_origin - searched.time_origin
-    if table.time.min() + shift < searched.time.max():
+    earliest = table.time.min()
+    if shift := table.time_origin - searched.time_origin:  # never for dates, which take no number
+        earliest += shift
+    if earliest < searched.time.max():
         raise ValueError(
             "test has rows earlier in time than some searched. It must follow them; or pass "
             "time=False if order does not matter."

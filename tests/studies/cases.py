@@ -7,7 +7,9 @@ from sklearn.datasets import make_classification, make_regression
 X, y = make_regression(120, 4, noise=30, random_state=0)
 Xc, yc = make_classification(120, 5, flip_y=0.1, weights=[0.7], random_state=0)
 GROUPS = np.arange(120) % 20
-DAYS = np.datetime64("2024-01-01") + np.random.default_rng(0).permutation(120) // 2
+DAYS = np.datetime64("2024-01-01") + (np.random.default_rng(0).permutation(120) // 2).astype(
+    "m8[D]"
+)
 WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, 120)
 # The first column names the row, so that a spy can tell which rows it was given.
 NUMBERED = np.column_stack([np.arange(120), Xc])
