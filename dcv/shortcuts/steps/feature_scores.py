@@ -19,19 +19,22 @@ class FeatureScores(StepShortcut):
     def fit_transform(
         self, members: Sequence[Params], member: int, fold: Fold, memo: dict[Any, Any]
     ) -> tuple[Any, Any]:
-        if "scored" not in memo:
+        if is_first := "scored" not in memo:
             X = private_copy(fold.X)
             scored = fold.fit(member, X)
             memo["scored"] = scored if are_equal(X, fold.X) else None
         if (scored := memo["scored"]) is None:
             raise Decline("the score function writes to its input")
+        selector = copy.copy(scored)
+        if is_first:
+            selector.scores_, selector.pvalues_ = private_copy((scored.scores_, scored.pvalues_))
+            return selector, selector.transform(fold.X)
 
         def recall(X: Any, y: Any) -> Any:
             scores = scored.scores_.copy()
             return scores if scored.pvalues_ is None else (scores, scored.pvalues_.copy())
 
         # A real fit on the known scores makes the member's own checks and warnings.
-        selector = copy.copy(scored)
         vars(selector).update(members[member], score_func=recall)
         selected = selector.fit_transform(fold.X, fold.y)
         selector.score_func = scored.score_func
