@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import is_classifier
-
 import dcv
 from dcv.cli.dataset import Dataset, load_dataset
 from dcv.cli.design import count_splits, splitter
@@ -64,8 +62,12 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
             "refit": False,
         }
     else:
+        # Given a number, the study makes inner folds that heed its groups and time.
+        kind = StratifiedKFold if dataset.classifies else KFold
+        is_free = spec.data.groups is None and not dataset.in_time
+        cv = kind(DEFAULT_FOLDS, shuffle=True) if is_free else DEFAULT_FOLDS
         for name, space in spaces.items():
-            models[name] = _nested(models[name], space, sizes[name], spec.search, scoring)
+            models[name] = _nested(models[name], space, sizes[name], spec.search, scoring, cv)
         n_trials = len(models) + sum(sizes.values()) * DEFAULT_FOLDS
     check_limit(n_trials * n_splits, MOST_TRIALS, "trials")
     return call
@@ -100,7 +102,7 @@ def _n_candidates(space: dict[str, Any], search: Search) -> int:
 
 
 def _nested(
-    model: Any, space: dict[str, Any], n_candidates: int, search: Search, scoring: dict[str, Any]
+    model: Any, space: dict[str, Any], n_candidates: int, search: Search, scoring: Any, cv: Any
 ) -> Any:
     strategy, scorer = _strategy(space, search), resolve_metrics(scoring)[0].scorer
     if strategy not in ("grid", "random") or search.test_size is not None:
@@ -108,8 +110,6 @@ def _nested(
             "Models that are compared or bootstrapped are tuned inside each split, by the strategy "
             "'grid' or 'random' and without a test_size. For the others, keep just one model."
         )
-    kind = StratifiedKFold if is_classifier(model) else KFold
-    cv = kind(DEFAULT_FOLDS, shuffle=True)
     if strategy == "random":
         return RandomizedSearchCV(model, space, n_iter=n_candidates, scoring=scorer, cv=cv)
     return GridSearchCV(model, space, scoring=scorer, cv=cv)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import get_scorer
 
+from dcv.core.anatomy import USUAL_SCORES
 from dcv.core.sklearn_private import scorer_parts
 from dcv.metrics.mergeable import Form, mergeable_form
 from dcv.partitions.assignments import Assignment
@@ -91,4 +91,4 @@ class Scoring:
 def scorer_of(reading: Reading) -> Any:
     if scorer_parts(reading.scorer):
         return reading.scorer
-    return get_scorer("r2" if reading.scorer is RegressorMixin.score else "accuracy")
+    return get_scorer(USUAL_SCORES[reading.scorer])

@@ -35,6 +35,16 @@ def test_designs(rows, design, n_splits):
     assert (row["n_splits"], row["metric"]) == (n_splits, "mae")
 
 
+@pytest.mark.parametrize("role", ["groups", "time"])
+def test_a_model_is_tuned_beside_another_under_groups_or_time(rows, role):
+    Path("study.toml").write_text(
+        f'{DATA}{role} = "flipper_length_mm"\n'
+        "[models.dummy]\n[models.ridge]\nspace = { alpha = [1, 1e9] }"
+    )
+    dummy, ridge = rows("run study.toml --metric mae")
+    assert ridge["n_failed"] == 0 and ridge["estimate"] < 0.9 * dummy["estimate"]
+
+
 def test_a_pipeline_beside_the_study_gets_free_text(rows):
     Path("study").mkdir()
     lines = [f"{'good' if n % 2 else 'poor'} thing {n},{n % 2}" for n in range(60)]
