@@ -4,6 +4,7 @@ Prints Markdown tables of how many times faster dcv is, at the usual size and at
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 import warnings
@@ -16,13 +17,14 @@ from jobs.pairs import SCALES, fastest, jobs_of
 from separate import separate_cluster
 
 import dcv
+from dcv.scheduler.embedded import start_embedded
 
 WARM, COLD, AROUND = map(jobs_of, (calls, commands, surroundings))
 # For each place, dcv's contender and those of which the fastest is its peer.
 PLACES = {
     "In the process": ("dcv, 1 job", ["1 job"]),
     "Default": ("dcv", ["1 job", "all cores"]),
-    "Local workers": ("dcv, all cores", ["all cores"]),
+    "Local workers": ("dcv, all cores", ["joblib on local Dask"]),
     "Cluster": ("dcv on Dask", ["joblib on Dask"]),
 }
 
@@ -40,7 +42,18 @@ def on_this_machine(pair):
         "dcv": pair.ours,
         "all cores": partial(pair.theirs, -1),
         "dcv, all cores": partial(under, pair.ours, -1),
+        "joblib on local Dask": partial(on_local_workers, pair.theirs),
     }
+
+
+def on_local_workers(theirs):
+    """Those that dcv has started. In a cold run, the peer starts its own."""
+    embedded = start_embedded(joblib.cpu_count(), dashboard=False)
+    try:
+        with dcv.options(n_jobs=-1), joblib.parallel_config("dask", client=embedded.join(0)):
+            return theirs(-1)
+    finally:
+        embedded.leave([])
 
 
 def on_cluster(client, pair):
@@ -91,6 +104,13 @@ def main(names, places):
     print_table(["Warm"], warm, seconds, PLACES)
     print_table(["Cold"], cold, seconds, PLACES)
     print_table(["Around the fits", "Baseline"], around, seconds, {"Ratio": ("dcv", ["peer"])})
+    for label, jobs in (("warm", warm), ("cold", cold)) if "machine" in places else ():
+        runs = [run for (name, _), run in seconds.items() if name in jobs]
+        if ratios := [run["all cores"] / run["dcv, all cores"] for run in runs]:
+            low, middle = min(ratios), statistics.median(ratios)
+            print(
+                f"\nLocal workers over joblib's own, {label}: median {middle:.2f}, least {low:.2f}"
+            )
 
 
 if __name__ == "__main__":

@@ -262,7 +262,7 @@ def bootstrap_predictions(scale, folder):
 
 
 def bootstrap_statistic(scale, folder):
-    """`bootstrap_statistic`, a trimmed mean"""
+    """`bootstrap_statistic`, a trimmed mean; the peer is a joblib loop"""
     data = np.random.default_rng(5).lognormal(size=3000 * scale)
 
     def trimmed(values):

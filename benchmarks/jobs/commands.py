@@ -15,10 +15,6 @@ from sklearn.tree import DecisionTreeClassifier
 X, y = make_classification({n_rows}, random_state=0)
 model, grid = DecisionTreeClassifier(random_state=0), dict(min_samples_leaf=[1, 3, 9, 27])
 """
-_ON_DASK = """
-import distributed, joblib
-joblib.parallel_config(backend="dask", client=distributed.Client({address!r}))
-"""
 _STUDY = """
 data = { file = "customers.csv", target = "left" }
 models.logistic = {}
@@ -31,6 +27,11 @@ def _place():
         return chosen.n_jobs, chosen.client and chosen.client.scheduler.address
 
 
+def _dask_of_peer():
+    n_jobs, address = _place()
+    return [address] if address else ["local"] * (n_jobs == -1)
+
+
 def _script(n_rows, best_score):
     data = _DATA.format(n_rows=n_rows)
 
@@ -39,12 +40,10 @@ def _script(n_rows, best_score):
         return float(python("-c", f"{data}import dcv\n{options} print({best_score})"))
 
     def theirs(n_jobs):
-        address = _place()[1]
-        start = data + _ON_DASK.format(address=address) * bool(address)
-        search = f"sklearn.model_selection.GridSearchCV(model, grid, n_jobs={n_jobs}).fit(X, y)"
-        return float(
-            python("-c", f"{start}import sklearn.model_selection\nprint({search}.best_score_)")
-        )
+        start = f"from jobs.plain_dask import use_dask\nuse_dask(*{_dask_of_peer()})"
+        search = f"GridSearchCV(model, grid, n_jobs={n_jobs}).fit(X, y)"
+        lines = [data, start, "from sklearn.model_selection import GridSearchCV"]
+        return float(python("-c", "\n".join([*lines, f"print({search}.best_score_)"])))
 
     return Pair(ours, theirs, 0.05)
 
@@ -62,7 +61,7 @@ def _command(name, n_rows, folder, *arguments):
 
     def theirs(n_jobs):
         out = tempfile.mkdtemp(dir=folder)
-        python(PLAIN_STUDY, name, file, out, n_jobs, *filter(None, _place()[1:]))
+        python(*PLAIN_STUDY, name, file, out, n_jobs, *_dask_of_peer())
         return pd.read_csv(Path(out, "summary.csv"))["estimate"]
 
     return Pair(ours, theirs, 0.05)

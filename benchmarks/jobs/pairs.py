@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-PLAIN_STUDY = Path(__file__).with_name("plain_study.py")
+PLAIN_STUDY = ("-m", "jobs.plain_study")
 SCALES = (1, 10)
-_FEWEST_RUNS, MOST_RUNS, _SECONDS_EACH = 2, 9, 1.2
+_FEWEST_RUNS, MOST_RUNS, _SECONDS_EACH = 2, 9, 0.8
 
 
 class Pair(NamedTuple):
@@ -44,7 +44,8 @@ def jobs_of(module):
 
 
 def python(*arguments):
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    command, folder = [sys.executable, *map(str, arguments)], Path(__file__).parent.parent
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout

@@ -1,17 +1,17 @@
 """What the commands do, as a user would write it with pandas, scikit-learn and Bokeh.
 
-python plain_study.py evaluate|search|bootstrap|run|report FILE OUT N_JOBS [SCHEDULER]
+python -m jobs.plain_study evaluate|search|bootstrap|run|report FILE OUT N_JOBS [SCHEDULER]
 """
 
 import sys
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import scipy.stats
 from bokeh.embed import file_html
 from bokeh.plotting import figure
+from jobs.plain_dask import use_dask
 
 
 def prepared(model, scales):
@@ -69,10 +69,7 @@ def report(scores, out):
 
 if __name__ == "__main__":
     command, file, out, n_jobs, *scheduler = sys.argv[1:]
-    if scheduler:
-        from distributed import Client
-
-        joblib.parallel_config(backend="dask", client=Client(*scheduler))
+    use_dask(*scheduler)
     table = pd.read_csv(file)
     scores = table if command == "report" else scores_of(command, table, int(n_jobs))
     scores.to_csv(Path(out, "scores.csv"), index=False)

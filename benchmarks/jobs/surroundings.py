@@ -73,8 +73,7 @@ def cluster_start(scale, folder):
     imports = (
         "from sklearn.dummy import DummyRegressor; from {}.model_selection import cross_val_score"
     )
-    client = "distributed.Client(host='127.0.0.1', dashboard_address='127.0.0.1:0')"
-    dask = f"import distributed, joblib; joblib.parallel_config(backend='dask', client={client})"
+    dask = "from jobs.plain_dask import use_dask; use_dask('local')"
     if scale == 1:
         return Pair(
             lambda: python("-c", f"{imports.format('dcv')}; {call}"),
@@ -198,6 +197,6 @@ def report_command(scale, folder):
     wide.to_csv(file := Path(folder, "wide.csv"), index=False)
     return Pair(
         lambda: python("-m", "dcv", "report", run),
-        lambda: python(PLAIN_STUDY, "report", file, folder, 1),
+        lambda: python(*PLAIN_STUDY, "report", file, folder, 1),
         None,
     )

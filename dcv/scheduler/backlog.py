@@ -39,6 +39,7 @@ class Ticket:
     slot: Any
     lots: list[Lot] = field(default_factory=list)
     seconds: float = 0.0  # expected; infinite before anything has been measured
+    patience: float = math.inf  # after these seconds, what has not begun comes back
     issued: float = field(default_factory=time.monotonic)
 
 
@@ -88,29 +89,32 @@ class Backlog:
         self.n_left -= sum(map(_size, ticket.lots))
         return ticket if ticket.lots else None
 
-    def deal(self, slots: Sequence[Hashable]) -> list[Ticket]:
+    def deal(self, slots: Sequence[Hashable], are_short: bool) -> list[Ticket]:
         """Before any cost is known, the same trials for each slot, on splits of its own.
 
         A small job then takes one round trip. In a long one, most of them come back untouched.
+        Where splits are too few for that, one slot might be left with all the slow fits, so
+        those are dealt only if they are expected to be short.
         """
         tickets = [Ticket(slot, seconds=math.inf) for slot in slots]
-        room = _MOST_DEALT
+        # There and back, since splits often grow from first to last.
+        turns, room = itertools.cycle([*tickets, *tickets[::-1]]), _MOST_DEALT * len(slots)
         while self._heap and slots:
             lot = self._heap[0][2]
             piece = lot.piece
             at_once = self._plans[piece.plan].leaves[piece.leaves[0]].splits_at_once
-            n_blocks = math.ceil(len(piece.splits) / at_once)
-            n_blocks = min(n_blocks, room // len(piece.leaves) * len(slots))
-            if n_blocks < len(slots):
+            n_blocks = min(math.ceil(len(piece.splits) / at_once), room // len(piece.leaves))
+            if n_blocks < (1 if are_short and len(piece.leaves) == 1 else len(slots)):
                 break
             heapq.heappop(self._heap)
-            room -= len(piece.leaves) * math.ceil(n_blocks / len(slots))
-            tickets.sort(key=lambda ticket: sum(map(_size, ticket.lots)))
-            ends = [at_once * math.ceil(n_blocks * n / len(slots)) for n in range(len(slots) + 1)]
-            for ticket, (start, stop) in zip(tickets, itertools.pairwise(ends), strict=True):
-                ticket.lots.append(lot.with_(splits=piece.splits[start:stop]))
+            room -= n_blocks * len(piece.leaves)
+            splits = piece.splits[: n_blocks * at_once]
+            step = at_once * math.ceil(n_blocks / (8 * len(slots)))
+            starts = range(0, len(splits), step)
+            for ticket, (*run,) in itertools.groupby(starts, lambda _: next(turns)):
+                ticket.lots.append(lot.with_(splits=splits[run[0] : run[-1] + step]))
                 self.n_left -= _size(ticket.lots[-1])
-            if rest := piece.splits[ends[-1] :]:
+            if rest := piece.splits[len(splits) :]:
                 self._push(lot.with_(splits=rest))
         return [ticket for ticket in tickets if ticket.lots]
 

@@ -15,22 +15,28 @@ from dcv.worker.request import Job
 _SECONDS_TO_JUDGE = 0.04
 _LEAST_SPEED_UP = 1.25
 _MOST_THREADS = 8
+# On smaller tables, fits let go of the GIL so briefly that threads slow them.
+_BYTES_IF_COMPILED, _BYTES_OTHERWISE = 5e4, 8e6
+_COMPILED = ("sklearn.ensemble", "sklearn.svm", "sklearn.tree")
 _COPIES_FOR_A_FIT, _ALWAYS_ROOM_BYTES = 4, 1e8
 
 
-def crew_size(job: Job, round: Round) -> int:
+def crew_size(job: Job, round: Round, is_sweep: bool) -> int:
     """How many threads, the caller's among them, could run this round."""
     count = min(n_cores(), _MOST_THREADS, round.backlog.n_left)
-    if not all(_suits_threads(job, plan) for plan in round.plans):
+    size = approximate_bytes(job.X)
+    are_compiled = any(m.startswith(_COMPILED) for p in round.plans for m in p.modules)
+    may_gain = is_sweep or size > (_BYTES_IF_COMPILED if are_compiled else _BYTES_OTHERWISE)
+    if not (may_gain and all(_bears_threads(job, plan) for plan in round.plans)):
         return 1
-    if (each := _COPIES_FOR_A_FIT * approximate_bytes(job.X)) < _ALWAYS_ROOM_BYTES:
+    if (each := _COPIES_FOR_A_FIT * size) < _ALWAYS_ROOM_BYTES:
         return count
     import psutil
 
     return max(1, min(count, psutil.virtual_memory().available // each))
 
 
-def _suits_threads(job: Job, plan: Plan) -> bool:
+def _bears_threads(job: Job, plan: Plan) -> bool:
     is_known = all(module.partition(".")[0] in CORE_PACKAGES for module in plan.modules)
     nodes = (node for route in plan.routes for node in route.last.path)
     may_take_turns = job.must_repeat and any(node.may_use_global_generator for node in nodes)

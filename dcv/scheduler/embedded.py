@@ -7,8 +7,8 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from dcv.core.errors import ClusterError
@@ -70,24 +70,23 @@ class Embedded:
 
     def _connect(self) -> None:
         try:
-            with _switching_often():
-                # A package that is interrupted half imported stays broken.
-                with interrupts_raised_again(at_once=False):
-                    from distributed import Client, Security
+            # A package that is interrupted half imported stays broken.
+            with interrupts_raised_again(at_once=False):
+                from distributed import Client, Security
 
-                    from dcv.scheduler.dask_private import send_at_once
+                from dcv.scheduler.dask_private import send_at_once
 
-                if not self._connection.poll(_START_SECONDS):
-                    raise TimeoutError(f"no answer in {_START_SECONDS} seconds")
-                address, credentials, self.dashboard = self._connection.recv()
-                self._client = Client(
-                    address,
-                    security=Security(**credentials),
-                    set_as_default=False,
-                    direct_to_workers=True,
-                    name="dcv",
-                )
-                send_at_once(self._client)
+            if not self._connection.poll(_START_SECONDS):
+                raise TimeoutError(f"no answer in {_START_SECONDS} seconds")
+            address, credentials, self.dashboard = self._connection.recv()
+            self._client = Client(
+                address,
+                security=Security(**credentials),
+                set_as_default=False,
+                direct_to_workers=True,
+                name="dcv",
+            )
+            send_at_once(self._client)
         except BaseException as error:
             self.close()
             if not isinstance(error, EOFError | OSError):
@@ -124,17 +123,6 @@ def _environment() -> dict[str, str]:
     # This one, which Dask's nannies set, makes numpy's temporaries several times slower.
     kept = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
     return kept | _ONE_THREAD
-
-
-@contextmanager
-def _switching_often() -> Iterator[None]:
-    """Beside a busy fit, each file that an import opens waits a whole interval for the GIL."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(min(interval, 1e-4))
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)
 
 
 _current: Embedded | None = None

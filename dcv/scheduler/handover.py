@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from dcv.core.errors import ClusterError
 from dcv.data.rows import approximate_bytes
@@ -12,22 +13,24 @@ from dcv.scheduler.embedded import Embedded, running_embedded
 from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.loop import Executor, Round
 from dcv.scheduler.side_effects import SideEffects
-from dcv.scheduler.threads import n_cores
+from dcv.scheduler.threads import n_cores, prompt_thread_switches
 from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
 # Seconds of work on one core that justify each step.
-_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.02, 0.15
+_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.012, 0.15
 _TO_START_WORKERS = 0.6
 _TO_CONNECT = 0.8
-_TO_SEND = 0.035
+_TO_SEND, _TO_PREFER_WORKERS = 0.035, 0.08
 # Code of the user's own may have side effects, which a small job should keep in this process.
-_TO_SEND_USERS_CODE = 1.0
+_TO_SEND_USERS_CODE = 0.25
 _TO_REPLACE_GOOD_THREADS = 6.0
+_TO_REST = 0.5  # with less, the caller, which is at it already, keeps its core
+_SHORTEST_FIT_FOR_THREADS = 0.002
 _GOOD_SHARE_OF_CORES = 0.9
 _LARGE_TABLE_BYTES = 32e6
 _BYTES_SENT_A_SECOND = 2e9
-_FIRST_LOOK_SECONDS = 0.004
+_FIRST_LOOK_SECONDS = 0.003
 _FEW_FITS_A_CORE = 5
 _USE_OPENMP = ("sklearn.cluster", "sklearn.ensemble._hist", "sklearn.manifold", "sklearn.neighbors")
 
@@ -49,6 +52,7 @@ class Handover:
         self._connect = connect
         self._has_taken_over = self._threads_are_good = False
         self._error: BaseException | None = None
+        self._promptness = ExitStack()  # while the caller fits beside the talk with workers
         self._began = time.monotonic()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
         plans = round.plans
@@ -59,10 +63,12 @@ class Handover:
         self._is_large = size >= _LARGE_TABLE_BYTES
         self._uses_openmp = any(m.startswith(_USE_OPENMP) for plan in plans for m in plan.modules)
         # In a sweep of a large table, BLAS uses the cores by itself.
-        n_threads = 1 if self._is_sweep and self._is_large else crew_size(job, round)
+        n_threads = (
+            1 if self._is_sweep and self._is_large else crew_size(job, round, self._is_sweep)
+        )
         self._crew = Crew(round, n_threads, self._executor)
         self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
-        self._worthwhile += _TO_SEND_USERS_CODE * has_users_code
+        self._least_in_all = _TO_SEND_USERS_CODE * has_users_code
 
     def _executor(self) -> InProcess:
         return InProcess(self._job, self._round.plans, self._native_threads)
@@ -72,21 +78,32 @@ class Handover:
         here, n_pieces = self._executor(), self._round.backlog.n_left
         # With few fits on a large table, the caller, which has the rows at hand, keeps its core.
         may_rest = not (self._is_large and n_pieces <= _FEW_FITS_A_CORE * n_cores())
+
+        def is_relieved() -> bool:
+            is_long = self._round.backlog.seconds_left() > _TO_REST
+            return self._has_taken_over and may_rest and is_long
+
         if n_pieces > 1:
             self._thread.start()
         try:
             while not self._round.over.is_set():  # the others may leave work behind
-                self._round.drive(here, is_relieved=lambda: self._has_taken_over and may_rest)
+                self._round.drive(here, is_relieved)
+                self._promptness.close()
                 self._join()
         finally:
             error = self._error or self._crew.error
             self._round.stop()
+            self._promptness.close()
             self._crew.interrupt()
             self._join()
         if error is not None:
             raise error
         seconds = time.monotonic() - self._began
-        if n_pieces > 1 and seconds > self._worthwhile and not self._threads_are_good:
+        if (
+            n_pieces > 1
+            and seconds > self._worthwhile + self._least_in_all
+            and not self._threads_are_good
+        ):
             _regret += seconds
 
     def _join(self) -> None:
@@ -110,7 +127,11 @@ class Handover:
     def _watch(self) -> None:
         try:
             cluster = self._wait_until_it_pays()
-            executor = self._connect(cluster) if cluster else None
+            with self._round.lock:
+                if cluster is None or self._round.over.is_set():
+                    return
+                self._promptness.enter_context(prompt_thread_switches)
+            executor = self._connect(cluster)
             with self._round.lock:
                 self._has_taken_over = executor is not None and not self._round.over.is_set()
                 self._crew.is_dismissed |= self._has_taken_over
@@ -124,21 +145,24 @@ class Handover:
                 self._round.stop()
 
     def _wait_until_it_pays(self) -> Embedded | None:
-        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round.plans)
+        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round)
         while not self._round.over.wait(pause):
             pause = min(1.3 * pause, 0.05)
             cluster = running_embedded()
             is_ready = cluster is not None and cluster.is_connected
             left = self._round.seconds_left(may_guess=not self._is_sweep)
-            tries_threads = self._is_sweep or self._is_large or not is_ready
+            spent = time.monotonic() - self._began
+            is_short = spent + left < _TO_PREFER_WORKERS
+            tries_threads = self._is_sweep or self._is_large or is_short or not is_ready
             if tries_threads and self._threads_will_do(left):
                 continue
-            if left < self._worthwhile or not side_effects.seem_absent():
+            is_small = left < self._worthwhile or spent + left < self._least_in_all
+            if is_small or not side_effects.seem_absent():
                 continue
             if cluster is None:
-                spent = time.monotonic() - self._began
                 if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > _TO_START_WORKERS:
-                    self._start()
+                    with prompt_thread_switches:
+                        self._start()
             elif is_ready or (cluster.is_up and _regret + left > _TO_CONNECT):
                 return cluster
         return None
@@ -149,6 +173,9 @@ class Handover:
             return False
         if not crew.has_started:
             enough = _TO_ADD_THREADS_TO_SWEEPS if self._is_sweep else _TO_ADD_THREADS
+            costs = self._round.backlog.costs
+            if costs.are_known and costs.mean < _SHORTEST_FIT_FOR_THREADS and not self._is_sweep:
+                return False
             if self._round.seconds_left(may_guess=True) > enough:
                 crew.start()
             return True

@@ -11,10 +11,11 @@ from dcv.worker.batch import Batch, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
+_LONGEST_BATCH_SECONDS = 0.05
+
 
 class InProcess:
-    batch_seconds = 0.05
-    shortest_batch_seconds = 0.02
+    batch_seconds = shortest_batch_seconds = 0.005  # at first, so that others may still join in
     has_latency = has_fixed_slots = False
 
     def __init__(
@@ -42,7 +43,8 @@ class InProcess:
         ticket, self._ticket = self._ticket, None
         if ticket is None:
             return ()
-        batch = Batch([lot.piece for lot in ticket.lots], seconds=2 * self.batch_seconds)
+        self.batch_seconds = min(2 * self.batch_seconds, _LONGEST_BATCH_SECONDS)
+        batch = Batch([lot.piece for lot in ticket.lots], ticket.patience)
         # Some estimators catch an interrupt, and would be scored half trained.
         with interrupts_raised_again(at_once=True), ExitStack() as limits:
             if count := self._native_threads(ticket):

@@ -14,6 +14,9 @@ from dcv.worker.batch import Piece, Worked
 from dcv.worker.plan import Plan
 
 _SECONDS_TO_SCHEDULE_A_TASK = 0.003
+_MOST_OF_A_SHARE = 0.75  # the rest makes up for wrong estimates
+_OVERTIME = 1.3
+_BLIND_SECONDS = 0.25  # for a batch whose cost nobody knows yet
 
 
 class Returned(NamedTuple):
@@ -53,14 +56,17 @@ class Round:
         outcomes: Sequence[Outcomes],
         listeners: Sequence[Callable[[Piece, Outcomes], None]],
         lock: AbstractContextManager[object],
+        seconds_before: float = math.inf,
     ) -> None:
+        """`seconds_before` is what a trial cost in the round before this one."""
+        self._seconds_before = seconds_before
         self.plans = plans
         self.outcomes = outcomes
         self.backlog = Backlog(plans, [table.status for table in outcomes])
         self.lock = lock
         self.over = threading.Event()
         self._listeners = listeners
-        self._n_returned = 0
+        self.n_returned = 0
         self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
 
     def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
@@ -110,7 +116,7 @@ class Round:
         """Of work that has not begun, on one core. A guess goes by what is still running."""
         with self.lock:
             if not may_guess:
-                return self.backlog.seconds_left() if self._n_returned > 1 else 0.0
+                return self.backlog.seconds_left() if self.n_returned > 1 else 0.0
             age = max((time.monotonic() - ticket.issued for ticket in self._tickets()), default=0)
             # After quick models, what waits may be as slow as the one that has not come back.
             return max(self.backlog.seconds_left(guess=age), age * min(self.backlog.n_left, 4))
@@ -122,12 +128,21 @@ class Round:
     def seconds_to_go(self) -> float | None:
         """By the clock, on the slots now in use."""
         with self.lock:
-            tickets, now = self._tickets(), time.monotonic()
+            tickets = self._tickets()
             if not tickets or not self.backlog.costs.are_known:
                 return None
-            ends = [ticket.issued + ticket.seconds for ticket in tickets]
-            begun = sum(end - now for end in ends if now < end < math.inf)
-            return (self.backlog.seconds_left() + begun) / len({ticket.slot for ticket in tickets})
+            return self._seconds_unfinished() / len({ticket.slot for ticket in tickets})
+
+    def _seconds_unfinished(self) -> float:
+        now, ends = time.monotonic(), [ticket.issued + ticket.seconds for ticket in self._tickets()]
+        return self.backlog.seconds_left() + sum(end - now for end in ends if now < end < math.inf)
+
+    def _even_share(self, slots: Sequence[Hashable]) -> float:
+        """The seconds after which all would end together. Half a trial more rounds to nearest."""
+        if not self.backlog.costs.are_known:
+            return math.inf
+        n_slots = max(1, len(slots), len({ticket.slot for ticket in self._tickets()}) + 1)
+        return self._seconds_unfinished() / n_slots + self.backlog.costs.mean / 2
 
     def runs_alone(self, ticket: Ticket) -> bool:
         """Whether nothing else will run for nearly all the time that this ticket takes."""
@@ -141,16 +156,16 @@ class Round:
     def _fill(self, executor: Executor, slots: Sequence[Hashable], only_claimed: bool) -> None:
         backlog, running = self.backlog, self._running[executor]
         # Batches shrink toward the end, so that all slots finish together.
-        share = backlog.seconds_left() / (2 * len(slots) or 1)
+        share = self._even_share(slots)
         shortest = max(executor.shortest_batch_seconds, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
-        seconds = min(executor.batch_seconds, max(share, shortest))
+        seconds = min(executor.batch_seconds, max(_MOST_OF_A_SHARE * share, min(shortest, share)))
         # Batches in the caller use one of the cores that its local workers would.
         elsewhere = [r for other, r in self._running.items() if not other.has_latency]
         n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
         n_lent = min(n_lent, len(slots) - 1)  # its threads may be taking turns at one core
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
-        is_start = executor.has_fixed_slots and not (self._n_returned or self._tickets())
-        issued = backlog.deal(free) if is_start else []
+        is_start = executor.has_fixed_slots and not (self.n_returned or self._tickets())
+        issued = backlog.deal(free, self._seconds_before < _BLIND_SECONDS / 2) if is_start else []
         in_order = not executor.has_latency
         for slot in free if backlog.n_left and not issued else ():
             if ticket := backlog.take(slot, seconds, only_claimed, in_order):
@@ -159,15 +174,20 @@ class Round:
         if issued and not backlog.n_left:
             last = [tickets[0] for tickets in running.values() if len(tickets) == 1]
             n_idle = len(free) - len(issued) + _n_ending(last, min(t.seconds for t in issued))
-        for ticket in issued:
+
+        def submit(ticket: Ticket, n_idle_slots: int) -> None:
+            is_blind = ticket.seconds == math.inf
+            ticket.patience = _BLIND_SECONDS if is_blind else _OVERTIME * max(seconds, shortest)
             running[ticket.slot].append(ticket)
-            executor.submit(ticket, n_idle // len(issued))
+            executor.submit(ticket, n_idle_slots)
+
+        for ticket in issued:
+            submit(ticket, n_idle // len(issued))
         for slot in slots if executor.has_latency else ():
             held = running[slot]
             wants_more = len(held) == 1 and self._has_plenty(held[0], len(slots), executor)
             if wants_more and (ticket := backlog.take(slot, seconds)):
-                running[slot].append(ticket)
-                executor.submit(ticket, 0)
+                submit(ticket, 0)
 
     def _has_plenty(self, current: Ticket, n_slots: int, executor: Executor) -> bool:
         is_short = current.seconds < max(2, 1.5 * executor.batch_seconds)
@@ -180,7 +200,7 @@ class Round:
         if returned.lost_its_worker:
             self.backlog.settle_lost(ticket)
             return
-        self._n_returned += 1
+        self.n_returned += 1
         self.backlog.settle(ticket, returned.results)
         for lot, worked in zip(ticket.lots, returned.results, strict=False):
             piece = lot.piece

@@ -34,14 +34,13 @@ _WAIT_SECONDS = 0.1
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 30.0
-_BLIND_SECONDS = 0.12  # for a batch whose cost nobody knows yet
 
 
 class OnCluster:
     """Each task is meant for one worker, which has the data and perhaps its fitted first steps."""
 
     batch_seconds = _BATCH_SECONDS
-    shortest_batch_seconds = 0.07  # a round trip takes 10 to 20 ms
+    shortest_batch_seconds = 0.1  # a round trip takes 5 to 20 ms
     has_latency = True
 
     def __init__(
@@ -116,9 +115,8 @@ class OnCluster:
         # Threads would take turns at these. For long work, a process each is worth its start.
         takes_turns = capacity > 1 and any(self._plans[p.plan].is_unsafe_in_threads for p in pieces)
         wants_process = takes_turns and _BATCH_SECONDS / 2 < ticket.seconds < math.inf
-        seconds = 1.4 * self.batch_seconds if ticket.seconds < math.inf else _BLIND_SECONDS
         order = Order(
-            Batch(pieces, seconds, capacity),
+            Batch(pieces, ticket.patience, capacity),
             worker,
             n_threads=1 + n_idle_slots if self._embedded else 1,
             is_isolated=bool(timeout or losses or wants_process or self._has_seen_a_crash),

@@ -1,5 +1,6 @@
 """The one planner: from a request to a plan in which no work stands twice."""
 
+import functools
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from sklearn.metrics import get_scorer
 from dcv.core.anatomy import USUAL_SCORES, package_of, score_method_of
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
-from dcv.metrics import block_metric
+from dcv.metrics import BlockMetric, block_metric
 from dcv.scheduler.matching import Family, Matcher
 from dcv.scheduler.tree import Tree
 from dcv.shortcuts.protocol import (
@@ -156,9 +157,14 @@ def _reading(scorer: Scorer, own_score: Any) -> Reading:
     if not calls_own_score(function) or own_score is None:
         return Reading(name, function, params, "whole model")
     if own_score in USUAL_SCORES and only_weights:
-        metric = block_metric(get_scorer(USUAL_SCORES[own_score]))
+        metric = _metric_of(own_score)
         return Reading(name, own_score, params, "responses", ("predict",), metric)
     return Reading(name, function, params, "last step")
+
+
+@functools.cache
+def _metric_of(usual_score: Any) -> BlockMetric | None:
+    return block_metric(get_scorer(USUAL_SCORES[usual_score]))
 
 
 def _in_tree_order(plan: Plan) -> list[list[int]]:

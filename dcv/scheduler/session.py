@@ -1,5 +1,6 @@
 """One public call's use of the engine: its data, where it runs, and what it leaves behind."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -53,6 +54,7 @@ class Session:
         self._cluster: OnCluster | None = None
         self._cluster_lock = threading.Lock()
         self._is_broadcast = False
+        self._seconds_a_trial = math.inf
 
     def __enter__(self) -> Self:
         self._keeper = self._cleanup.enter_context(closing(Keeper(self.job, self.options)))
@@ -117,11 +119,14 @@ class Session:
             for candidate, declined in plan.declined.items():
                 if n_to_run := int((run.outcomes.status[candidate] < Status.OK).sum()):
                     run.outcomes.shortcuts[ShortcutUse(*declined)] += n_to_run
-        round = Round(plans, [run.outcomes for run in runs], [take_in], self.lock)
+        round = Round(
+            plans, [run.outcomes for run in runs], [take_in], self.lock, self._seconds_a_trial
+        )
         self._progress.follow(round)
         if round.backlog.n_left:
             self._drive(round)
             forget_stages(self.job)
+            self._seconds_a_trial = round.backlog.costs.mean
         return list(round.outcomes)
 
     def _drive(self, round: Round) -> None:

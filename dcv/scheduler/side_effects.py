@@ -1,27 +1,29 @@
 """Notices user's code that changes its own variables, which it could not do from a worker."""
 
 import time
-from collections.abc import Sequence
 
+from dcv.scheduler.loop import Round
 from dcv.store.digest import Unidentifiable, digest
-from dcv.worker.plan import Plan
 
 _WATCH_SECONDS = 0.2
 
 
 class SideEffects:
-    def __init__(self, plans: Sequence[Plan]) -> None:
-        self._requests = [plan.request for plan in plans if plan.has_users_code]
-        self._first: tuple[float, str | None] | None = None
+    def __init__(self, round: Round) -> None:
+        self._round = round
+        self._requests = [plan.request for plan in round.plans if plan.has_users_code]
+        self._first: tuple[float, int, str | None] | None = None
         self._are_absent = None if self._requests else True
 
     def seem_absent(self) -> bool:
         """False until the code has been watched for a moment while trials ran."""
         if self._first is None and self._are_absent is None:
-            self._first = (time.monotonic(), self._state())
+            state = self._state()
+            self._first = (time.monotonic(), self._round.n_returned, state)
         elif self._first and self._are_absent is None:
-            since, state = self._first
-            if time.monotonic() - since > _WATCH_SECONDS:
+            since, n_returned, state = self._first
+            has_seen_a_batch = self._round.n_returned > n_returned + 1
+            if has_seen_a_batch or time.monotonic() - since > _WATCH_SECONDS:
                 self._are_absent = state is not None and state == self._state()
         return bool(self._are_absent)
 

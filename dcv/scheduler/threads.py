@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import joblib
@@ -43,3 +44,18 @@ one_blas_thread = Shared(lambda: _limit("blas", 1))
 
 def openmp_threads(count: int) -> AbstractContextManager[Any]:
     return _limit("openmp", count)
+
+
+@contextmanager
+def _switching_at_once() -> Iterator[None]:
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(2e-6)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+# A thread asks for the GIL only once it has waited a whole interval, and each release starts the
+# wait anew. Beside a fit that lets go of it briefly and often, it could wait for ever.
+prompt_thread_switches = Shared(_switching_at_once)

@@ -32,7 +32,7 @@ def grid_on(cv):
 def test_the_backlog_hands_out_every_trial_exactly_once(data):
     plan, backlog = grid_on(KFold(6))
     done = np.zeros(plan.request.shape, int)
-    running = backlog.deal(range(data.draw(st.integers(0, 7))))
+    running = backlog.deal(range(data.draw(st.integers(0, 7))), data.draw(st.booleans()))
     draws = np.random.default_rng(data.draw(st.integers(0, 9999)))
     while backlog.n_left or running:
         running += filter(None, [backlog.take(draws.integers(3), draws.choice([0.01, 1, 50]))])
@@ -55,11 +55,13 @@ def test_the_backlog_hands_out_every_trial_exactly_once(data):
 
 def test_a_deal_gives_each_slot_every_group_and_as_many_trials():
     _, backlog = grid_on(KFold(5))
-    hands = [[lot.piece.splits for lot in ticket.lots] for ticket in backlog.deal("ab")]
-    assert sorted(hands, key=str) == [[range(3), range(3, 5)], [range(3, 5), range(3)]]
+    tickets = backlog.deal("ab", are_short=False)
+    hands = [[(lot.group, n) for lot in each.lots for n in lot.piece.splits] for each in tickets]
+    assert hands[0] == [(0, 0), (0, 3), (0, 4), (1, 2), (1, 3)]
+    assert hands[1] == [(0, 1), (0, 2), (1, 0), (1, 1), (1, 4)]
     assert backlog.n_left == 0
 
 
 def test_nothing_is_dealt_if_one_slot_could_be_left_with_all_the_slow_fits():
     _, backlog = grid_on(KFold(2))
-    assert backlog.deal("abc") == [] and backlog.n_left == 16
+    assert backlog.deal("abc", are_short=False) == [] and backlog.n_left == 16

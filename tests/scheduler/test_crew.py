@@ -21,6 +21,8 @@ X, y = regression_data()
 def two_cores_and_no_workers(monkeypatch):
     for module in (crew, handover, placement):
         monkeypatch.setattr(module, "n_cores", lambda: 2)
+    monkeypatch.setattr(crew, "_BYTES_IF_COMPILED", 0)
+    monkeypatch.setattr(crew, "_BYTES_OTHERWISE", 0)
     monkeypatch.setattr(handover, "running_embedded", lambda: None)
     monkeypatch.setattr(handover, "_TO_START_WORKERS", math.inf)
 
