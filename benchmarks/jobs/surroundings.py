@@ -30,26 +30,32 @@ def _reading(path, read):
     return Pair(lambda: dcv.read_table(path)["spent"], lambda: read(path)["spent"])
 
 
+def _alphas(count):
+    return {"alpha": np.logspace(-3, 3, count)}
+
+
 @cache
 def _stored_search(scale, folder):
     store = tempfile.mkdtemp(dir=folder)
-    alphas = {"alpha": np.logspace(-3, 3, 5000 * scale)}
-    with dcv.options(n_jobs=1, store=store):
-        dcv.search(Ridge(), alphas, *numbers(400))
+    with dcv.options(store=store):
+        dcv.search(Ridge(), _alphas(5000 * scale), *numbers(400))
     return store
+
+
+@cache
+def _cv_results(scale):
+    search = dcv.model_selection.GridSearchCV(Ridge(), _alphas(5000 * scale))
+    return search.fit(*numbers(400)).cv_results_
 
 
 def _on_a_search(scale, folder, ours, theirs, tolerance=None):
     """Results remember what they have worked out, so each run gets its own, loaded beforehand."""
-    store = _stored_search(scale, folder)
-    unused = [dcv.load(store) for _ in range(MOST_RUNS)]
-    results = dcv.load(store)
-    scores, candidates = results.scores, results.candidates
-    return Pair(lambda: ours(unused.pop()), lambda: theirs(scores, candidates), tolerance)
+    unused = [dcv.load(_stored_search(scale, folder)) for _ in range(2 * MOST_RUNS)]
+    return Pair(lambda: ours(unused.pop()), lambda: theirs(unused.pop()), tolerance)
 
 
-def _plain_summary(scores, candidates):
-    table = scores.groupby("candidate", sort=False, observed=True)["score"]
+def _plain_summary(results):
+    table = results.scores.groupby("candidate", sort=False, observed=True)["score"]
     table = table.agg(["mean", "std", "median", "count"])
     reach = scipy.stats.t.ppf(0.975, table["count"] - 1) * table["std"] * np.sqrt(1 / 5 + 1 / 4)
     ranks = table["mean"].rank(ascending=False)
@@ -129,21 +135,21 @@ def findings(scale, folder):
 
 
 def summary(scale, folder):
-    """`summary()` of 5,000 candidates | `groupby` and SciPy's t"""
+    """`summary()` of 5,000 candidates | `scores.groupby` and SciPy's t"""
     return _on_a_search(
         scale,
         folder,
         lambda results: results.summary()["estimate"],
-        lambda *tables: _plain_summary(*tables)["mean"],
+        lambda results: _plain_summary(results)["mean"],
         tolerance=1e-9,
     )
 
 
 def compare(scale, folder):
-    """`compare()` of them | `pivot` and `ttest_rel` with the leader"""
+    """`compare()` of them | `scores.pivot` and `ttest_rel` with the leader"""
 
-    def theirs(scores, candidates):
-        wide = scores.pivot(index="candidate", columns="split", values="score")
+    def theirs(results):
+        wide = results.scores.pivot(index="candidate", columns="split", values="score")
         leader = wide.mean(axis=1).idxmax()
         others = wide.drop(leader)
         tests = scipy.stats.ttest_rel(wide.loc[[leader]], others, axis=1)
@@ -155,32 +161,28 @@ def compare(scale, folder):
 
 
 def save(scale, folder):
-    """`save()` them | `to_csv` of scores and candidates"""
-
-    def theirs(*tables):
-        for number, table in enumerate(tables):
-            table.to_csv(Path(folder, f"{number}.csv"), index=False)
-
-    return _on_a_search(scale, folder, lambda r: r.save(tempfile.mkdtemp(dir=folder)), theirs)
+    """`save()` them | `joblib.dump` of `cv_results_`"""
+    table = _cv_results(scale)
+    return _on_a_search(
+        scale,
+        folder,
+        lambda results: results.save(tempfile.mkdtemp(dir=folder)),
+        lambda results: joblib.dump(table, Path(folder, "search.joblib")),
+    )
 
 
 def load(scale, folder):
-    """`load()` them | `read_csv` of the same"""
-    save(scale, folder).theirs()
+    """`load()` their scores | `joblib.load` of the same, into a frame"""
     store = _stored_search(scale, folder)
-
-    def theirs():
-        scores, _ = (pd.read_csv(Path(folder, f"{number}.csv")) for number in range(2))
-        return scores["score"]
-
-    return Pair(lambda: dcv.load(store).scores["score"], theirs)
+    (file,) = joblib.dump(_cv_results(scale), Path(folder, "search.joblib"))
+    return Pair(lambda: dcv.load(store).scores, lambda: pd.DataFrame(joblib.load(file)), None)
 
 
 def report(scale, folder):
     """`report()` them | The plain summary's `to_html`, and a Bokeh plot"""
 
-    def theirs(scores, candidates):
-        table = _plain_summary(scores, candidates)
+    def theirs(results):
+        table, candidates = _plain_summary(results), results.candidates
         plot = figure(x_axis_type="log")
         plot.varea(candidates["alpha"], table["low"], table["high"])
         plot.line(candidates["alpha"], table["mean"])
@@ -191,7 +193,7 @@ def report(scale, folder):
 
 def report_command(scale, folder):
     """`dcv report` of 200 candidates | A script with pandas and Bokeh"""
-    results = dcv.search(Ridge(), {"alpha": np.logspace(-3, 3, 200 * scale)}, *numbers(400))
+    results = dcv.search(Ridge(), _alphas(200 * scale), *numbers(400))
     results.save(run := tempfile.mkdtemp(dir=folder))
     wide = results.scores.pivot(index="split", columns="candidate", values="score")
     wide.to_csv(file := Path(folder, "wide.csv"), index=False)

@@ -89,13 +89,12 @@ class Outcomes:
         self.failures.setdefault(failure, []).append((candidate, split))
 
     def copy_missing(
-        self, other: "Outcomes", cells: np.ndarray, rows: Sequence[tuple[int, int]], shift: int
+        self, other: "Outcomes", cells: np.ndarray, theirs: np.ndarray, ours: np.ndarray, shift: int
     ) -> None:
         """Copy the marked cells of `other` that are unfinished here.
 
-        `rows` pairs its rows with ours, and its columns lie `shift` further on here.
+        Its rows `theirs` are `ours` here, and its columns lie `shift` further on here.
         """
-        theirs, ours = np.transpose(rows)
         pair, column = np.nonzero(cells[theirs])
         is_missing = self.status[ours[pair], column + shift] < Status.OK
         pair, column = pair[is_missing], column[is_missing]
@@ -103,10 +102,10 @@ class Outcomes:
             return
         source, target = (theirs[pair], column), (ours[pair], column + shift)
         self._copy_arrays(other, source, target)
-        copied = np.zeros((len(rows), other.shape[1]), bool)
+        copied = np.zeros((len(theirs), other.shape[1]), bool)
         copied[pair, column] = True
         pairs_of = defaultdict(list)
-        for number, row in enumerate(theirs.tolist()):
+        for number, row in enumerate(theirs.tolist() if other.failures or other.warnings else ()):
             pairs_of[row].append(number)
         for failure, places in other.failures.items():
             for at, number in ((at, n) for row, at in places for n in pairs_of[row]):

@@ -53,9 +53,10 @@ def params_texts(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 def _labelled(label: str, values: list[Any]) -> list[str]:
     if set(map(type, values)) != {float}:
         return [label + brief(value) for value in values]
-    rounded = [f"{value:.4g}" for value in values]
-    texts = {each: label + brief(float(each)) for each in set(rounded)}
-    return list(map(texts.__getitem__, rounded))
+    rounded = map("{:.4g}".format, values)
+    return [
+        label + (each if "." in each and "e" not in each else str(float(each))) for each in rounded
+    ]
 
 
 def names_from_params(settings: Sequence[Mapping[str, Any]]) -> list[str]:

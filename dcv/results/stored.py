@@ -75,8 +75,7 @@ def save_study(
             rows = np.flatnonzero(table.finished.any(axis=1)).tolist()
             if 0 < len(rows) < table.shape[0]:  # a refit fills one row of its table
                 part = Outcomes(len(rows), table.shape[1])
-                pairs = [(row, place) for place, row in enumerate(rows)]
-                part.copy_missing(table, table.finished, pairs, 0)
+                part.copy_missing(table, table.finished, np.array(rows), np.arange(len(rows)), 0)
                 writer.put(trials, name, rows, 0, part)
             else:
                 writer.put(trials, name, range(table.shape[0]), 0, table)

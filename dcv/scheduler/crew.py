@@ -65,6 +65,10 @@ class Crew:
     def is_working(self) -> bool:
         return any(thread.is_alive() for thread in self._threads)
 
+    @property
+    def gains(self) -> bool:
+        return self.has_started and not self.is_dismissed
+
     def start(self) -> None:
         with self._round.lock:
             self._since = (time.monotonic(), time.process_time())

@@ -19,7 +19,8 @@ from dcv.worker.request import Job
 
 # Seconds of work on one core that justify each step.
 _TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.012, 0.15
-_TO_START_WORKERS = 0.6
+_TO_START_WORKERS = 0.6  # on a core that is idle
+_TO_START_BESIDE_THREADS = 2.5
 _TO_CONNECT = 0.8
 _TO_SEND, _TO_PREFER_WORKERS = 0.035, 0.08
 # Code of the user's own may have side effects, which a small job should keep in this process.
@@ -160,7 +161,8 @@ class Handover:
             if is_small or not side_effects.seem_absent():
                 continue
             if cluster is None:
-                if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > _TO_START_WORKERS:
+                needed = _TO_START_BESIDE_THREADS if self._crew.gains else _TO_START_WORKERS
+                if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > needed:
                     with prompt_thread_switches:
                         self._start()
             elif is_ready or (cluster.is_up and _regret + left > _TO_CONNECT):

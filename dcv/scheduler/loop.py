@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.outcomes import Outcomes
 from dcv.scheduler.backlog import Backlog, Ticket
 from dcv.worker.batch import Piece, Worked
@@ -79,7 +80,8 @@ class Round:
         slots: Sequence[Hashable] = ()
         try:
             while not self.over.is_set():
-                with self.lock:
+                # Ctrl-C waits for these steps, which would be left half done.
+                with self.lock, interrupts_raised_again(at_once=False):
                     before, slots = slots, executor.slots()
                     for slot in set(before).difference(slots) if before is not slots else ():
                         self.backlog.release(slot)
@@ -91,7 +93,7 @@ class Round:
                         break
                 executor.expect(self._work_left)
                 for returned in executor.collect():
-                    with self.lock:
+                    with self.lock, interrupts_raised_again(at_once=False):
                         running[returned.ticket.slot].remove(returned.ticket)
                         self._take_in(returned)
         finally:

@@ -1,5 +1,6 @@
 """Runs batches as tasks on a Dask cluster."""
 
+import logging
 import math
 import pickle
 import queue
@@ -12,6 +13,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker
 
 from dcv.core.errors import ClusterError
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Status
 from dcv.scheduler.backlog import Ticket
@@ -34,6 +36,12 @@ _WAIT_SECONDS = 0.1
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 30.0
+_OUR_RESULT_IS_GONE = re.compile(r"Couldn't gather .*'fit-[a-z]+-0[0-9a-f]{32}'")
+
+# Dask warns when a result is released or lost on its way. Neither is news, and both are handled.
+logging.getLogger("distributed.client").addFilter(
+    lambda record: not _OUR_RESULT_IS_GONE.match(record.getMessage())
+)
 
 
 class OnCluster:
@@ -161,7 +169,8 @@ class OnCluster:
             while True:
                 arrivals.append(self._arrivals.get_nowait())
         self._roster.check_scheduler()
-        returned = [self._read(*each) for each in arrivals if each and each[0] in self._futures]
+        with interrupts_raised_again(at_once=False):
+            returned = [self._read(*one) for one in arrivals if one and one[0] in self._futures]
         # Dask may leave a task waiting for a worker that is gone, even once others have joined.
         workers = self._roster.workers
         gone = [ticket for ticket in self._futures if ticket.slot.worker not in workers]

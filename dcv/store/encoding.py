@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+_NESTED = frozenset({list, dict})
+
 
 class Encoder:
     """What has no form here is written as its `repr`, and `is_lossy` is set."""
@@ -56,8 +58,10 @@ def decode(value: Any, records: Iterable[type] = ()) -> Any:
 
     def read(value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(read, value))
-        if not isinstance(value, dict):
+            return value if _NESTED.isdisjoint(map(type, value)) else list(map(read, value))
+        if not isinstance(value, dict) or (
+            "$" not in value and _NESTED.isdisjoint(map(type, value.values()))
+        ):
             return value
         fields = {key: read(item) for key, item in value.items() if key != "$"}
         match value.get("$"):

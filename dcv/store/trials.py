@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import cache, partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _MAY_PASS = re.compile(
     r"[Mm]emory|^(Import|ModuleNotFound|OS|FileNotFound|Permission|Timeout|BlockingIO|BrokenPipe"
     r"|Connection\w*)Error"
 )
+RowsByKey = Callable[[], dict[str, list[int]]]
 FROM_STORE = ShortcutUse("the store")
 
 
@@ -32,16 +34,18 @@ class Trials:
         self.journal = journal
         self._keys: dict[str, Keys] = {}
         self._requests_with: dict[str, list[str]] = defaultdict(list)
+        self._n_indexed = 0
         for name in journal.subjects("request"):
-            self._know(name, decode(next(journal.read("request", name)), _RECORDS))
+            self._keys[name] = decode(next(journal.read("request", name)), _RECORDS)
 
-    def _know(self, name: str, keys: Keys) -> None:
-        self._keys[name] = keys
-        for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
-            self._requests_with[key].append(name)
-
-    def _related(self, name: str) -> list[str]:
-        """This request, and then the others that may hold some of its trials."""
+    def _others(self, name: str) -> list[str]:
+        """The other requests that may hold some of its trials."""
+        if len(self._keys) == 1:
+            return []
+        for other, keys in islice(self._keys.items(), self._n_indexed, None):
+            for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
+                self._requests_with[key].append(other)
+        self._n_indexed = len(self._keys)
         keys = self._keys[name]
         sides = [
             [self._requests_with[key] for key in dict.fromkeys(side)]
@@ -52,8 +56,8 @@ class Trials:
         candidates = set(keys.candidates)
         return [
             other
-            for other in dict.fromkeys(chain([name], *rarer))
-            if not candidates.isdisjoint(self._keys[other].candidates)
+            for other in dict.fromkeys(chain(*rarer))
+            if other != name and not candidates.isdisjoint(self._keys[other].candidates)
         ]
 
     def register(self, keys: Keys) -> str:
@@ -62,7 +66,7 @@ class Trials:
         name = hashlib.sha256(json.dumps(body).encode()).hexdigest()[:24]
         if name not in self._keys:
             self.journal.append("request", name, body)
-            self._know(name, keys)
+            self._keys[name] = keys
         return name
 
     def write(self, name: str, rows: Sequence[int], first_column: int, table: Outcomes) -> None:
@@ -87,31 +91,47 @@ class Trials:
 
     def _recall(self, name: str, into: Outcomes, is_resuming: bool) -> None:
         wanted = self._keys[name]
-        rows_of: dict[str, list[int]] = defaultdict(list)
-        for row, candidate in enumerate(wanted.candidates):
-            rows_of[candidate].append(row)
-        for other in self._related(name):
-            stored = self._keys[other]
-            is_same_split = _same_splits(stored, wanted)
-            if not is_same_split.any() or wanted.responses not in (None, stored.responses):
-                continue
-            # Latest first: where a trial ran again, the later outcome is the one that was used.
-            for body in reversed(list(self.journal.read("trials", other))):
-                is_own = other == name and not is_resuming
-                pairs = [
-                    (row, new)
-                    for row, old in enumerate(body["rows"])
-                    for new in ([old] if is_own else rows_of.get(stored.candidates[old], ()))
-                ]
-                if not pairs or not (body["is_whole"] or is_own):
+        rows_of = cache(partial(_rows_by_key, wanted.candidates))
+        self._copy(name, wanted, into, rows_of if is_resuming else None)
+        for other in () if into.finished.all() else self._others(name):
+            self._copy(other, wanted, into, rows_of)
+
+    def _copy(self, name: str, wanted: Keys, into: Outcomes, rows_of: RowsByKey | None) -> None:
+        """Without `rows_of`, the request is read as it was written, fit to be reused or not."""
+        stored = self._keys[name]
+        is_same_split = _same_splits(stored, wanted)
+        if not is_same_split.any() or wanted.responses not in (None, stored.responses):
+            return
+        # Latest first: where a trial ran again, the later outcome is the one that was used.
+        for body in reversed(list(self.journal.read("trials", name))):
+            rows = body.pop("rows")
+            if rows_of is None:
+                theirs, ours = np.arange(len(rows)), np.array(rows)
+            else:
+                theirs, ours = _matches([stored.candidates[row] for row in rows], rows_of())
+                if not (len(ours) and body["is_whole"]):
                     continue
-                table = _outcomes(decode(body, _RECORDS))
-                if wanted.responses is None and not is_own:
-                    table.kept.pop("responses", None)
-                columns = slice(body["first_column"], body["first_column"] + table.shape[1])
-                usable = table.finished if is_own else _reusable(table, stored, wanted)
-                shift = columns.start + stored.first_split - wanted.first_split
-                into.copy_missing(table, usable & is_same_split[columns], pairs, shift)
+            table = _outcomes(decode(body, _RECORDS))
+            if wanted.responses is None and rows_of:
+                table.kept.pop("responses", None)
+            columns = slice(body["first_column"], body["first_column"] + table.shape[1])
+            usable = _reusable(table, stored, wanted) if rows_of else table.finished
+            shift = columns.start + stored.first_split - wanted.first_split
+            into.copy_missing(table, usable & is_same_split[columns], theirs, ours, shift)
+
+
+def _rows_by_key(keys: Sequence[str]) -> dict[str, list[int]]:
+    rows_of = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_of[key].append(row)
+    return rows_of
+
+
+def _matches(keys: Sequence[str], rows_of: dict[str, list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Places among the keys, and the rows that have the same key."""
+    found = [rows_of.get(key, ()) for key in keys]
+    places = np.arange(len(keys)).repeat(list(map(len, found)))
+    return places, np.fromiter(chain.from_iterable(found), int)
 
 
 def _same_splits(stored: Keys, wanted: Keys) -> np.ndarray:
