@@ -17,7 +17,7 @@ from jobs.pairs import SCALES, fastest, jobs_of
 from separate import separate_cluster
 
 import dcv
-from dcv.scheduler.embedded import start_embedded
+from dcv.scheduler.local.embedded import start_embedded
 
 WARM, COLD, AROUND = map(jobs_of, (calls, commands, surroundings))
 # For each place, dcv's contender and those of which the fastest is its peer.

@@ -10,7 +10,7 @@ from dcv.cli.output import print_table
 from dcv.cli.terminal import say
 from dcv.core.options import current_options
 from dcv.scheduler.placement import place
-from dcv.scheduler.planner import make_plan
+from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.threads import native_threads
 from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.studies.caller import first_request

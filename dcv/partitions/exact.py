@@ -19,9 +19,9 @@ from dcv.partitions.scoresheet import Scoresheet
 from dcv.partitions.scoring import Scoring
 from dcv.partitions.source import Source, role_of
 from dcv.partitions.sums import Summed, Sums
-from dcv.scheduler.matching import Family, Matcher
+from dcv.scheduler.planning.matching import Family, Matcher
+from dcv.scheduler.planning.tree import Tree
 from dcv.scheduler.session import Session
-from dcv.scheduler.tree import Tree
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.primal import Primal
 from dcv.shortcuts.protocol import Decline, Step, SweepShortcut

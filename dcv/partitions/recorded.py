@@ -14,7 +14,7 @@ from dcv.partitions.passes import Stops
 from dcv.partitions.scoresheet import Scoresheet
 from dcv.partitions.scoring import Said, Scoring
 from dcv.scheduler.placement import place
-from dcv.scheduler.planner import make_plan
+from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.session import Listener, Session
 from dcv.worker.request import Job, Request
 

@@ -9,8 +9,8 @@ from dcv.core.errors import ClusterError
 from dcv.data.rows import approximate_bytes
 from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.crew import Crew, crew_size
-from dcv.scheduler.embedded import Embedded, running_embedded
 from dcv.scheduler.in_process import InProcess
+from dcv.scheduler.local.embedded import Embedded, running_embedded
 from dcv.scheduler.loop import Executor, Round
 from dcv.scheduler.side_effects import SideEffects
 from dcv.scheduler.threads import n_cores, prompt_thread_switches

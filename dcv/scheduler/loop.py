@@ -166,8 +166,10 @@ class Round:
         n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
         n_lent = min(n_lent, len(slots) - 1)  # its threads may be taking turns at one core
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
-        is_start = executor.has_fixed_slots and not (self.n_returned or self._tickets())
-        issued = backlog.deal(free, self._seconds_before < _BLIND_SECONDS / 2) if is_start else []
+        are_short = self._seconds_before < _BLIND_SECONDS / 2
+        may_deal = executor.has_fixed_slots or (executor.has_latency and are_short)
+        is_start = may_deal and not (self.n_returned or self._tickets())
+        issued = backlog.deal(free, are_short) if is_start else []
         in_order = not executor.has_latency
         for slot in free if backlog.n_left and not issued else ():
             if ticket := backlog.take(slot, seconds, only_claimed, in_order):

@@ -20,7 +20,7 @@ from dcv.scheduler.bars import (
     on_terminal,
 )
 from dcv.scheduler.loop import Round
-from dcv.scheduler.planner import make_plan
+from dcv.scheduler.planning.planner import make_plan
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 

@@ -11,20 +11,20 @@ from dcv.core.errors import ClusterError, StoreError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status
-from dcv.scheduler.embedded import Embedded, start_embedded
+from dcv.scheduler.cluster.obstacles import check_callbacks_reach_workers
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.in_process import InProcess
+from dcv.scheduler.local.embedded import Embedded, start_embedded
 from dcv.scheduler.loop import Round
-from dcv.scheduler.obstacles import check_callbacks_reach_workers
 from dcv.scheduler.placement import is_inside_worker, place
-from dcv.scheduler.planner import make_plan
+from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.progress import Progress
 from dcv.store.keeper import Keeper
 from dcv.worker.batch import Piece, forget_stages
 from dcv.worker.request import Job, Request
 
 if TYPE_CHECKING:
-    from dcv.scheduler.on_cluster import OnCluster
+    from dcv.scheduler.cluster.on_cluster import OnCluster
 
 # Told of outcomes as they arrive: the candidates and the splits that they are for.
 Listener = Callable[[Sequence[int], range, Outcomes], None]
@@ -180,7 +180,7 @@ class Session:
         self, client: Any, embedded: Embedded | None = None, most_slots: int | None = None
     ) -> "OnCluster":
         from dcv.dashboard.broadcast import Broadcast
-        from dcv.scheduler.on_cluster import OnCluster
+        from dcv.scheduler.cluster.on_cluster import OnCluster
 
         self._cluster = OnCluster(client, self.job, self.options, embedded, most_slots)
         if not self._is_broadcast:  # a session may open its cluster more than once

@@ -20,10 +20,11 @@ from dcv.shortcuts.protocol import (
 from dcv.splits.recipes import Layout, SplitBlock
 from dcv.worker.ambient import recording_warnings
 from dcv.worker.dice import Dice
+from dcv.worker.fold import StageFold
 from dcv.worker.plan import Leaf, Plan
 from dcv.worker.request import Job
 from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.stage import Stage, StageFold
+from dcv.worker.stage import Stage
 from dcv.worker.trial import charge_earlier_steps
 
 _UNPROVEN = "it could not be proven for these parameters on this data"

@@ -136,7 +136,7 @@ class Scorecard:
         rows: np.ndarray,
     ) -> None:
         """Call the scorer itself."""
-        params = rows_of_params(self.job.X, reading.params, rows)
+        params = rows_of_params(self.job.X, reading.params, rows) if reading.params else {}
         on_error = self.request.on_score_error
         with recording_warnings() as caught:
             try:
@@ -148,10 +148,11 @@ class Scorecard:
                     raise
                 self.out.add_failure(Failure.of(error, reading.name), *cell)
                 scores = np.nan
-        self.out.warnings.update((cell[0], warned) for warned in caught)
+        for warned in caught:
+            self.out.warnings[cell[0], warned] += 1
         for name, score in scores.items() if isinstance(scores, dict) else [(reading.name, scores)]:
             self.out.score_table(part, name)[cell] = score
-            if not isinstance(score, Integral):
+            if name not in self.out.fractional and not isinstance(score, Integral):
                 self.out.fractional.add(name)
 
     def _keep(self, answered: Answered) -> None:

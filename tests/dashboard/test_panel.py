@@ -7,7 +7,7 @@ import dcv
 from dcv.core.outcomes import Status
 from dcv.dashboard.panel import panel
 from dcv.results.record import MAIN
-from dcv.scheduler.progress import Standing
+from dcv.scheduler.bars import Standing
 from tests.report.cases import NAMES, study
 from tests.studies.conftest import in_this_process  # noqa: F401
 

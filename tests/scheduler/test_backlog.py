@@ -9,7 +9,7 @@ from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes, Status
 from dcv.model_selection import KFold
 from dcv.scheduler.backlog import Backlog
-from dcv.scheduler.planner import make_plan
+from dcv.scheduler.planning.planner import make_plan
 from dcv.splits.drawn import draw_splits
 from dcv.worker.batch import Worked
 from dcv.worker.request import Candidate, Job, Request

@@ -10,7 +10,7 @@ from distributed import Client
 
 import dcv
 from dcv.model_selection import cross_validate
-from dcv.scheduler.embedded import running_embedded
+from dcv.scheduler.local.embedded import running_embedded
 from tests.models import Probe, read_log
 from tests.parity import regression_data
 from tests.processes import environment, is_gone, run_script, start_script, wait_until
@@ -206,7 +206,7 @@ def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(embedded):
 
 def test_workers_let_go_of_the_data_when_the_call_ends(embedded):
     def n_held():
-        from dcv.scheduler import shelf
+        from dcv.scheduler.local import shelf
 
         return len(shelf._parcels)
 

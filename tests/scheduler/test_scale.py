@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 import dcv
 from dcv.model_selection import GridSearchCV
-from dcv.scheduler.versions import make_opener
+from dcv.scheduler.cluster.versions import make_opener
 from tests.models import Probe, read_log
 from tests.parity import regression_data
 from tests.processes import local_cluster, run_script, wait_until
@@ -134,7 +134,9 @@ def test_bad_resources_are_refused(resources):
 
 
 def test_a_worker_is_checked_even_if_another_opened_its_data(monkeypatch):
-    monkeypatch.setattr("dcv.scheduler.on_cluster.versions_here", lambda: {"numpy": ["1", "2"]})
+    monkeypatch.setattr(
+        "dcv.scheduler.cluster.on_cluster.versions_here", lambda: {"numpy": ["1", "2"]}
+    )
     with (
         threaded_cluster(n_workers=1) as cluster,
         pytest.raises(dcv.ClusterError, match=r"has numpy 2\.\d+, and the caller 1\.2"),

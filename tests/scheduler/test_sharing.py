@@ -113,7 +113,7 @@ def test_cheap_trials_are_batched_into_few_well_named_tasks(client):
     with get_task_stream(client) as stream:
         dcv.bootstrap({"My probe 2": Probe()}, X, y, n_replicates=600)
     names = [key_split(task["key"]) for task in stream.data]
-    assert set(names) == {"send-data", "send-plan", "open-data", "open-plan", "fit-myprobe"}
+    assert set(names) == {"send-data", "open-data", "open-plan", "fit-myprobe"}
     assert names.count("fit-myprobe") < 150
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
+from dcv.scheduler.local.surroundings import Surroundings
 from dcv.scheduler.processes import start_child
-from dcv.scheduler.surroundings import Surroundings
 
 _START_SECONDS = 120
 # Workers fill the cores, so each keeps to one thread unless a task is given more.
@@ -32,7 +32,7 @@ class Embedded:
         self._client: Any = None
         self._lock = threading.RLock()
         self._owner = os.getpid()
-        self._host, self._connection = start_child("dcv.scheduler.host", _environment())
+        self._host, self._connection = start_child("dcv.scheduler.local.host", _environment())
         # What the host imports before it forks, its workers need not import one by one.
         loaded = [name for name in list(sys.modules) if name.count(".") == 1 and "._" not in name]
         modules = [name for name in loaded if name.startswith("sklearn.")]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from dcv.core.sklearn_private import are_valid_params
-from dcv.scheduler.tree import Tree
+from dcv.scheduler.planning.tree import Tree
 from dcv.shortcuts.protocol import BaseShortcut, Params
 from dcv.shortcuts.registry import shortcuts_for
 from dcv.worker.plan import Node

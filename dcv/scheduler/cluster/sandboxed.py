@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import TextIO
 
 from dcv.core.outcomes import Outcomes
-from dcv.scheduler.parcel import Parcel
+from dcv.scheduler.cluster.parcel import Parcel
+from dcv.scheduler.cluster.replies import make_warnings_portable, reply_with
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
-from dcv.scheduler.replies import make_warnings_portable, reply_with
 from dcv.worker.batch import Bench, Piece
 
 

@@ -17,16 +17,16 @@ from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Status
 from dcv.scheduler.backlog import Ticket
+from dcv.scheduler.cluster.obstacles import check_workers_have_modules, packed_for_workers
+from dcv.scheduler.cluster.parcel import load_reply
+from dcv.scheduler.cluster.replies import Raised
+from dcv.scheduler.cluster.roster import Roster, Slot
+from dcv.scheduler.cluster.shipment import FileShipment, TaskShipment, task_key
+from dcv.scheduler.cluster.task import MOVED, Order
+from dcv.scheduler.cluster.versions import versions_here
 from dcv.scheduler.dask_private import call_on_loop
-from dcv.scheduler.embedded import Embedded
+from dcv.scheduler.local.embedded import Embedded
 from dcv.scheduler.loop import Returned
-from dcv.scheduler.obstacles import check_workers_have_modules, packed_for_workers
-from dcv.scheduler.parcel import load_reply
-from dcv.scheduler.replies import Raised
-from dcv.scheduler.roster import Roster, Slot
-from dcv.scheduler.shipment import FileShipment, TaskShipment, task_key
-from dcv.scheduler.task import MOVED, Order
-from dcv.scheduler.versions import versions_here
 from dcv.worker.batch import Batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job

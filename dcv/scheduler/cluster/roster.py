@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from distributed import Client
 
 from dcv.core.errors import ClusterError
+from dcv.scheduler.cluster.demand import SECONDS_FOR_A_SLOT, Demand
 from dcv.scheduler.dask_private import call_on_loop, describe_workers, is_of_fixed_size
-from dcv.scheduler.demand import SECONDS_FOR_A_SLOT, Demand
 
 _REFRESH_SECONDS = 0.5
 _WORKERS_DESCRIBED_A_SECOND = 200

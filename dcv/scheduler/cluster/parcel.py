@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 
-from dcv.scheduler.surroundings import Surroundings, users_modules
+from dcv.scheduler.local.surroundings import Surroundings, users_modules
 
 _LARGE_BUFFER = 2**16
 _ALIGNMENT = 64

@@ -12,8 +12,8 @@ _parcels: dict[str, Any] = {}
 
 def run_from_files(job: bytes, plans: bytes, order: bytes) -> bytes:
     """The task of a local worker. `job` and `plans` say where their files are."""
-    from dcv.scheduler.parcel import Parcel
-    from dcv.scheduler.task import JobParcel
+    from dcv.scheduler.cluster.parcel import Parcel
+    from dcv.scheduler.cluster.task import JobParcel
 
     clear_out()
     return _parcel(JobParcel, job)(_parcel(Parcel, plans), order)

@@ -12,8 +12,8 @@ from dcv.core.anatomy import USUAL_SCORES, package_of, score_method_of
 from dcv.core.options import Options
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
 from dcv.metrics import BlockMetric, block_metric
-from dcv.scheduler.matching import Family, Matcher
-from dcv.scheduler.tree import Tree
+from dcv.scheduler.planning.matching import Family, Matcher
+from dcv.scheduler.planning.tree import Tree
 from dcv.shortcuts.protocol import (
     Decline,
     FitlessShortcut,

@@ -16,9 +16,9 @@ import psutil
 
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
-from dcv.scheduler.parcel import Parcel, load_reply
+from dcv.scheduler.cluster.parcel import Parcel, load_reply
+from dcv.scheduler.cluster.replies import Raised
 from dcv.scheduler.processes import start_child
-from dcv.scheduler.replies import Raised
 from dcv.worker.batch import Piece
 from dcv.worker.plan import Leaf
 
@@ -88,7 +88,7 @@ def _outcomes_of(death: _Died, leaf: Leaf, n_splits: int, limits: Limits) -> Out
 
 class _Child:
     def __init__(self) -> None:
-        self._process, self._connection = start_child("dcv.scheduler.sandboxed", os.environ)
+        self._process, self._connection = start_child("dcv.scheduler.cluster.sandboxed", os.environ)
         descriptor, self._log = tempfile.mkstemp(prefix="dcv-")
         self._log_file = os.fdopen(descriptor)
         self._sent: weakref.WeakSet[Parcel] = weakref.WeakSet()

@@ -9,7 +9,7 @@ from contextlib import suppress
 import dask.config
 from distributed import Client, Future
 
-from dcv.scheduler.shipment import task_key
+from dcv.scheduler.cluster.shipment import task_key
 
 # Dask's default for the time in which an adaptive cluster should clear what is waiting.
 SECONDS_FOR_A_SLOT = 5

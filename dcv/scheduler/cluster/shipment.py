@@ -12,10 +12,12 @@ import dask.config
 from distributed import Client, Future
 
 from dcv.core.errors import ClusterError
-from dcv.scheduler.embedded import Embedded
-from dcv.scheduler.parcel import Packed
-from dcv.scheduler.shelf import run_from_files
-from dcv.scheduler.versions import make_opener
+from dcv.scheduler.cluster.parcel import Packed
+from dcv.scheduler.cluster.versions import make_opener
+from dcv.scheduler.local.embedded import Embedded
+from dcv.scheduler.local.shelf import run_from_files
+
+_SMALL_PLAN_BYTES = 2**15  # it goes straight to each worker, which saves a task and a transfer
 
 
 def task_key(name: str) -> str:
@@ -65,6 +67,7 @@ class TaskShipment:
         self._packed = packed
         self._is_job = is_job
         self._name = "data" if is_job else "plan"
+        self._is_small_plan = not is_job and sum(map(len, packed.frames)) < _SMALL_PLAN_BYTES
         self._source: Future | None = None
         self._opener = make_opener()
         self._on_worker: dict[str, Future] = {}
@@ -75,7 +78,7 @@ class TaskShipment:
             self._on_worker[worker] = self._client.submit(
                 self._opener,
                 self._is_job,
-                self._source or self._upload(),
+                self._packed.frames if self._is_small_plan else self._source or self._upload(),
                 key=task_key(f"open-{self._name}"),
                 workers=[worker],
                 allow_other_workers=True,

@@ -63,11 +63,11 @@ def make_opener() -> Callable[..., Any]:
         try:
             # First, so that threads queue for this one module. If they came at scikit-learn from
             # different sides, one would be handed a module that is only half imported.
-            from dcv.scheduler.task import JobParcel
+            from dcv.scheduler.cluster.task import JobParcel
         finally:
             if is_job:
                 check()
-        from dcv.scheduler.parcel import Parcel
+        from dcv.scheduler.cluster.parcel import Parcel
 
         return (JobParcel if is_job else Parcel)(frames)
 

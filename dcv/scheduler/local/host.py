@@ -21,8 +21,8 @@ import dask.config
 from distributed import Scheduler, SchedulerPlugin, Security, Worker
 from tornado.ioloop import PeriodicCallback
 
-from dcv.scheduler import shelf
 from dcv.scheduler.dask_private import send_at_once
+from dcv.scheduler.local import shelf
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 
 _LOOPBACK: dict[str, Any] = {
@@ -97,7 +97,7 @@ def _supervise(
     from_scheduler, to_host = _forks.Pipe(duplex=False)
     scheduler = _fork(_schedule, dashboard, n_workers, to_host)
     to_host.close()
-    for module in ("dcv.scheduler.task", *modules):
+    for module in ("dcv.scheduler.cluster.task", *modules):
         with suppress(ImportError):
             importlib.import_module(module)
     end_imports()

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Outcomes
-from dcv.scheduler.parcel import dump_reply, load_reply
+from dcv.scheduler.cluster.parcel import dump_reply, load_reply
 
 
 class RemoteTraceback(Exception):

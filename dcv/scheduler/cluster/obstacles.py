@@ -12,7 +12,7 @@ from dcv.core.anatomy import Anatomy
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import callback_sockets, callbacks_of
-from dcv.scheduler.parcel import Packed, pack
+from dcv.scheduler.cluster.parcel import Packed, pack
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 

@@ -12,12 +12,12 @@ from typing import Any
 from distributed import get_worker
 
 from dcv.core.errors import ClusterError
+from dcv.scheduler.cluster.parcel import Parcel
+from dcv.scheduler.cluster.replies import make_warnings_portable, reply_with
+from dcv.scheduler.cluster.sandbox import Limits, Sandbox
+from dcv.scheduler.cluster.versions import Versions, make_check
 from dcv.scheduler.dask_private import cancellation_check, memory_limit
-from dcv.scheduler.parcel import Parcel
-from dcv.scheduler.replies import make_warnings_portable, reply_with
-from dcv.scheduler.sandbox import Limits, Sandbox
 from dcv.scheduler.threads import keep_freed_memory, native_threads
-from dcv.scheduler.versions import Versions, make_check
 from dcv.worker.batch import Batch, forget_stages, run_batch
 
 

@@ -1,0 +1,1 @@
+"""The embedded cluster of local workers."""

@@ -1,0 +1,1 @@
+"""From a request to a plan in which no work stands twice."""
