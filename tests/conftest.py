@@ -6,9 +6,6 @@ from hypothesis import HealthCheck, settings
 import dcv
 from tests.processes import local_cluster
 
-# A run in the background starts with Ctrl-C ignored, and its children would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -18,6 +15,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def ordinary_interrupts():
+    """A run in the background ignores Ctrl-C, and importing dask-jobqueue takes it over."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -152,7 +152,7 @@ def test_threads_of_a_new_worker_can_all_open_parcels_at_once(tmp_path):
 
         opener = pickle.load(open("opener", "rb"))
         with ThreadPoolExecutor(4) as pool:
-            for parcel in pool.map(lambda n: opener(n % 2, [], pickle.dumps(None)), range(4)):
+            for parcel in pool.map(lambda n: opener(n % 2, []), range(4)):
                 print(type(parcel).__name__)
     """
     assert run_script(tmp_path, source)[0].split() == ["Parcel", "JobParcel"] * 2
