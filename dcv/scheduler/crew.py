@@ -54,7 +54,8 @@ class Crew:
         self.is_dismissed = False
         self._round = round
         self._make_executor = make_executor
-        self._threads: list[threading.Thread] = []
+        # With an event for its end: once Ctrl-C has cut a `join` short, a thread passes for dead.
+        self._threads: dict[threading.Thread, threading.Event] = {}
         self._since = (0.0, 0.0)
 
     @property
@@ -63,7 +64,7 @@ class Crew:
 
     @property
     def is_working(self) -> bool:
-        return any(thread.is_alive() for thread in self._threads)
+        return not all(ended.is_set() for ended in list(self._threads.values()))
 
     @property
     def gains(self) -> bool:
@@ -73,11 +74,15 @@ class Crew:
         with self._round.lock:
             self._since = (time.monotonic(), time.process_time())
             for _ in range(0 if self._round.over.is_set() else self.size - 1):
-                self._threads.append(threading.Thread(target=self._work, daemon=True))
-                self._threads[-1].start()
+                ended = threading.Event()
+                thread = threading.Thread(target=self._work, args=(ended,), daemon=True)
+                thread.start()
+                self._threads[thread] = ended
 
     def review(self) -> float | None:
         """The share of its cores that it keeps busy, once that shows. Too small a one ends it."""
+        if self.is_working and self._round.n_running < 2:  # waiting for work says nothing
+            self._since = (time.monotonic(), time.process_time())
         seconds = time.monotonic() - self._since[0]
         if seconds < _SECONDS_TO_JUDGE:
             return None
@@ -87,20 +92,23 @@ class Crew:
 
     def join(self) -> None:
         with self._round.lock:
-            threads = list(self._threads)
-        for thread in threads:
-            thread.join()
+            ends = list(self._threads.values())
+        for ended in ends:
+            ended.wait()
 
     def interrupt(self) -> None:
         """As Ctrl-C does to the main thread: a fit stops at its next line of Python."""
         with self._round.lock:
-            for thread in filter(threading.Thread.is_alive, self._threads):
+            for thread in (each for each, ended in self._threads.items() if not ended.is_set()):
                 ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Stopped)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, stop)
 
-    def _work(self) -> None:
-        try:
-            self._round.drive(self._make_executor(), is_relieved=lambda: self.is_dismissed)
-        except BaseException as error:
-            self.error = self.error or error
-            self._round.stop()
+    def _work(self, ended: threading.Event) -> None:
+        while not ended.is_set():  # `interrupt` may strike anywhere in here, but only once
+            try:
+                self._round.drive(self._make_executor(), is_relieved=lambda: self.is_dismissed)
+                with self._round.lock:
+                    ended.set()
+            except BaseException as error:
+                self.error = self.error or error
+                self._round.stop()

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from dcv.core.errors import ClusterError
 from dcv.data.rows import approximate_bytes
@@ -13,7 +13,7 @@ from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.local.embedded import Embedded, running_embedded
 from dcv.scheduler.loop import Executor, Round
 from dcv.scheduler.side_effects import SideEffects
-from dcv.scheduler.threads import n_cores, prompt_thread_switches
+from dcv.scheduler.threads import blas_limit_restored, n_cores, prompt_thread_switches
 from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
@@ -54,6 +54,7 @@ class Handover:
         self._has_taken_over = self._threads_are_good = False
         self._error: BaseException | None = None
         self._promptness = ExitStack()  # while the caller fits beside the talk with workers
+        self._has_left_workers = threading.Event()
         self._began = time.monotonic()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
         plans = round.plans
@@ -64,9 +65,8 @@ class Handover:
         self._is_large = size >= _LARGE_TABLE_BYTES
         self._uses_openmp = any(m.startswith(_USE_OPENMP) for plan in plans for m in plan.modules)
         # In a sweep of a large table, BLAS uses the cores by itself.
-        n_threads = (
-            1 if self._is_sweep and self._is_large else crew_size(job, round, self._is_sweep)
-        )
+        is_left_to_blas = self._is_sweep and self._is_large
+        n_threads = 1 if is_left_to_blas else crew_size(job, round, self._is_sweep)
         self._crew = Crew(round, n_threads, self._executor)
         self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
         self._least_in_all = _TO_SEND_USERS_CODE * has_users_code
@@ -84,8 +84,16 @@ class Handover:
             is_long = self._round.backlog.seconds_left() > _TO_REST
             return self._has_taken_over and may_rest and is_long
 
-        if n_pieces > 1:
-            self._thread.start()
+        with blas_limit_restored if self._crew.size > 1 and not self._is_sweep else nullcontext():
+            if n_pieces > 1:
+                self._thread.start()
+            self._work(here, is_relieved)
+        seconds = time.monotonic() - self._began
+        is_sizeable = n_pieces > 1 and seconds > self._worthwhile + self._least_in_all
+        if is_sizeable and not self._threads_are_good:
+            _regret += seconds
+
+    def _work(self, here: InProcess, is_relieved: Callable[[], bool]) -> None:
         try:
             while not self._round.over.is_set():  # the others may leave work behind
                 self._round.drive(here, is_relieved)
@@ -99,20 +107,13 @@ class Handover:
             self._join()
         if error is not None:
             raise error
-        seconds = time.monotonic() - self._began
-        if (
-            n_pieces > 1
-            and seconds > self._worthwhile + self._least_in_all
-            and not self._threads_are_good
-        ):
-            _regret += seconds
 
     def _join(self) -> None:
         self._crew.join()
         with self._round.lock:
             has_taken_over = self._has_taken_over
         if has_taken_over:
-            self._thread.join()
+            self._has_left_workers.wait()
 
     def _native_threads(self, ticket: Ticket) -> int | None:
         """How many a batch in the caller may use. Those that spin would crawl beside other work."""
@@ -144,6 +145,8 @@ class Handover:
             if self._has_taken_over:
                 self._error = error
                 self._round.stop()
+        finally:
+            self._has_left_workers.set()
 
     def _wait_until_it_pays(self) -> Embedded | None:
         pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round)

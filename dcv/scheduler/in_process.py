@@ -1,17 +1,19 @@
 """Runs batches in the caller's process, on the thread that drives it."""
 
+import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.loop import Returned
-from dcv.scheduler.threads import keep_freed_memory, one_blas_thread, openmp_threads
+from dcv.scheduler.threads import keep_freed_memory, share_of_threads
 from dcv.worker.batch import Batch, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
 _LONGEST_BATCH_SECONDS = 0.05
+_PAUSE_SECONDS = 0.003
 
 
 class InProcess:
@@ -41,16 +43,15 @@ class InProcess:
 
     def collect(self) -> Sequence[Returned]:
         ticket, self._ticket = self._ticket, None
-        if ticket is None:
+        if ticket is None:  # another slot has claimed what is left, and may yet part with some
+            time.sleep(_PAUSE_SECONDS)
             return ()
         self.batch_seconds = min(2 * self.batch_seconds, _LONGEST_BATCH_SECONDS)
         batch = Batch([lot.piece for lot in ticket.lots], ticket.patience)
+        count = self._native_threads(ticket)
+        limit = share_of_threads(count) if count else nullcontext()
         # Some estimators catch an interrupt, and would be scored half trained.
-        with interrupts_raised_again(at_once=True), ExitStack() as limits:
-            if count := self._native_threads(ticket):
-                limits.enter_context(openmp_threads(count))
-            if count == 1:
-                limits.enter_context(one_blas_thread)
+        with interrupts_raised_again(at_once=True), limit:
             return [Returned(ticket, run_batch(self._job, self._plans, batch))]
 
     def wake(self) -> None:

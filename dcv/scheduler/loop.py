@@ -71,7 +71,7 @@ class Round:
         self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
 
     def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
-        """Run until the round is over; in this process, until there is nothing to take.
+        """Run until the round is over; in this process, until nothing is left to begin.
 
         Once relieved, it takes only what it has claimed.
         """
@@ -85,11 +85,12 @@ class Round:
                     before, slots = slots, executor.slots()
                     for slot in set(before).difference(slots) if before is not slots else ():
                         self.backlog.release(slot)
-                    self._fill(executor, slots, is_relieved())
+                    rests = is_relieved()
+                    self._fill(executor, slots, rests)
                     if not self.backlog.n_left and not self._tickets():
                         self.stop()
                     is_idle_here = not executor.has_latency and not any(running.values())
-                    if self.over.is_set() or is_idle_here:
+                    if self.over.is_set() or (is_idle_here and (rests or not self.backlog.n_left)):
                         break
                 executor.expect(self._work_left)
                 for returned in executor.collect():
@@ -145,6 +146,11 @@ class Round:
             return math.inf
         n_slots = max(1, len(slots), len({ticket.slot for ticket in self._tickets()}) + 1)
         return self._seconds_unfinished() / n_slots + self.backlog.costs.mean / 2
+
+    @property
+    def n_running(self) -> int:
+        with self.lock:
+            return len(self._tickets())
 
     def runs_alone(self, ticket: Ticket) -> bool:
         """Whether nothing else will run for nearly all the time that this ticket takes."""

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -10,6 +11,7 @@ import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.worker.ambient import Shared
 
 
@@ -34,16 +36,38 @@ def native_threads(count: int) -> AbstractContextManager[Any]:
     return _controller(len(sys.modules)).limit(limits=count)
 
 
-def _limit(api: str, count: int) -> AbstractContextManager[Any]:
-    return _controller(len(sys.modules)).select(user_api=api).limit(limits=count)
+@contextmanager
+def _blas_threads(count: int | None) -> Iterator[None]:
+    """threadpoolctl lets only the thread that has set this limit change it, while that lives."""
+    blas = _controller(len(sys.modules)).select(user_api="blas")
+    limiter = _on_a_passing_thread(lambda: blas.limit(limits=count))
+    try:
+        yield
+    finally:
+        _on_a_passing_thread(limiter.restore_original_limits)
 
 
-# The limit on BLAS is the whole process's, so callers on several threads must share it.
-one_blas_thread = Shared(lambda: _limit("blas", 1))
+def _on_a_passing_thread(call: Callable[[], Any]) -> Any:
+    with interrupts_raised_again(at_once=False), ThreadPoolExecutor(1) as pool:
+        return pool.submit(call).result()
 
 
-def openmp_threads(count: int) -> AbstractContextManager[Any]:
-    return _limit("openmp", count)
+# OpenBLAS has one limit for the whole process, so callers on several threads must share it.
+_one_blas_thread = Shared(lambda: _blas_threads(1))
+# Fits that set and restore that limit themselves can, side by side, leave it wrong.
+blas_limit_restored = Shared(lambda: _blas_threads(None))
+
+
+@contextmanager
+def share_of_threads(count: int) -> Iterator[None]:
+    """For a fit on this thread, beside others in the process."""
+    if count > 1:
+        limits = _controller(len(sys.modules)).select(user_api="openmp")
+        with limits.limit(limits=count):
+            yield
+    else:
+        with _one_blas_thread, native_threads(1):
+            yield
 
 
 @contextmanager

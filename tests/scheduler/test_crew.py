@@ -1,18 +1,24 @@
 import math
+import os
+import shutil
 import signal
 import threading
 import time
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeRegressor
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import dcv
 from dcv.model_selection import cross_val_score
 from dcv.scheduler import crew, handover, placement
 from tests.models import Probe
 from tests.parity import regression_data
+from tests.processes import wait_until
 
 X, y = regression_data()
 
@@ -59,7 +65,55 @@ def test_what_ends_the_call_ends_the_fit_beside_it(monkeypatch, ending):
     before_each_fit(monkeypatch, DecisionTreeRegressor, action)
     with pytest.raises(ending):
         cross_val_score(DecisionTreeRegressor(), X, y, error_score="raise")
-    assert not any(thread.is_alive() for thread in threads)
+    wait_until(lambda: not any(thread.is_alive() for thread in threads), seconds=10)
+
+
+def test_ctrl_c_ends_the_fit_that_the_caller_is_waiting_for(monkeypatch):
+    both, stopped = threading.Barrier(2, timeout=60), []
+
+    def action():
+        both.wait()
+        if not is_callers_thread():
+            try:
+                time.sleep(0.2)
+                os.kill(os.getpid(), signal.SIGINT)
+                wait_until(lambda: False)
+            except BaseException as error:
+                stopped.append(type(error).__name__)
+                raise
+
+    before_each_fit(monkeypatch, DecisionTreeRegressor, action)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        cross_val_score(DecisionTreeRegressor(), X, y, cv=2)
+    shutil.rmtree(getattr(stop.value, "store", ""), ignore_errors=True)
+    assert stopped == ["_Stopped"]
+
+
+def test_a_thread_waits_to_share_a_group_that_the_caller_has_claimed(monkeypatch):
+    has_company = threading.Event()
+
+    def action():
+        return has_company.wait(20) if is_callers_thread() else has_company.set()
+
+    before_each_fit(monkeypatch, DecisionTreeRegressor, action)
+    model = make_pipeline(StandardScaler(), DecisionTreeRegressor())
+    space = {"decisiontreeregressor__max_depth": [1, 2, 3]}
+    dcv.search(model, space, X, y, cv=dcv.splits.Holdout(), refit=False)
+    assert has_company.is_set()
+
+
+def test_the_limits_of_native_threads_are_as_before_whichever_fit_ends_last(monkeypatch):
+    both = threading.Barrier(2, timeout=60)
+
+    def action():
+        with threadpool_limits(1, user_api="blas"):
+            both.wait()
+            time.sleep(0 if is_callers_thread() else 0.1)
+
+    before_each_fit(monkeypatch, DecisionTreeRegressor, action)
+    before = threadpool_info()
+    cross_val_score(DecisionTreeRegressor(), X, y, cv=2)
+    assert threadpool_info()[: len(before)] == before
 
 
 def test_an_error_beside_the_caller_is_raised_in_it(monkeypatch):
