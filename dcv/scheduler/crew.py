@@ -66,10 +66,6 @@ class Crew:
     def is_working(self) -> bool:
         return not all(ended.is_set() for ended in list(self._threads.values()))
 
-    @property
-    def gains(self) -> bool:
-        return self.has_started and not self.is_dismissed
-
     def start(self) -> None:
         with self._round.lock:
             self._since = (time.monotonic(), time.process_time())

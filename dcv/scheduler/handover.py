@@ -18,8 +18,8 @@ from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
 # Seconds of work on one core that justify each step.
-_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.012, 0.15
-_TO_START_WORKERS = 0.6  # on a core that is idle
+_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.007, 0.15
+_TO_START_WORKERS = 0.6
 _TO_START_BESIDE_THREADS = 2.5
 _TO_CONNECT = 0.8
 _TO_SEND, _TO_PREFER_WORKERS = 0.035, 0.08
@@ -28,7 +28,7 @@ _TO_SEND_USERS_CODE = 0.25
 _TO_REPLACE_GOOD_THREADS = 6.0
 _TO_REST = 0.5  # with less, the caller, which is at it already, keeps its core
 _SHORTEST_FIT_FOR_THREADS = 0.002
-_GOOD_SHARE_OF_CORES = 0.9
+_GOOD_SHARE_OF_CORES, _AN_IDLE_CORE = 0.9, 0.6
 _LARGE_TABLE_BYTES = 32e6
 _BYTES_SENT_A_SECOND = 2e9
 _FIRST_LOOK_SECONDS = 0.003
@@ -55,7 +55,7 @@ class Handover:
         self._error: BaseException | None = None
         self._promptness = ExitStack()  # while the caller fits beside the talk with workers
         self._has_left_workers = threading.Event()
-        self._began = time.monotonic()
+        self._began, self._cpu_at_start = time.monotonic(), time.process_time()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
         plans = round.plans
         leaves = [plan.leaves[leaf] for plan in plans for group in plan.groups for leaf in group]
@@ -156,15 +156,17 @@ class Handover:
             is_ready = cluster is not None and cluster.is_connected
             left = self._round.seconds_left(may_guess=not self._is_sweep)
             spent = time.monotonic() - self._began
-            is_short = spent + left < _TO_PREFER_WORKERS
-            tries_threads = self._is_sweep or self._is_large or is_short or not is_ready
-            if tries_threads and self._threads_will_do(left):
+            suits_workers = is_ready and not (self._is_sweep or self._is_large)
+            prefers_workers = suits_workers and spent + left > _TO_PREFER_WORKERS
+            if (self._crew.has_started or not prefers_workers) and self._threads_will_do(left):
                 continue
             is_small = left < self._worthwhile or spent + left < self._least_in_all
             if is_small or not side_effects.seem_absent():
                 continue
             if cluster is None:
-                needed = _TO_START_BESIDE_THREADS if self._crew.gains else _TO_START_WORKERS
+                # Starting them is dear if threads, ours or OpenMP's, leave no core idle.
+                n_idle = n_cores() - (time.process_time() - self._cpu_at_start) / spent
+                needed = _TO_START_WORKERS if n_idle > _AN_IDLE_CORE else _TO_START_BESIDE_THREADS
                 if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > needed:
                     with prompt_thread_switches:
                         self._start()
