@@ -18,7 +18,7 @@ from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.request import Job
 
 # Seconds of work on one core that justify each step.
-_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.007, 0.15
+_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.012, 0.15
 _TO_START_WORKERS = 0.6
 _TO_START_BESIDE_THREADS = 2.5
 _TO_CONNECT = 0.8
@@ -158,7 +158,7 @@ class Handover:
             spent = time.monotonic() - self._began
             suits_workers = is_ready and not (self._is_sweep or self._is_large)
             prefers_workers = suits_workers and spent + left > _TO_PREFER_WORKERS
-            if (self._crew.has_started or not prefers_workers) and self._threads_will_do(left):
+            if not prefers_workers and self._threads_will_do(left):
                 continue
             is_small = left < self._worthwhile or spent + left < self._least_in_all
             if is_small or not side_effects.seem_absent():
