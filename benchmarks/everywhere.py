@@ -17,7 +17,7 @@ from jobs.pairs import SCALES, fastest, jobs_of
 from separate import separate_cluster
 
 import dcv
-from dcv.scheduler.local.embedded import start_embedded
+from dcv.scheduler.local.workers import start_workers
 
 WARM, COLD, AROUND = map(jobs_of, (calls, commands, surroundings))
 # For each place, dcv's contender and those of which the fastest is its peer.
@@ -48,7 +48,7 @@ def on_this_machine(pair):
 
 def on_local_workers(theirs):
     """Those that dcv has started. In a cold run, the peer starts its own."""
-    embedded = start_embedded(joblib.cpu_count(), dashboard=False)
+    embedded = start_workers(joblib.cpu_count(), dashboard=False)
     try:
         with dcv.options(n_jobs=-1), joblib.parallel_config("dask", client=embedded.join(0)):
             return theirs(-1)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dcv.studies.fixed import bootstrap_statistic as bootstrap_statistic
     from dcv.studies.search import search as search
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {

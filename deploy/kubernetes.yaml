@@ -18,7 +18,7 @@ spec:
             defaultMode: 0400
       containers:
         - name: scheduler
-          image: &image dcv:0.1.0
+          image: &image dcv:0.2.0
           args: [scheduler, 0.0.0.0, --dashboard-address, "0.0.0.0:8787"]
           env:
             # The operator has no key, so it asks over HTTP how many workers are wanted.

@@ -9,12 +9,12 @@ from dcv.cli.call import Call
 from dcv.cli.output import print_table
 from dcv.cli.terminal import say
 from dcv.core.options import current_options
+from dcv.planning.planner import make_plan
 from dcv.scheduler.placement import place
-from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.threads import native_threads
 from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.studies.caller import first_request
-from dcv.worker.batch import Batch, Piece, Worked, run_batch
+from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
@@ -59,32 +59,32 @@ def _cost(call: Call, name: str) -> dict[str, object]:
     return {
         "model": name,
         **trials,
-        "fits": plan.n_pieces_of_work,
-        "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_pieces_of_work,
+        "fits": plan.n_fits,
+        "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_fits,
         "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.models)), 2),
     }
 
 
 def _seconds(job: Job, plan: Plan, budget: float) -> float:
     """Leaves are timed in a random order until the budget is spent, and stand for the others."""
-    leaves = np.random.default_rng(0).permutation(np.concatenate(plan.groups)).tolist()
+    units = np.random.default_rng(0).permutation(np.concatenate(plan.groups)).tolist()
     splits = range(len(plan.request.splits))
 
-    def run(leaves: list[int], n_splits: int) -> list[Worked]:
-        widths = {leaf: max(plan.leaves[leaf].splits_at_once, n_splits) for leaf in leaves}
-        pieces = [Piece(0, (leaf,), splits[:width]) for leaf, width in widths.items()]
+    def run(units: list[int], n_splits: int) -> list[BlockResult]:
+        widths = {unit: max(plan.units[unit].splits_at_once, n_splits) for unit in units}
+        blocks = [TrialBlock(0, (unit,), splits[:width]) for unit, width in widths.items()]
         with native_threads(1):
-            return run_batch(job, [plan], Batch(pieces, budget, stages_to_keep=_PROBED_SPLITS))
+            return run_batch(job, [plan], Batch(blocks, budget, splits_to_keep=_PROBED_SPLITS))
 
-    worked = run(leaves[:1], 1)
+    worked = run(units[:1], 1)
     if sum(seconds for seconds, _ in worked[0].costs.values()) < budget:
         job.memo.clear()
-        worked = run(leaves, _PROBED_SPLITS)  # the first fit also paid for imports
+        worked = run(units, _PROBED_SPLITS)  # the first fit also paid for imports
     for failure in {failure.message for each in worked for failure in each.outcomes.failures}:
         say(f"A sampled fit failed: {failure}")
     costs = [cost for each in worked for cost in each.costs.values()]
     shared = sum(each.shared_seconds for each in worked) / max(n for _, n in costs)
-    return float(np.mean([s / n for s, n in costs]) * len(leaves) + shared) * len(splits)
+    return float(np.mean([s / n for s, n in costs]) * len(units) + shared) * len(splits)
 
 
 def _duration(seconds: float) -> str:

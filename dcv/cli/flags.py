@@ -96,7 +96,7 @@ def named(models: tuple[str, ...]) -> dict[str, Model]:
 def start(flags: dict[str, Any], spec: Spec | None = None, **parts: Any) -> None:
     """Run the study of these parts, or of a file, with whatever the flags say."""
     with importing():
-        from dcv.cli.conduct import conduct
+        from dcv.cli.run_command import run_command
 
     said: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
@@ -119,4 +119,4 @@ def start(flags: dict[str, Any], spec: Spec | None = None, **parts: Any) -> None
     for section in sections:
         for name in said.keys() & section.__struct_fields__:
             setattr(section, name, said[name])
-    conduct(spec, said["form"], said["dry_run"])
+    run_command(spec, said["form"], said["dry_run"])

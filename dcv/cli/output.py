@@ -8,9 +8,9 @@ import click
 import pandas as pd
 
 from dcv.cli.terminal import FAILED, say, stop
-from dcv.report.answer import against_winner, answer, reading
-from dcv.report.standings import best_first, winner
 from dcv.results.display import cell, printable, title_of
+from dcv.results.report.answer import against_winner, answer, reading
+from dcv.results.report.leaderboard import best_first, winner
 from dcv.results.results import Results
 
 _MOST_CANDIDATES, _MOST_NOTES = 20, 12

@@ -5,14 +5,16 @@ import os
 import site
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dcv.core.errors import did_you_mean
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy import Cluster
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Options:
     progress: bool | None = None
     resources: Mapping[str, float] | None = None
     shortcuts: bool = True
+    # Not a public setting: the command line's models may move to workers, whoever wrote them.
+    moves_own_code: bool = False
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
@@ -44,6 +48,12 @@ def _is_positive(value: Any) -> bool:
     return isinstance(value, Real) and float(value) > 0
 
 
+class _Inherited:
+    def __repr__(self) -> str:
+        return "<inherited>"
+
+
+_INHERITED: Any = _Inherited()
 _NAMES = tuple(field.name for field in fields(Options))
 _chosen: ContextVar[Mapping[str, Any]] = ContextVar("dcv_options")
 
@@ -75,7 +85,26 @@ def current_options() -> Options:
 
 
 @contextmanager
-def options(**settings: Any) -> Iterator[Options]:
+def changed_options(**settings: Any) -> Iterator[Options]:
+    """Context manager that overrides fields of the current options."""
+    token = _chosen.set({**_chosen.get({}), **settings})
+    try:
+        yield current_options()
+    finally:
+        _chosen.reset(token)
+
+
+def options(
+    *,
+    client: "Client | Cluster | str | None" = _INHERITED,
+    n_jobs: int | None = _INHERITED,
+    store: str | os.PathLike[str] | None = _INHERITED,
+    timeout: float | None = _INHERITED,
+    exact: bool = _INHERITED,
+    progress: bool | None = _INHERITED,
+    resources: Mapping[str, float] | None = _INHERITED,
+    shortcuts: bool = _INHERITED,
+) -> AbstractContextManager[Options]:
     """Say how the calls inside a `with` block run. Other threads are not affected.
 
     A setting that is not named keeps its value from the enclosing block, or else from
@@ -100,6 +129,11 @@ def options(**settings: Any) -> Iterator[Options]:
     shortcuts : bool
         False fits the last step of every trial separately.
 
+    Returns
+    -------
+    context manager
+        Entering it gives the settings that are in force inside the block.
+
     Examples
     --------
     >>> import dcv
@@ -107,10 +141,5 @@ def options(**settings: Any) -> Iterator[Options]:
     ...     chosen.n_jobs
     1
     """
-    for name in settings.keys() - set(_NAMES):
-        raise TypeError(f"dcv.options has no setting {name!r}.{did_you_mean(name, _NAMES)}")
-    token = _chosen.set({**_chosen.get({}), **settings})
-    try:
-        yield current_options()
-    finally:
-        _chosen.reset(token)
+    named = {name: value for name, value in locals().items() if value is not _INHERITED}
+    return changed_options(**named)

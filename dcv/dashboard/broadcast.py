@@ -11,7 +11,7 @@ from urllib.parse import urljoin, urlsplit
 from distributed import Client
 
 from dcv.dashboard.relay import OPERATION, PAGE
-from dcv.scheduler.bars import Standing
+from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.dask_private import call_operation
 
 _PAUSE_SECONDS = 1.0
@@ -27,7 +27,7 @@ class Broadcast:
         self,
         client: Client,
         dashboard: Callable[[], str | None],
-        standing: Callable[[], Standing],
+        standing: Callable[[], ProgressState],
         results_so_far: Callable[[], Any],
     ) -> None:
         self._client, self._dashboard = client, dashboard

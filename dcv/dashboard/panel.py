@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from dcv.core.outcomes import Status
-from dcv.report.standings import (
+from dcv.results.display import title_of
+from dcv.results.notes import trouble_notes
+from dcv.results.report.leaderboard import (
     Standing,
     heading_of,
     histogram,
@@ -16,11 +18,9 @@ from dcv.report.standings import (
     rounded,
     standings,
 )
-from dcv.report.templating import render
-from dcv.results.display import title_of
-from dcv.results.notes import trouble_notes
+from dcv.results.report.templating import render
 from dcv.results.results import Results
-from dcv.results.view import Board
+from dcv.results.view import MetricScores
 from dcv.scheduler import bars
 from dcv.stats.scores import as_gains
 
@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_HISTOGRAMS, _MOST_NOTES = 12, 6, 6
 _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
 
-def panel(standing: bars.Standing, results: Results | None, is_over: bool) -> str:
+def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) -> str:
     """Without results, as for `cross_validate`, there is only the progress."""
     shown: dict[str, Any] = {"heading": "Fitting models", "title": "", "board": None, "notes": []}
     if results is not None:
@@ -46,7 +46,7 @@ def panel(standing: bars.Standing, results: Results | None, is_over: bool) -> st
     return render("panel.html", standing=standing, state=ended if is_over else "running", **shown)
 
 
-def _leaders(board: Board) -> np.ndarray:
+def _leaders(board: MetricScores) -> np.ndarray:
     """Best first. One that has barely begun, or that a strategy dropped, comes later."""
     reach = np.isfinite(board.scores).sum(axis=1)
     has_failed = (board.status > Status.OK).any(axis=1)
@@ -59,7 +59,7 @@ def _leaders(board: Board) -> np.ndarray:
     return order[(reach > 0)[order] & np.isfinite(board.estimates)[order]]
 
 
-def _leaderboard(board: Board) -> dict[str, Any] | None:
+def _leaderboard(board: MetricScores) -> dict[str, Any] | None:
     leaders = _leaders(board)
     numbers = leaders[: _MOST_HISTOGRAMS if is_resampled(board) else _MOST_ROWS]
     if not len(numbers):
@@ -100,7 +100,7 @@ def _leaderboard(board: Board) -> dict[str, Any] | None:
     }
 
 
-def _rows(board: Board, numbers: np.ndarray) -> list[Standing]:
+def _rows(board: MetricScores, numbers: np.ndarray) -> list[Standing]:
     if board.view.record.design.kind != "holdout":
         return standings(board, numbers, _LEVEL)
     # A holdout's interval takes a bootstrap, and would not tighten anyway.

@@ -12,7 +12,7 @@ from distributed import Scheduler
 from tornado.web import RequestHandler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from dcv.report.templating import render
+from dcv.results.report.templating import render
 from dcv.scheduler import dask_private
 
 PAGE = "dcv"

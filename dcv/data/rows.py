@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from dcv.core.sklearn_private import safe_indexing
 
 
-class Elsewhere:
+class LazyRows:
     """Rows that are not in memory, and are read when they are taken."""
 
     def __len__(self) -> int:
@@ -33,7 +33,7 @@ def take(data: Any, rows: np.ndarray) -> Any:
             return data.take(rows, axis=0)
         if type(data) in (pd.DataFrame, pd.Series):
             return data.take(rows)
-    return data.take(rows) if isinstance(data, Elsewhere) else safe_indexing(data, rows)
+    return data.take(rows) if isinstance(data, LazyRows) else safe_indexing(data, rows)
 
 
 def private_copy(data: Any) -> Any:

@@ -16,7 +16,7 @@ from dcv.core.options import current_options, options
 from dcv.doctor.check import Check
 from dcv.doctor.connection import check_encryption, unreachable
 from dcv.doctor.workers import check_allocator, check_size, check_threads, check_versions
-from dcv.scheduler.cluster.demand import Demand
+from dcv.scheduler.dask.demand import Demand
 from dcv.scheduler.placement import place
 from dcv.scheduler.threads import n_cores
 

@@ -13,7 +13,7 @@ from dask.utils import format_bytes
 from distributed import Client
 
 from dcv.doctor.check import Check
-from dcv.scheduler.cluster.versions import DIGITS, make_comparison, versions_here
+from dcv.scheduler.dask.versions import DIGITS, make_comparison, versions_here
 
 Workers = Mapping[str, Mapping[str, Any]]
 _DISTRIBUTIONS = {"sklearn": "scikit-learn"}

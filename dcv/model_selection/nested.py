@@ -27,7 +27,7 @@ from dcv.model_selection.tuning import Tuning, install_refit, tune
 from dcv.model_selection.verbose import FitLog
 from dcv.scheduler.session import Listener, Session
 from dcv.splits.derived import Permuted, Some, Within
-from dcv.worker.ambient import recording_warnings
+from dcv.worker.config import recording_warnings
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
 _SEARCHES_AT_ONCE = 128
@@ -119,7 +119,7 @@ def _tune(job: Job, outer: Request, ask: Callable[[Any], Outcomes]) -> _Tuned:
         log = FitLog(inner, search.verbose, is_search=True) if search.verbose > 1 else None
         return ask((inner, log))
 
-    with job.ambient.applied(), recording_warnings() as caught:
+    with job.config.applied(), recording_warnings() as caught:
         search = clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
         # scikit-learn's splitters only count the rows, and many copies would fill the memory.
         is_foreign = package_of(search.cv) not in ("sklearn", "builtins")

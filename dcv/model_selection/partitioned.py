@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from dcv.data.rows import Elsewhere
+from dcv.data.rows import LazyRows
 from dcv.partitions import is_partitioned
 from dcv.scheduler.session import Session
 from dcv.worker.request import Job
@@ -33,7 +33,7 @@ def takes_partitions(function: Callable[P, T]) -> Callable[P, T]:
 
 def session_on(X: Any, y: Any, n_jobs: int | None, refits: bool = False) -> Session:
     job = Job(X, y, mirrors_sklearn=True)
-    if not isinstance(X, Elsewhere):
+    if not isinstance(X, LazyRows):
         return Session(job, n_jobs)
     from dcv.partitions.session import PartitionedSession
     from dcv.partitions.steps import Fitting

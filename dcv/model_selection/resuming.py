@@ -9,7 +9,7 @@ import numpy as np
 
 from dcv.core.options import current_options
 from dcv.core.seeds import is_globally_seeded
-from dcv.worker.ambient import Shared, is_in_trial, swapping_global_generator
+from dcv.worker.config import Shared, is_in_trial, swapping_global_generator
 
 P = ParamSpec("P")
 T = TypeVar("T")

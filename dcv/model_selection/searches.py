@@ -13,7 +13,7 @@ from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import fit_context, rows_of_params
-from dcv.data.rows import Elsewhere, private_copy
+from dcv.data.rows import LazyRows, private_copy
 from dcv.model_selection.answers import raise_if_stopped, use_up_global_seed, warn_again
 from dcv.model_selection.partitioned import session_on, takes_partitions
 from dcv.model_selection.record import record_of_search, results_of
@@ -53,7 +53,7 @@ class _OnEngine:
                 return use_up_global_seed(placement.outcomes)
 
             tuning.search_with(run)
-            if self.refit and isinstance(X, Elsewhere):
+            if self.refit and isinstance(X, LazyRows):
                 self._refit_on_workers(tuning, session)
             elif self.refit:
                 with options(store=None):  # the session holds it, so a call inside the fit cannot

@@ -19,8 +19,8 @@ from dcv.partitions.scoresheet import Scoresheet
 from dcv.partitions.scoring import Scoring
 from dcv.partitions.source import Source, role_of
 from dcv.partitions.sums import Summed, Sums
-from dcv.scheduler.planning.matching import Family, Matcher
-from dcv.scheduler.planning.tree import Tree
+from dcv.planning.matching import Family, Matcher
+from dcv.planning.tree import Tree
 from dcv.scheduler.session import Session
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.primal import Primal
@@ -162,7 +162,7 @@ class ExactFits:
             sheet.summaries = known
         elif sheet.summaries:
             sheet.fill(self.session, self.source, lines)
-        with self.session.job.ambient.applied():
+        with self.session.job.config.applied():
             sheet.finish(out, proven)
 
     def _from_moments(

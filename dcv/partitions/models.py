@@ -12,7 +12,7 @@ from dcv.core.outcomes import Failure, Outcomes, Status
 from dcv.core.sklearn_private import check_response_method
 from dcv.data.rows import private_copy, take
 from dcv.partitions.scoring import Said, Scoring
-from dcv.worker.ambient import recording_warnings
+from dcv.worker.config import recording_warnings
 from dcv.worker.scoring import response_method
 
 

@@ -13,8 +13,8 @@ from dcv.partitions.opening import workers_for
 from dcv.partitions.passes import Stops
 from dcv.partitions.scoresheet import Scoresheet
 from dcv.partitions.scoring import Said, Scoring
+from dcv.planning.planner import make_plan
 from dcv.scheduler.placement import place
-from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.session import Listener, Session
 from dcv.worker.request import Job, Request
 
@@ -70,7 +70,7 @@ class RecordedSession(Session):
             sheet = Scoresheet(scoring, fits, numbers)
             sheet.fill(self, source, fits)
             out.status[:] = Status.OK
-            with self.job.ambient.applied():
+            with self.job.config.applied():
                 sheet.finish(out, np.ones(out.shape, bool))
             table.paste(out, range(out.shape[0]), numbers.start)
         return [table]

@@ -14,7 +14,7 @@ from dcv.partitions.assignments import Assignment
 from dcv.partitions.source import Source, role_of
 from dcv.results.record import STATISTIC
 from dcv.shortcuts.protocol import Decline
-from dcv.worker.plan import Reading
+from dcv.worker.plan import ScorerUse
 from dcv.worker.request import Request
 
 
@@ -44,15 +44,15 @@ class Scoring:
 
     assignment: Assignment
     request: Request  # without candidates, splits and scorers
-    readings: tuple[Reading, ...]
+    readings: tuple[ScorerUse, ...]
     forms: tuple[Form | None, ...]
-    statistics: tuple[Reading, ...]  # of the model alone
+    statistics: tuple[ScorerUse, ...]  # of the model alone
     weights: Any
     classes: np.ndarray | None
 
     @classmethod
     def of(
-        cls, source: Source, request: Request, readings: Sequence[Reading], assignment: Assignment
+        cls, source: Source, request: Request, readings: Sequence[ScorerUse], assignment: Assignment
     ) -> "Scoring":
         if request.keep_responses is not None:
             raise Decline("the predictions are asked for")
@@ -88,7 +88,7 @@ class Scoring:
         return None not in self.forms
 
 
-def scorer_of(reading: Reading) -> Any:
+def scorer_of(reading: ScorerUse) -> Any:
     if scorer_parts(reading.scorer):
         return reading.scorer
     return get_scorer(USUAL_SCORES[reading.scorer])

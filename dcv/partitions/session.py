@@ -9,8 +9,8 @@ from dcv.partitions.opening import workers_for
 from dcv.partitions.passes import Stops
 from dcv.partitions.steps import Fitting, Step, Steps, of_candidates, said
 from dcv.partitions.streaming import why_not_streamed
+from dcv.planning.planner import make_plan
 from dcv.results.ways import GATHERED
-from dcv.scheduler.planning.planner import make_plan
 from dcv.scheduler.session import Listener, Session
 from dcv.shortcuts.protocol import Decline
 from dcv.worker.request import Job, Request

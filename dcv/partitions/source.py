@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from dcv.data.rows import Elsewhere, take
+from dcv.data.rows import LazyRows, take
 from dcv.partitions.graph import Graph
 
 # In place of row numbers, this tells a trial which stop of a pass it is.
@@ -130,7 +130,7 @@ def joined(pieces: list[Any]) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Column(Elsewhere):
+class Column(LazyRows):
     """X, y or another role of a source. It has a shape, and is read when rows are taken."""
 
     source: Source

@@ -17,7 +17,7 @@ from dcv.partitions.models import Models, Transforms, charged_to
 from dcv.partitions.scoresheet import rows_counted
 from dcv.partitions.scoring import Scoring
 from dcv.partitions.source import Partition, Source, role_of
-from dcv.worker.plan import Node, Route
+from dcv.worker.plan import CandidatePath, Node
 from dcv.worker.trial import fill
 
 
@@ -25,7 +25,7 @@ def _needs_no_fit(step: Any) -> bool:
     return hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
 
 
-def why_not_streamed(route: Route) -> str | None:
+def why_not_streamed(route: CandidatePath) -> str | None:
     for node in route.last.path:
         step = node.build()
         if not (hasattr(step, "partial_fit") or _needs_no_fit(step)):
@@ -43,7 +43,7 @@ def partition_order(source: Source, seed: int, epoch: int) -> list[int]:
 class Streamer:
     """Each transformer gets one pass in the table's order, then each last step `epochs` passes."""
 
-    routes: Sequence[Route]
+    routes: Sequence[CandidatePath]
     scoring: Scoring
     numbers: range
     epochs: int

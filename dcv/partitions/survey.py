@@ -20,7 +20,7 @@ _MOST_LIKELY_CLASSES = 10_000
 
 
 @dataclass
-class Glimpse:
+class PartitionStats:
     """Of one partition."""
 
     n_rows: int
@@ -45,7 +45,7 @@ def glimpse(
     roles = [role for role in source.graph.keys if role != "X" or digests]
     columns = source.graph.compute(number, roles)
     probe = columns.pop(PROBE)
-    found = Glimpse(probe.shape[0], _bytes_of(probe, source.empty["X"]), sp.issparse(probe))
+    found = PartitionStats(probe.shape[0], _bytes_of(probe, source.empty["X"]), sp.issparse(probe))
     for role, values in columns.items():
         if values.shape[0] != found.n_rows:
             raise ValueError(
@@ -68,7 +68,9 @@ def glimpse(
     return found
 
 
-def _describe_labels(found: Glimpse, columns: dict[str, Any], classifies: bool | None) -> None:
+def _describe_labels(
+    found: PartitionStats, columns: dict[str, Any], classifies: bool | None
+) -> None:
     """With `classifies` None, y is taken for classes if it looks like them."""
     for role in ("y", "groups", "time"):
         if role in columns and columns[role].ndim == 1 and pd.isna(columns[role]).any():
@@ -125,7 +127,7 @@ def _digest(columns: dict[str, Any]) -> str:
 class Survey:
     """Of the whole table."""
 
-    def __init__(self, glimpses: list[Glimpse]) -> None:
+    def __init__(self, glimpses: list[PartitionStats]) -> None:
         self._glimpses = glimpses
         self.weights = np.sum([each.weights for each in glimpses], axis=0)
         self.classes: Any = None

@@ -10,7 +10,7 @@ from dcv.core.outcomes import Outcomes, Part
 from dcv.metrics import block_metric
 from dcv.partitions.scoring import Said, scorer_of
 from dcv.splits.recipes import Layout
-from dcv.worker.plan import Reading
+from dcv.worker.plan import ScorerUse
 from dcv.worker.request import Job, Request
 from dcv.worker.scoring import Answered, Scorecard
 
@@ -30,7 +30,7 @@ class WholeFold:
             self._said[each.candidates].append(each)
 
     def score(
-        self, request: Request, readings: list[Reading], part: Part, is_fitted: Any, out: Outcomes
+        self, request: Request, readings: list[ScorerUse], part: Part, is_fitted: Any, out: Outcomes
     ) -> None:
         y, self._y = np.concatenate(self._y), []
         params = {"sample_weight": np.concatenate(self._weights)} if self._weights else {}

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from dcv.results.intervals import default_estimate
 from dcv.results.rescoring import Rescorer
 from dcv.results.selection import winner_of
-from dcv.results.view import Board, View
+from dcv.results.view import MetricScores, View
 from dcv.stats.intervals import Interval
 from dcv.stats.jackknife import rows_per_block
 from dcv.stats.selection_bias import (
@@ -44,7 +44,7 @@ def best_estimate(view: View, level: float) -> pd.Series:
     return pd.Series([value, low, high], ["estimate", "low", "high"], float, board.measure.name)
 
 
-def _corrected(board: Board, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
+def _corrected(board: MetricScores, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
     """One for each repeat of the folds, or one for all the splits."""
     record, greater = board.view.record, board.greater_is_better
     by_rows = _by_rows(board, candidates)
@@ -58,7 +58,7 @@ def _corrected(board: Board, candidates: np.ndarray, level: float) -> list[Corre
     ]
 
 
-def _by_rows(board: Board, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
+def _by_rows(board: MetricScores, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
     """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
     design = board.view.record.design
     rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
@@ -86,7 +86,7 @@ def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.n
     )
 
 
-def _by_splits(board: Board, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
+def _by_splits(board: MetricScores, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
     """Each repeat by itself: splits that share rows would share the winner's luck."""
     design = board.view.record.design
     if design.kind == "fixed":

@@ -10,8 +10,8 @@ from dcv.results.record import MAIN, Record
 from dcv.results.results import Results
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.session import Session
+from dcv.store.checkpointer import Checkpointer
 from dcv.store.journal import Journal
-from dcv.store.keeper import Keeper
 from dcv.store.trials import Trials
 from dcv.worker.request import Request
 
@@ -37,31 +37,31 @@ class Book:
         self, session: Session, request: Request, table: str, rows: Sequence[int]
     ) -> Placement:
         """Call before running the request. Its columns start at `request.first_split`."""
-        session.study = self
+        session.observer = self
         placement = Placement(table, rows, request)
         self._placements.append(placement)
         self._unwritten.append(placement)
         return placement
 
-    def results_so_far(self, keeper: Keeper) -> Results:
+    def results_so_far(self, checkpointer: Checkpointer) -> Results:
         record = self._describe()
         parts = []
         for each in self._placements:
-            run = keeper.run_of(each.request)
+            run = checkpointer.run_of(each.request)
             if outcomes := each.outcomes or (run and run.outcomes):
                 parts.append((each.table, each.rows, each.request.first_split, outcomes))
         return Results(record, tables_from(record, parts))
 
-    def write(self, keeper: Keeper) -> None:
+    def write(self, checkpointer: Checkpointer) -> None:
         """Bring the study's run folder up to date, if it has one."""
-        trials, writer = keeper.trials, self._writer
+        trials, writer = checkpointer.trials, self._writer
         if writer is not None and (trials is None or trials.journal.folder != writer.folder):
             # A final test may come after the `with` block that named the folder.
             if any(each.outcomes for each in self._unwritten):
                 with closing(Journal(writer.folder, writes=True)) as journal:
                     self._write(Trials(journal), lambda request: None)
         elif trials is not None:
-            self._write(trials, keeper.name_of)
+            self._write(trials, checkpointer.name_of)
 
     def _write(self, trials: Trials, name_of: Callable[[Request], str | None]) -> None:
         if self._writer is None:

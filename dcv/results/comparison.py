@@ -7,7 +7,7 @@ import pandas as pd
 
 from dcv.results.rescoring import resampled_holdout
 from dcv.results.summary import checked_levels
-from dcv.results.view import Board, View
+from dcv.results.view import MetricScores, View
 from dcv.stats.compare_replicates import compare_replicates
 from dcv.stats.compare_splits import compare_splits
 from dcv.stats.pairs import Comparison, Rope
@@ -24,7 +24,9 @@ def comparison_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def compared(board: Board, baseline: int | None, rope: Rope | None, level: float) -> Comparison:
+def compared(
+    board: MetricScores, baseline: int | None, rope: Rope | None, level: float
+) -> Comparison:
     """The pairs, by their candidates' numbers."""
     candidates, splits = _common_ground(board, baseline)
 
@@ -42,7 +44,7 @@ def compared(board: Board, baseline: int | None, rope: Rope | None, level: float
     return found._replace(a=candidates[found.a], b=candidates[found.b])
 
 
-def pairs_table(board: Board, found: Comparison, level: float) -> pd.DataFrame:
+def pairs_table(board: MetricScores, found: Comparison, level: float) -> pd.DataFrame:
     names = board.view.name_index
     numbers = {k: v for k, v in found._asdict().items() if v is not None and k not in ("a", "b")}
     is_clear = found.p_adjusted < 1 - level
@@ -55,7 +57,7 @@ def pairs_table(board: Board, found: Comparison, level: float) -> pd.DataFrame:
     return pd.DataFrame(columns | {"verdict": pd.Index(verdicts)[verdict]}, copy=False)
 
 
-def _common_ground(board: Board, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _common_ground(board: MetricScores, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Candidates and splits such that every trial was run: all the splits, if two reached them."""
     first = board.view.record.first_contender
     if baseline is not None and baseline < first:
@@ -70,7 +72,11 @@ def _common_ground(board: Board, baseline: int | None) -> tuple[np.ndarray, np.n
 
 
 def _compare(
-    board: Board, candidates: np.ndarray, splits: np.ndarray, level: float, shared: dict[str, Any]
+    board: MetricScores,
+    candidates: np.ndarray,
+    splits: np.ndarray,
+    level: float,
+    shared: dict[str, Any],
 ) -> Comparison:
     design = board.view.record.design
     scores, estimates = board.scores[np.ix_(candidates, splits)], board.estimates[candidates]

@@ -14,7 +14,7 @@ from dcv.findings.losses import autocorrelated_losses, row_losses
 from dcv.findings.target import Target, class_shares
 from dcv.results.intervals import default_estimate
 from dcv.results.record import MAIN, Note, Record
-from dcv.results.view import Board, View
+from dcv.results.view import MetricScores, View
 from dcv.stats.scores import as_gains, present_mean
 
 _LEVEL = 0.8  # a margin this wide is enough to call a difference unclear
@@ -54,7 +54,7 @@ def finding_notes(view: View) -> Iterator[Note]:
             yield Note(found.code, found.message, view.names[candidate])
 
 
-def _scale(board: Board) -> rules.Scale:
+def _scale(board: MetricScores) -> rules.Scale:
     measure, dummy = board.measure, board.view.record.dummy_score
     worst, perfect = np.sort(as_gains(measure.bounds, board.greater_is_better))
     if dummy is not None and measure.recipe and not measure.recipe["greater_is_better"]:
@@ -62,18 +62,18 @@ def _scale(board: Board) -> rules.Scale:
     return rules.Scale(measure.name, 1 if board.greater_is_better else -1, worst, perfect, dummy)
 
 
-def _gain_and_ends(board: Board, candidate: int) -> tuple[float, float, float]:
+def _gain_and_ends(board: MetricScores, candidate: int) -> tuple[float, float, float]:
     gain, *ends = as_gains(default_estimate(board, candidate, _LEVEL), board.greater_is_better)
     return gain, min(ends), max(ends)
 
 
-def _dummy(board: Board, candidate: int) -> Finding | None:
+def _dummy(board: MetricScores, candidate: int) -> Finding | None:
     if board.view.record.dummy_score is None:
         return None
     return rules.no_better_than_dummy(_scale(board), *_gain_and_ends(board, candidate)[:2])
 
 
-def _gap(board: Board, candidate: int) -> Finding | None:
+def _gap(board: MetricScores, candidate: int) -> Finding | None:
     if not board.view.record.train_score:
         return None
     train = as_gains(present_mean(board.read(MAIN, "train")[candidate]), board.greater_is_better)
@@ -81,7 +81,7 @@ def _gap(board: Board, candidate: int) -> Finding | None:
     return rules.train_test_gap(_scale(board), float(train), test, highest)
 
 
-def _swing(board: Board, candidate: int) -> Finding | None:
+def _swing(board: MetricScores, candidate: int) -> Finding | None:
     design = board.view.record.design
     if design.kind != "folds":
         return None
@@ -89,7 +89,7 @@ def _swing(board: Board, candidate: int) -> Finding | None:
     return rules.unstable_scores(_scale(board), gains, design.test_size)
 
 
-def _edge(board: Board, candidate: int) -> Finding | None:
+def _edge(board: MetricScores, candidate: int) -> Finding | None:
     record = board.view.record
     if record.names:
         return None
@@ -98,7 +98,7 @@ def _edge(board: Board, candidate: int) -> Finding | None:
     return edge_of_grid(record.params[first:], gains, candidate - first)
 
 
-def _memory(board: Board, candidate: int) -> Finding | None:
+def _memory(board: MetricScores, candidate: int) -> Finding | None:
     design, kept = board.view.record.design, board.view.table().kept.get("responses")
     held_out = design.held_out
     if not design.in_time or kept is None or held_out is None or held_out.targets is None:

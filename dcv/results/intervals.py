@@ -8,7 +8,7 @@ import numpy as np
 from dcv.core.errors import did_you_mean
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, no_information_name
 from dcv.results.rescoring import Rescorer, resampled_holdout
-from dcv.results.view import Board
+from dcv.results.view import MetricScores
 from dcv.stats import optimism
 from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
 from dcv.stats.intervals import (
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
     method: Any  # one name, or one for each candidate
 
 
-def checked_method(board: Board, method: Any) -> str:
+def checked_method(board: MetricScores, method: Any) -> str:
     """The method that was asked for, if it suits the study; by default, that of the design."""
     record, measure = board.view.record, board.measure
     design = record.design
@@ -58,26 +58,34 @@ def checked_method(board: Board, method: Any) -> str:
     return "percentile" if name in ESTIMATES and measure.is_statistic else name
 
 
-def estimate(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def estimate(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     found = _METHODS[method](board, method, candidates, levels)
     low, high = Interval(*found.interval[:2]).clipped(*board.measure.bounds)
     return found._replace(interval=found.interval._replace(low=low, high=high))
 
 
-def default_estimate(board: Board, candidate: int, level: float) -> tuple[float, float, float]:
+def default_estimate(
+    board: MetricScores, candidate: int, level: float
+) -> tuple[float, float, float]:
     """One candidate's estimate and the ends of its interval."""
     found = estimate(board, checked_method(board, None), np.array([candidate]), np.array([level]))
     return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
 
 
-def _wilson(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def _wilson(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     design, value = board.view.record.design, board.estimates[candidates]
     n_scores = np.isfinite(board.scores[candidates]).sum(axis=1)
     n_rows = design.n_tested * np.clip(n_scores / design.n_folds, 1 / design.n_folds, 1)
     return Estimate(value, wilson_interval(value, n_rows, levels), method)
 
 
-def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def _corrected_t(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     design = board.view.record.design
     with np.errstate(invalid="ignore"):
         interval = corrected_t_interval(
@@ -93,7 +101,7 @@ def _corrected_t(board: Board, method: str, candidates: np.ndarray, levels: np.n
     return Estimate(board.estimates[candidates], interval, name)
 
 
-def _f1_under_drift(board: Board, candidates: np.ndarray, levels: np.ndarray) -> Interval:
+def _f1_under_drift(board: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
     """Just the estimate, where the predictions were not kept."""
     value = board.estimates[candidates, None]
     rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
@@ -103,12 +111,12 @@ def _f1_under_drift(board: Board, candidates: np.ndarray, levels: np.ndarray) ->
     return Interval(value + np.nan_to_num(fall), value + np.nan_to_num(rise))
 
 
-def is_widened(board: Board) -> bool:
+def is_widened(board: MetricScores) -> bool:
     """Whether its corrected t interval is made to contain a Wilson interval."""
     return board.measure.is_proportion or _rows_behind(board, board.estimates) is not None
 
 
-def _rows_behind(board: Board, value: np.ndarray) -> np.ndarray | None:
+def _rows_behind(board: MetricScores, value: np.ndarray) -> np.ndarray | None:
     """The size of a proportion that is at least as sure as this AUC or F1 of two classes."""
     design, recipe = board.view.record.design, board.measure.recipe
     if recipe is None or board.measure.bounds != (0, 1):
@@ -120,7 +128,9 @@ def _rows_behind(board: Board, value: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _resampled(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def _resampled(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     design, value = board.view.record.design, board.estimates[candidates]
     if design.kind != "holdout":
         replicates, jackknife = board.scores[candidates], board.read(JACKKNIFE)[candidates]
@@ -143,7 +153,9 @@ def _resampled(board: Board, method: str, candidates: np.ndarray, levels: np.nda
     return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
 
 
-def _point632(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def _point632(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     apparent = board.read(APPARENT)[candidates, 0]
     out_of_bag = np.array([_out_of_bag(board, candidate) for candidate in candidates])
     if method == "632":
@@ -157,7 +169,7 @@ def _point632(board: Board, method: str, candidates: np.ndarray, levels: np.ndar
     return Estimate(value, interval, method)
 
 
-def _out_of_bag(board: Board, candidate: int) -> float:
+def _out_of_bag(board: MetricScores, candidate: int) -> float:
     """Row by row where the rows' losses were kept; else the mean over the replicates."""
     rescorer = Rescorer.of(board, [candidate], np.flatnonzero(np.isfinite(board.scores[candidate])))
     if rescorer is None or rescorer.row_values is None:
@@ -172,13 +184,15 @@ def _out_of_bag(board: Board, candidate: int) -> float:
     )
 
 
-def _optimism(board: Board, method: str, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+def _optimism(
+    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+) -> Estimate:
     on_all, on_own = board.read(MAIN, "all")[candidates], board.read(MAIN, "train")[candidates]
     apparent = board.read(APPARENT)[candidates, 0]
     return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), method)
 
 
-_METHODS: dict[str, Callable[[Board, str, np.ndarray, np.ndarray], Estimate]] = {
+_METHODS: dict[str, Callable[[MetricScores, str, np.ndarray, np.ndarray], Estimate]] = {
     "corrected_t": _corrected_t,
     "wilson": _wilson,
     "optimism": _optimism,

@@ -11,7 +11,7 @@ import numpy as np
 from dcv.core.sklearn_private import scorer_parts
 from dcv.metrics import Block, Targets, block_metric
 from dcv.metrics.recorded import Recorded
-from dcv.results.view import Board
+from dcv.results.view import MetricScores
 from dcv.splits.samples import Samples, resamples
 from dcv.stats.jackknife import jackknife_parts, rows_per_block
 from dcv.stats.selection_bias import mean_scorer
@@ -22,7 +22,7 @@ _REPLICATES = 2000
 class Rescorer:
     """Some candidates' responses on the test rows of some splits, taken together."""
 
-    def __init__(self, board: Board, candidates: Sequence[int], splits: np.ndarray) -> None:
+    def __init__(self, board: MetricScores, candidates: Sequence[int], splits: np.ndarray) -> None:
         held_out = board.view.record.design.held_out
         assert held_out is not None and held_out.targets is not None
         places = held_out.places(splits)
@@ -50,7 +50,9 @@ class Rescorer:
         ]
 
     @classmethod
-    def of(cls, board: Board, candidates: Sequence[int], splits: np.ndarray) -> "Rescorer | None":
+    def of(
+        cls, board: MetricScores, candidates: Sequence[int], splits: np.ndarray
+    ) -> "Rescorer | None":
         """None unless responses were kept, and they are all that the metric reads."""
         held_out = board.view.record.design.held_out
         is_kept = held_out is not None and held_out.targets is not None
@@ -141,7 +143,9 @@ def _as_tuple(classes: Any) -> tuple | None:
     return tuple(classes.tolist()) if is_flat else None
 
 
-def resampled_holdout(board: Board, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def resampled_holdout(
+    board: MetricScores, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Replicates and jackknife values over the test rows of a lone split, if they can be had."""
     key = (resampled_holdout, candidates.tobytes())
     if key not in board.memo:
@@ -149,7 +153,7 @@ def resampled_holdout(board: Board, candidates: np.ndarray) -> tuple[np.ndarray,
     return board.memo[key]
 
 
-def _resample(board: Board, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _resample(board: MetricScores, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     record = board.view.record
     scored = np.isfinite(board.estimates[candidates])
     rescorer = Rescorer.of(board, candidates[scored].tolist(), np.array([0]))

@@ -195,13 +195,13 @@ class Results:
         The study picks the default `kind`. The kinds are "intervals", "curve", "heatmap",
         "distribution", "components", "windows" and "race", where they apply.
         """
-        from dcv.report.plots import plot
+        from dcv.results.report.plots import plot
 
         return plot(self._view, kind, metric, level)
 
     def report(self, path: str | os.PathLike[str], level: float | Sequence[float] = 0.95) -> Path:
         """Write one HTML file that opens offline: the answer, tables, plots, findings, methods."""
-        from dcv.report.page import write_report
+        from dcv.results.report.page import write_report
 
         return write_report(self._view, path, level)
 

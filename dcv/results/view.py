@@ -43,7 +43,7 @@ class View:
         return self.names.index(str(candidate))
 
     @cached_property
-    def boards(self) -> list["Board"]:
+    def boards(self) -> list["MetricScores"]:
         """One for each metric. A scorer that gave several numbers has one for each of them."""
         table, declared = self.table(), self.record.measures
         names = {measure.name for measure in declared}
@@ -52,12 +52,12 @@ class View:
         found.sort(key=lambda name: np.isnan(table.scores["test", name]).all(axis=1).argmin())
         boards = []
         for measure in declared:
-            board = Board(self, measure, measure.name)
+            board = MetricScores(self, measure, measure.name)
             own = [n for n in found if n.startswith(f"{STATISTIC}[") == measure.is_statistic]
             is_silent = bool(own) and measure.recipe is None and np.isnan(board.scores).all()
             boards += [] if is_silent else [board]
             if is_silent or measure.is_statistic:
-                boards += [Board(self, replace(measure, name=n), measure.name) for n in own]
+                boards += [MetricScores(self, replace(measure, name=n), measure.name) for n in own]
                 found = [name for name in found if name not in own]
         return boards
 
@@ -68,7 +68,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Board:
+class MetricScores:
     """One metric's scores, as they are reported."""
 
     view: View

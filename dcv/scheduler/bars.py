@@ -9,14 +9,14 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProgressState:
     done: int
     total: int
     text: str
     advice: str
 
 
-Show = Callable[[Standing], None]
+Show = Callable[[ProgressState], None]
 
 
 def is_terminal(stream: Any) -> bool:
@@ -38,7 +38,7 @@ def on_terminal() -> Iterator[Show]:
     from rich.table import Table
     from rich.text import Text
 
-    def show(standing: Standing) -> None:
+    def show(standing: ProgressState) -> None:
         line = Table.grid(padding=(0, 1))
         line.add_row(ProgressBar(standing.total, standing.done, width=16), Text(standing.text))
         live.update(Group(line, Text(standing.advice)) if standing.advice else line, refresh=True)
@@ -52,7 +52,7 @@ def on_terminal() -> Iterator[Show]:
 def in_notebook() -> Iterator[Show]:
     from IPython.display import display
 
-    def show(standing: Standing) -> None:
+    def show(standing: ProgressState) -> None:
         text = f"{standing.text}  {standing.advice}"
         bar = f'<progress value="{standing.done}" max="{standing.total}"></progress> '
         handle.update({"text/plain": text, "text/html": bar + html.escape(text)}, raw=True)

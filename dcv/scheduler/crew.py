@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from dcv.core.anatomy import CORE_PACKAGES
 from dcv.data.rows import approximate_bytes
-from dcv.scheduler.loop import Executor, Round
+from dcv.scheduler.loop import Executor, RunLoop
 from dcv.scheduler.threads import n_cores
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -21,13 +21,13 @@ _COMPILED = ("sklearn.ensemble", "sklearn.svm", "sklearn.tree")
 _COPIES_FOR_A_FIT, _ALWAYS_ROOM_BYTES = 4, 1e8
 
 
-def crew_size(job: Job, round: Round, is_sweep: bool) -> int:
-    """How many threads, the caller's among them, could run this round."""
-    count = min(n_cores(), _MOST_THREADS, round.backlog.n_left)
+def crew_size(job: Job, loop: RunLoop, is_sweep: bool) -> int:
+    """How many threads, the caller's among them, could run this loop."""
+    count = min(n_cores(), _MOST_THREADS, loop.queue.n_left)
     size = approximate_bytes(job.X)
-    are_compiled = any(m.startswith(_COMPILED) for p in round.plans for m in p.modules)
+    are_compiled = any(m.startswith(_COMPILED) for p in loop.plans for m in p.modules)
     may_gain = is_sweep or size > (_BYTES_IF_COMPILED if are_compiled else _BYTES_OTHERWISE)
-    if not (may_gain and all(_bears_threads(job, plan) for plan in round.plans)):
+    if not (may_gain and all(_bears_threads(job, plan) for plan in loop.plans)):
         return 1
     if (each := _COPIES_FOR_A_FIT * size) < _ALWAYS_ROOM_BYTES:
         return count
@@ -48,11 +48,11 @@ class _Stopped(BaseException):
 
 
 class Crew:
-    def __init__(self, round: Round, size: int, make_executor: Callable[[], Executor]) -> None:
+    def __init__(self, loop: RunLoop, size: int, make_executor: Callable[[], Executor]) -> None:
         self.size = size  # with the caller's own thread
         self.error: BaseException | None = None
         self.is_dismissed = False
-        self._round = round
+        self._loop = loop
         self._make_executor = make_executor
         # With an event for its end: once Ctrl-C has cut a `join` short, a thread passes for dead.
         self._threads: dict[threading.Thread, threading.Event] = {}
@@ -67,9 +67,9 @@ class Crew:
         return not all(ended.is_set() for ended in list(self._threads.values()))
 
     def start(self) -> None:
-        with self._round.lock:
+        with self._loop.lock:
             self._since = (time.monotonic(), time.process_time())
-            for _ in range(0 if self._round.over.is_set() else self.size - 1):
+            for _ in range(0 if self._loop.over.is_set() else self.size - 1):
                 ended = threading.Event()
                 thread = threading.Thread(target=self._work, args=(ended,), daemon=True)
                 thread.start()
@@ -77,7 +77,7 @@ class Crew:
 
     def review(self) -> float | None:
         """The share of its cores that it keeps busy, once that shows. Too small a one ends it."""
-        if self.is_working and self._round.n_running < 2:  # waiting for work says nothing
+        if self.is_working and self._loop.n_running < 2:  # waiting for work says nothing
             self._since = (time.monotonic(), time.process_time())
         seconds = time.monotonic() - self._since[0]
         if seconds < _SECONDS_TO_JUDGE:
@@ -87,14 +87,14 @@ class Crew:
         return speed_up / self.size
 
     def join(self) -> None:
-        with self._round.lock:
+        with self._loop.lock:
             ends = list(self._threads.values())
         for ended in ends:
             ended.wait()
 
     def interrupt(self) -> None:
         """As Ctrl-C does to the main thread: a fit stops at its next line of Python."""
-        with self._round.lock:
+        with self._loop.lock:
             for thread in (each for each, ended in self._threads.items() if not ended.is_set()):
                 ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Stopped)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, stop)
@@ -102,9 +102,9 @@ class Crew:
     def _work(self, ended: threading.Event) -> None:
         while not ended.is_set():  # `interrupt` may strike anywhere in here, but only once
             try:
-                self._round.drive(self._make_executor(), is_relieved=lambda: self.is_dismissed)
-                with self._round.lock:
+                self._loop.drive(self._make_executor(), is_relieved=lambda: self.is_dismissed)
+                with self._loop.lock:
                     ended.set()
             except BaseException as error:
                 self.error = self.error or error
-                self._round.stop()
+                self._loop.stop()

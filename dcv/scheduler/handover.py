@@ -1,4 +1,4 @@
-"""Watches a round that runs in the caller, and adds threads or local workers once that pays."""
+"""Watches a loop that runs in the caller, and adds threads or local workers once that pays."""
 
 import threading
 import time
@@ -7,11 +7,11 @@ from contextlib import ExitStack, nullcontext
 
 from dcv.core.errors import ClusterError
 from dcv.data.rows import approximate_bytes
-from dcv.scheduler.backlog import Ticket
 from dcv.scheduler.crew import Crew, crew_size
 from dcv.scheduler.in_process import InProcess
-from dcv.scheduler.local.embedded import Embedded, running_embedded
-from dcv.scheduler.loop import Executor, Round
+from dcv.scheduler.local.workers import LocalWorkers, running_workers
+from dcv.scheduler.loop import Executor, RunLoop
+from dcv.scheduler.queue import Assignment
 from dcv.scheduler.side_effects import SideEffects
 from dcv.scheduler.threads import blas_limit_restored, n_cores, prompt_thread_switches
 from dcv.shortcuts.protocol import SweepShortcut
@@ -43,12 +43,12 @@ class Handover:
     def __init__(
         self,
         job: Job,
-        round: Round,
-        start: Callable[[], Embedded],
-        connect: Callable[[Embedded], Executor | None],
+        loop: RunLoop,
+        start: Callable[[], LocalWorkers],
+        connect: Callable[[LocalWorkers], Executor | None],
     ) -> None:
         self._job = job
-        self._round = round
+        self._loop = loop
         self._start = start
         self._connect = connect
         self._has_taken_over = self._threads_are_good = False
@@ -57,31 +57,31 @@ class Handover:
         self._has_left_workers = threading.Event()
         self._began, self._cpu_at_start = time.monotonic(), time.process_time()
         self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
-        plans = round.plans
-        leaves = [plan.leaves[leaf] for plan in plans for group in plan.groups for leaf in group]
+        plans = loop.plans
+        units = [plan.units[unit] for plan in plans for group in plan.groups for unit in group]
         # A sweep's first block prepares the whole table, so it says little about the next.
-        self._is_sweep = all(isinstance(leaf.shortcut, SweepShortcut) for leaf in leaves)
+        self._is_sweep = all(isinstance(unit.shortcut, SweepShortcut) for unit in units)
         size, has_users_code = approximate_bytes(job.X), any(plan.has_users_code for plan in plans)
         self._is_large = size >= _LARGE_TABLE_BYTES
         self._uses_openmp = any(m.startswith(_USE_OPENMP) for plan in plans for m in plan.modules)
         # In a sweep of a large table, BLAS uses the cores by itself.
         is_left_to_blas = self._is_sweep and self._is_large
-        n_threads = 1 if is_left_to_blas else crew_size(job, round, self._is_sweep)
-        self._crew = Crew(round, n_threads, self._executor)
+        n_threads = 1 if is_left_to_blas else crew_size(job, loop, self._is_sweep)
+        self._crew = Crew(loop, n_threads, self._executor)
         self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
         self._least_in_all = _TO_SEND_USERS_CODE * has_users_code
 
     def _executor(self) -> InProcess:
-        return InProcess(self._job, self._round.plans, self._native_threads)
+        return InProcess(self._job, self._loop.plans, self._native_threads)
 
     def run(self) -> None:
         global _regret
-        here, n_pieces = self._executor(), self._round.backlog.n_left
+        here, n_pieces = self._executor(), self._loop.queue.n_left
         # With few fits on a large table, the caller, which has the rows at hand, keeps its core.
         may_rest = not (self._is_large and n_pieces <= _FEW_FITS_A_CORE * n_cores())
 
         def is_relieved() -> bool:
-            is_long = self._round.backlog.seconds_left() > _TO_REST
+            is_long = self._loop.queue.seconds_left() > _TO_REST
             return self._has_taken_over and may_rest and is_long
 
         with blas_limit_restored if self._crew.size > 1 and not self._is_sweep else nullcontext():
@@ -95,13 +95,13 @@ class Handover:
 
     def _work(self, here: InProcess, is_relieved: Callable[[], bool]) -> None:
         try:
-            while not self._round.over.is_set():  # the others may leave work behind
-                self._round.drive(here, is_relieved)
+            while not self._loop.over.is_set():  # the others may leave work behind
+                self._loop.drive(here, is_relieved)
                 self._promptness.close()
                 self._join()
         finally:
             error = self._error or self._crew.error
-            self._round.stop()
+            self._loop.stop()
             self._promptness.close()
             self._crew.interrupt()
             self._join()
@@ -110,16 +110,16 @@ class Handover:
 
     def _join(self) -> None:
         self._crew.join()
-        with self._round.lock:
+        with self._loop.lock:
             has_taken_over = self._has_taken_over
         if has_taken_over:
             self._has_left_workers.wait()
 
-    def _native_threads(self, ticket: Ticket) -> int | None:
+    def _native_threads(self, assignment: Assignment) -> int | None:
         """How many a batch in the caller may use. Those that spin would crawl beside other work."""
-        if self._round.runs_alone(ticket):
+        if self._loop.runs_alone(assignment):
             return None
-        may_send = self._thread.is_alive() and running_embedded() and not self._is_sweep
+        may_send = self._thread.is_alive() and running_workers() and not self._is_sweep
         if self._has_taken_over or may_send:
             return 1
         # OpenMP's count cannot be lowered once a fit has begun.
@@ -129,32 +129,32 @@ class Handover:
     def _watch(self) -> None:
         try:
             cluster = self._wait_until_it_pays()
-            with self._round.lock:
-                if cluster is None or self._round.over.is_set():
+            with self._loop.lock:
+                if cluster is None or self._loop.over.is_set():
                     return
                 self._promptness.enter_context(prompt_thread_switches)
             executor = self._connect(cluster)
-            with self._round.lock:
-                self._has_taken_over = executor is not None and not self._round.over.is_set()
+            with self._loop.lock:
+                self._has_taken_over = executor is not None and not self._loop.over.is_set()
                 self._crew.is_dismissed |= self._has_taken_over
             if self._has_taken_over and executor is not None:
-                self._round.drive(executor)
+                self._loop.drive(executor)
         except ClusterError:
             self._has_taken_over = False  # nobody asked for workers, so the caller carries on
         except BaseException as error:
             if self._has_taken_over:
                 self._error = error
-                self._round.stop()
+                self._loop.stop()
         finally:
             self._has_left_workers.set()
 
-    def _wait_until_it_pays(self) -> Embedded | None:
-        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._round)
-        while not self._round.over.wait(pause):
+    def _wait_until_it_pays(self) -> LocalWorkers | None:
+        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._loop)
+        while not self._loop.over.wait(pause):
             pause = min(1.3 * pause, 0.05)
-            cluster = running_embedded()
+            cluster = running_workers()
             is_ready = cluster is not None and cluster.is_connected
-            left = self._round.seconds_left(may_guess=not self._is_sweep)
+            left = self._loop.seconds_left(may_guess=not self._is_sweep)
             spent = time.monotonic() - self._began
             suits_workers = is_ready and not (self._is_sweep or self._is_large)
             prefers_workers = suits_workers and spent + left > _TO_PREFER_WORKERS
@@ -180,10 +180,10 @@ class Handover:
             return False
         if not crew.has_started:
             enough = _TO_ADD_THREADS_TO_SWEEPS if self._is_sweep else _TO_ADD_THREADS
-            costs = self._round.backlog.costs
+            costs = self._loop.queue.costs
             if costs.are_known and costs.mean < _SHORTEST_FIT_FOR_THREADS and not self._is_sweep:
                 return False
-            if self._round.seconds_left(may_guess=True) > enough:
+            if self._loop.seconds_left(may_guess=True) > enough:
                 crew.start()
             return True
         # Sweeps are mostly numpy, and one slow block among their many must not start workers.

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.outcomes import Outcomes
-from dcv.scheduler.backlog import Backlog, Ticket
-from dcv.worker.batch import Piece, Worked
+from dcv.scheduler.queue import Assignment, WorkQueue
+from dcv.worker.batch import BlockResult, TrialBlock
 from dcv.worker.plan import Plan
 
 _SECONDS_TO_SCHEDULE_A_TASK = 0.003
@@ -20,9 +20,9 @@ _OVERTIME = 1.3
 _BLIND_SECONDS = 0.25  # for a batch whose cost nobody knows yet
 
 
-class Returned(NamedTuple):
-    ticket: Ticket
-    results: Sequence[Worked] = ()
+class BatchResult(NamedTuple):
+    assignment: Assignment
+    results: Sequence[BlockResult] = ()
     lost_its_worker: bool = False
 
 
@@ -37,41 +37,41 @@ class Executor(Protocol):
     def slots(self) -> Sequence[Hashable]: ...
 
     def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
-        """A chance to ask for more slots. The work is in seconds on one core, and in pieces."""
+        """A chance to ask for more slots. The work is in seconds on one core, and in blocks."""
 
-    def submit(self, ticket: Ticket, n_idle_slots: int) -> None: ...
+    def submit(self, assignment: Assignment, n_idle_slots: int) -> None: ...
 
-    def collect(self) -> Sequence[Returned]:
+    def collect(self) -> Sequence[BatchResult]:
         """What has come back, after a short wait at most."""
 
     def wake(self) -> None:
         """End the wait in `collect`."""
 
 
-class Round:
-    """Plans that run together. Several threads may drive one round, each with its own executor."""
+class RunLoop:
+    """Plans that run together. Several threads may drive one loop, each with its own executor."""
 
     def __init__(
         self,
         plans: Sequence[Plan],
         outcomes: Sequence[Outcomes],
-        listeners: Sequence[Callable[[Piece, Outcomes], None]],
+        listeners: Sequence[Callable[[TrialBlock, Outcomes], None]],
         lock: AbstractContextManager[object],
         seconds_before: float = math.inf,
     ) -> None:
-        """`seconds_before` is what a trial cost in the round before this one."""
+        """`seconds_before` is what a trial cost in the loop before this one."""
         self._seconds_before = seconds_before
         self.plans = plans
         self.outcomes = outcomes
-        self.backlog = Backlog(plans, [table.status for table in outcomes])
+        self.queue = WorkQueue(plans, [table.status for table in outcomes])
         self.lock = lock
         self.over = threading.Event()
         self._listeners = listeners
         self.n_returned = 0
-        self._running: dict[Executor, dict[Hashable, list[Ticket]]] = {}
+        self._running: dict[Executor, dict[Hashable, list[Assignment]]] = {}
 
     def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
-        """Run until the round is over; in this process, until nothing is left to begin.
+        """Run until the loop is over; in this process, until nothing is left to begin.
 
         Once relieved, it takes only what it has claimed.
         """
@@ -84,26 +84,26 @@ class Round:
                 with self.lock, interrupts_raised_again(at_once=False):
                     before, slots = slots, executor.slots()
                     for slot in set(before).difference(slots) if before is not slots else ():
-                        self.backlog.release(slot)
+                        self.queue.release(slot)
                     rests = is_relieved()
                     self._fill(executor, slots, rests)
-                    if not self.backlog.n_left and not self._tickets():
+                    if not self.queue.n_left and not self._assignments():
                         self.stop()
                     is_idle_here = not executor.has_latency and not any(running.values())
-                    if self.over.is_set() or (is_idle_here and (rests or not self.backlog.n_left)):
+                    if self.over.is_set() or (is_idle_here and (rests or not self.queue.n_left)):
                         break
                 executor.expect(self._work_left)
                 for returned in executor.collect():
                     with self.lock, interrupts_raised_again(at_once=False):
-                        running[returned.ticket.slot].remove(returned.ticket)
+                        running[returned.assignment.slot].remove(returned.assignment)
                         self._take_in(returned)
         finally:
             with self.lock:
-                for tickets in self._running.pop(executor).values():
-                    for ticket in tickets:
-                        self.backlog.settle(ticket, ())
+                for assignments in self._running.pop(executor).values():
+                    for assignment in assignments:
+                        self.queue.settle(assignment, ())
                 for slot in slots:
-                    self.backlog.release(slot)
+                    self.queue.release(slot)
                 self._wake_all()
 
     def stop(self) -> None:
@@ -119,50 +119,58 @@ class Round:
         """Of work that has not begun, on one core. A guess goes by what is still running."""
         with self.lock:
             if not may_guess:
-                return self.backlog.seconds_left() if self.n_returned > 1 else 0.0
-            age = max((time.monotonic() - ticket.issued for ticket in self._tickets()), default=0)
+                return self.queue.seconds_left() if self.n_returned > 1 else 0.0
+            age = max(
+                (time.monotonic() - assignment.issued for assignment in self._assignments()),
+                default=0,
+            )
             # After quick models, what waits may be as slow as the one that has not come back.
-            return max(self.backlog.seconds_left(guess=age), age * min(self.backlog.n_left, 4))
+            return max(self.queue.seconds_left(guess=age), age * min(self.queue.n_left, 4))
 
     def _work_left(self) -> tuple[float, int]:
         with self.lock:
-            return self.seconds_left(may_guess=True), self.backlog.n_left + len(self._tickets())
+            return self.seconds_left(may_guess=True), self.queue.n_left + len(self._assignments())
 
     def seconds_to_go(self) -> float | None:
         """By the clock, on the slots now in use."""
         with self.lock:
-            tickets = self._tickets()
-            if not tickets or not self.backlog.costs.are_known:
+            assignments = self._assignments()
+            if not assignments or not self.queue.costs.are_known:
                 return None
-            return self._seconds_unfinished() / len({ticket.slot for ticket in tickets})
+            return self._seconds_unfinished() / len({assignment.slot for assignment in assignments})
 
     def _seconds_unfinished(self) -> float:
-        now, ends = time.monotonic(), [ticket.issued + ticket.seconds for ticket in self._tickets()]
-        return self.backlog.seconds_left() + sum(end - now for end in ends if now < end < math.inf)
+        now, ends = (
+            time.monotonic(),
+            [assignment.issued + assignment.seconds for assignment in self._assignments()],
+        )
+        return self.queue.seconds_left() + sum(end - now for end in ends if now < end < math.inf)
 
     def _even_share(self, slots: Sequence[Hashable]) -> float:
         """The seconds after which all would end together. Half a trial more rounds to nearest."""
-        if not self.backlog.costs.are_known:
+        if not self.queue.costs.are_known:
             return math.inf
-        n_slots = max(1, len(slots), len({ticket.slot for ticket in self._tickets()}) + 1)
-        return self._seconds_unfinished() / n_slots + self.backlog.costs.mean / 2
+        n_slots = max(
+            1, len(slots), len({assignment.slot for assignment in self._assignments()}) + 1
+        )
+        return self._seconds_unfinished() / n_slots + self.queue.costs.mean / 2
 
     @property
     def n_running(self) -> int:
         with self.lock:
-            return len(self._tickets())
+            return len(self._assignments())
 
-    def runs_alone(self, ticket: Ticket) -> bool:
-        """Whether nothing else will run for nearly all the time that this ticket takes."""
+    def runs_alone(self, assignment: Assignment) -> bool:
+        """Whether nothing else will run for nearly all the time that this assignment takes."""
         with self.lock:
-            others = [other for other in self._tickets() if other is not ticket]
-            return not self.backlog.n_left and _n_ending(others, ticket.seconds) == len(others)
+            others = [other for other in self._assignments() if other is not assignment]
+            return not self.queue.n_left and _n_ending(others, assignment.seconds) == len(others)
 
-    def _tickets(self) -> list[Ticket]:
+    def _assignments(self) -> list[Assignment]:
         return [t for running in self._running.values() for ts in running.values() for t in ts]
 
     def _fill(self, executor: Executor, slots: Sequence[Hashable], only_claimed: bool) -> None:
-        backlog, running = self.backlog, self._running[executor]
+        queue, running = self.queue, self._running[executor]
         # Batches shrink toward the end, so that all slots finish together.
         share = self._even_share(slots)
         shortest = max(executor.shortest_batch_seconds, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
@@ -174,53 +182,55 @@ class Round:
         free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
         are_short = self._seconds_before < _BLIND_SECONDS / 2
         may_deal = executor.has_fixed_slots or (executor.has_latency and are_short)
-        is_start = may_deal and not (self.n_returned or self._tickets())
-        issued = backlog.deal(free, are_short) if is_start else []
+        is_start = may_deal and not (self.n_returned or self._assignments())
+        issued = queue.deal(free, are_short) if is_start else []
         in_order = not executor.has_latency
-        for slot in free if backlog.n_left and not issued else ():
-            if ticket := backlog.take(slot, seconds, only_claimed, in_order):
-                issued.append(ticket)
+        for slot in free if queue.n_left and not issued else ():
+            if assignment := queue.take(slot, seconds, only_claimed, in_order):
+                issued.append(assignment)
         n_idle = 0
-        if issued and not backlog.n_left:
-            last = [tickets[0] for tickets in running.values() if len(tickets) == 1]
+        if issued and not queue.n_left:
+            last = [assignments[0] for assignments in running.values() if len(assignments) == 1]
             n_idle = len(free) - len(issued) + _n_ending(last, min(t.seconds for t in issued))
 
-        def submit(ticket: Ticket, n_idle_slots: int) -> None:
-            is_blind = ticket.seconds == math.inf
-            ticket.patience = _BLIND_SECONDS if is_blind else _OVERTIME * max(seconds, shortest)
-            running[ticket.slot].append(ticket)
-            executor.submit(ticket, n_idle_slots)
+        def submit(assignment: Assignment, n_idle_slots: int) -> None:
+            is_blind = assignment.seconds == math.inf
+            assignment.patience = _BLIND_SECONDS if is_blind else _OVERTIME * max(seconds, shortest)
+            running[assignment.slot].append(assignment)
+            executor.submit(assignment, n_idle_slots)
 
-        for ticket in issued:
-            submit(ticket, n_idle // len(issued))
+        for assignment in issued:
+            submit(assignment, n_idle // len(issued))
         for slot in slots if executor.has_latency else ():
             held = running[slot]
             wants_more = len(held) == 1 and self._has_plenty(held[0], len(slots), executor)
-            if wants_more and (ticket := backlog.take(slot, seconds)):
-                submit(ticket, 0)
+            if wants_more and (assignment := queue.take(slot, seconds)):
+                submit(assignment, 0)
 
-    def _has_plenty(self, current: Ticket, n_slots: int, executor: Executor) -> bool:
+    def _has_plenty(self, current: Assignment, n_slots: int, executor: Executor) -> bool:
         is_short = current.seconds < max(2, 1.5 * executor.batch_seconds)
         is_on_time = time.monotonic() - current.issued < 2 * current.seconds
-        enough = self.backlog.seconds_left() > 2 * n_slots * current.seconds
-        return is_short and is_on_time and enough and self.backlog.n_left > n_slots
+        enough = self.queue.seconds_left() > 2 * n_slots * current.seconds
+        return is_short and is_on_time and enough and self.queue.n_left > n_slots
 
-    def _take_in(self, returned: Returned) -> None:
-        ticket = returned.ticket
+    def _take_in(self, returned: BatchResult) -> None:
+        assignment = returned.assignment
         if returned.lost_its_worker:
-            self.backlog.settle_lost(ticket)
+            self.queue.settle_lost(assignment)
             return
         self.n_returned += 1
-        self.backlog.settle(ticket, returned.results)
-        for lot, worked in zip(ticket.lots, returned.results, strict=False):
-            piece = lot.piece
-            candidates = piece.candidates(self.plans[piece.plan])
-            self.outcomes[piece.plan].paste(worked.outcomes, candidates, piece.splits.start)
+        self.queue.settle(assignment, returned.results)
+        for entry, result in zip(assignment.entries, returned.results, strict=False):
+            block = entry.block
+            candidates = block.candidates(self.plans[block.plan])
+            self.outcomes[block.plan].paste(result.outcomes, candidates, block.splits.start)
             for listener in self._listeners:
-                listener(piece, worked.outcomes)
+                listener(block, result.outcomes)
 
 
-def _n_ending(tickets: Sequence[Ticket], seconds: float) -> int:
+def _n_ending(assignments: Sequence[Assignment], seconds: float) -> int:
     """How many of these should end early in a batch that begins now, and takes so long."""
     horizon = time.monotonic() + seconds / 5
-    return sum(ticket.issued + ticket.seconds < horizon < math.inf for ticket in tickets)
+    return sum(
+        assignment.issued + assignment.seconds < horizon < math.inf for assignment in assignments
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 from dcv.core.options import Options
 from dcv.scheduler.threads import n_cores
-from dcv.worker.ambient import is_in_trial
+from dcv.worker.config import is_in_trial
 
 
 @dataclass(frozen=True)

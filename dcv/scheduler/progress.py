@@ -11,16 +11,16 @@ import numpy as np
 
 from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes, Status
+from dcv.planning.planner import make_plan
 from dcv.scheduler.bars import (
-    Standing,
+    ProgressState,
     as_lines,
     in_notebook,
     is_notebook,
     is_terminal,
     on_terminal,
 )
-from dcv.scheduler.loop import Round
-from dcv.scheduler.planning.planner import make_plan
+from dcv.scheduler.loop import RunLoop
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
@@ -38,7 +38,7 @@ class Progress:
         can_show = self._is_notebook or is_terminal(sys.stderr)
         self.is_shown = can_show if options.progress is None else options.progress
         self.dashboard: Callable[[], str | None] = lambda: None
-        self._latest: tuple[Round, np.ndarray] | None = None  # with the counts of those before
+        self._latest: tuple[RunLoop, np.ndarray] | None = None  # with the counts of those before
         self._advice: str | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._show, name="dcv-progress", daemon=True)
@@ -54,8 +54,8 @@ class Progress:
             self._thread.join()
         self._latest = None
 
-    def follow(self, round: Round) -> None:
-        self._latest = round, _counts(*self._latest) if self._latest else np.zeros(3, int)
+    def follow(self, loop: RunLoop) -> None:
+        self._latest = loop, _counts(*self._latest) if self._latest else np.zeros(3, int)
 
     def _show(self) -> None:
         if self._ended.wait(_DELAY_SECONDS):
@@ -70,20 +70,20 @@ class Progress:
             if self._latest:
                 show(self.standing())
 
-    def standing(self) -> Standing:
+    def standing(self) -> ProgressState:
         assert self._latest is not None
-        round, before = self._latest
-        with round.lock:
-            done, failed, total = _counts(round, before).tolist()
-            best = _best_so_far(round.plans[0], round.outcomes[0])
+        loop, before = self._latest
+        with loop.lock:
+            done, failed, total = _counts(loop, before).tolist()
+            best = _best_so_far(loop.plans[0], loop.outcomes[0])
         parts = [f"{done:,}/{total:,} trials"]
-        if done < total and (seconds := round.seconds_to_go()) is not None:
+        if done < total and (seconds := loop.seconds_to_go()) is not None:
             parts.append(f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
         parts += [f"{failed:,} failed", best]
         if self._advice is None:
-            self._advice = self._saving(round.plans[0])
+            self._advice = self._saving(loop.plans[0])
         extras = (self.dashboard(), self._advice)
-        return Standing(
+        return ProgressState(
             done, total, ", ".join(filter(None, parts)), "  ".join(filter(None, extras))
         )
 
@@ -91,14 +91,14 @@ class Progress:
         if not self._options.exact:
             return ""
         inexact = make_plan(self._job, plan.request, replace(self._options, exact=False))
-        ratio = plan.n_pieces_of_work / max(inexact.n_pieces_of_work, 1)
+        ratio = plan.n_fits / max(inexact.n_fits, 1)
         is_worth_it = ratio >= _SAVING_WORTH_TELLING
         return f"exact=False would need {ratio:.0f} times fewer fits" if is_worth_it else ""
 
 
-def _counts(round: Round, before: np.ndarray) -> np.ndarray:
+def _counts(loop: RunLoop, before: np.ndarray) -> np.ndarray:
     """The trials done, failed and asked for."""
-    tables = [table.status for table in round.outcomes]
+    tables = [table.status for table in loop.outcomes]
     counts = [((each >= Status.OK).sum(), (each > Status.OK).sum(), each.size) for each in tables]
     return sum(map(np.array, counts), before)
 

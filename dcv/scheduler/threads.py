@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from dcv.core.interrupts import interrupts_raised_again
-from dcv.worker.ambient import Shared
+from dcv.worker.config import Shared
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import LeaveOneOut
 
 from dcv.core.sklearn_private import num_samples
-from dcv.data.rows import Elsewhere
+from dcv.data.rows import LazyRows
 from dcv.splits.recipes import Layout, Split, SplitBlock, Splits
 
 
@@ -91,7 +91,7 @@ def draw_splits(splitter: Any, X: Any, y: Any, **metadata: Any) -> Splits:
     if type(splitter) is LeaveOneOut and n_rows > 1 and metadata.get("groups") is None:
         return EachRowOut(n_rows)
     if (
-        isinstance(X, Elsewhere)
+        isinstance(X, LazyRows)
         and metadata.get("groups") is None
         and (own := X.own_splits(splitter))
     ):

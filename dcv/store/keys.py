@@ -4,6 +4,7 @@ import platform
 import sys
 import uuid
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,6 @@ from dcv.splits.recipes import Splits
 from dcv.store.digest import Snapshot, Unidentifiable, digest
 from dcv.worker.request import Job, Request
 
-_COSMETIC_CONFIG = ("display", "print_changed_only")
 # A candidate's key once its own call has filled the caches in the user's code, and its key before.
 _BEFORE_CACHING: dict[str, str] = {}
 
@@ -85,6 +85,13 @@ class Namer:
                 )
         return unique_keys(request.shape, request.first_split)
 
+    def keys_of_pass(self, function: Any, items: Sequence[int]) -> Keys:
+        """Name the results of a function that is mapped over the data."""
+        with suppress(Unidentifiable):
+            key = digest(self._of(self._job.X), library_versions(), function, list(items))
+            return Keys([key], [(key, 0, len(items))], 0, None, self._options.timeout)
+        return unique_keys((1, len(items)))
+
     def note_caches(self) -> None:
         """Have the same candidates keep their keys, though their trials have filled caches."""
         with suppress(Unidentifiable):
@@ -105,8 +112,7 @@ class Namer:
         job, of = self._job, self._of
         setting = digest(
             (data, job.mirrors_sklearn, library_versions()),
-            {k: v for k, v in job.ambient.config.items() if k not in _COSMETIC_CONFIG},
-            [entry for entry in job.ambient.filters if entry[0] == "error"],
+            job.config.identity(),
             [
                 (s.name, calls_own_score(s.function) or of(s.function), self._of_each(s.params))
                 for s in request.scorers

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from dcv.data.rows import Elsewhere
+from dcv.data.rows import LazyRows
 from dcv.data.table import Table
 from dcv.partitions.session import PartitionedSession
 from dcv.partitions.splits import Assigned, all_rows
@@ -104,7 +104,7 @@ class PartitionedStudy(Study):
         return source is None or source.n_bytes.sum() <= _MOST_BYTES_OF_GATHERED_TEST
 
     def test_session(self, test: Table) -> Session:
-        if not isinstance(test.X, Elsewhere):
+        if not isinstance(test.X, LazyRows):
             return super().test_session(test)
         # Fits on a sample are scored a partition at a time, and this model is already fitted.
         return PartitionedSession(

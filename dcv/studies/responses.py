@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcv.core.sklearn_private import scorer_parts
-from dcv.data.rows import Elsewhere
+from dcv.data.rows import LazyRows
 from dcv.data.table import as_rows
 from dcv.metrics import Metric
 from dcv.metrics.recorded import Recorded
@@ -30,7 +30,7 @@ class RecordedSweep(SweepShortcut):
         at_once = int(np.clip(BLOCK_BYTES // 8 // len(sweep.X), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
         return (
             max(1, min(at_once, _MOST_COUNTS // len(sweep.X)))
-            if isinstance(sweep.X, Elsewhere)
+            if isinstance(sweep.X, LazyRows)
             else at_once
         )
 

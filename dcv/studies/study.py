@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.sklearn_private import takes_sample_weight
-from dcv.data.rows import Elsewhere
+from dcv.data.rows import LazyRows
 from dcv.data.table import Table, as_table
 from dcv.data.time import timestamps
 from dcv.findings.finding import attempt
@@ -85,7 +85,7 @@ class Study:
         self.models, self.table, self.seed = models, table, seed
         self._classifies = classifies(models)
         # A partitioned target was checked where it was read.
-        _check_target(models, table.y, self._classifies and not isinstance(table.y, Elsewhere))
+        _check_target(models, table.y, self._classifies and not isinstance(table.y, LazyRows))
         self.metrics = _metrics(models, scoring)
         self.scorers = self.scorers_for(table)
 

@@ -10,12 +10,12 @@ from dcv.core.seeds import derive_seed
 from dcv.worker.global_generator import borrowed
 
 
-class Dice(ExitStack):
-    """Leave it when the work is done; `were_thrown` then says whether any stream was used."""
+class TrialSeeder(ExitStack):
+    """Leave it when the work is done; `used_rng` then says whether any stream was used."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.were_thrown = False
+        self.used_rng = False
         self._lent: list[tuple[np.random.BitGenerator, Any]] = []
         self._has_borrowed = False
         self.callback(self._check_lent)
@@ -41,10 +41,10 @@ class Dice(ExitStack):
             self.callback(self._check_global, n_uses)
 
     def _check_lent(self) -> None:
-        self.were_thrown |= any(stream.state != before for stream, before in self._lent)
+        self.used_rng |= any(stream.state != before for stream, before in self._lent)
 
     def _check_global(self, n_uses_before: int) -> None:
-        self.were_thrown |= borrowed.count_uses() != n_uses_before
+        self.used_rng |= borrowed.count_uses() != n_uses_before
 
 
 class _LentStream(np.random.PCG64):

@@ -18,13 +18,13 @@ from dcv.shortcuts.protocol import (
     Swept,
 )
 from dcv.splits.recipes import Layout, SplitBlock
-from dcv.worker.ambient import recording_warnings
-from dcv.worker.dice import Dice
+from dcv.worker.config import recording_warnings
+from dcv.worker.dice import TrialSeeder
 from dcv.worker.fold import StageFold
-from dcv.worker.plan import Leaf, Plan
+from dcv.worker.plan import Plan, Unit
 from dcv.worker.request import Job
 from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.stage import Stage
+from dcv.worker.split_data import SplitData
 from dcv.worker.trial import charge_earlier_steps
 
 _UNPROVEN = "it could not be proven for these parameters on this data"
@@ -33,12 +33,12 @@ _SCORING_BYTES = BLOCK_BYTES // 8
 
 
 class Family:
-    def __init__(self, job: Job, plan: Plan, leaf: Leaf, n_splits: int) -> None:
-        assert leaf.shortcut is not None
-        self.name = leaf.shortcut.name
+    def __init__(self, job: Job, plan: Plan, unit: Unit, n_splits: int) -> None:
+        assert unit.shortcut is not None
+        self.name = unit.shortcut.name
         self.request = plan.request
-        self.out = Outcomes(len(leaf.candidates), n_splits)
-        self.route = plan.routes[leaf.candidates[0]]
+        self.out = Outcomes(len(unit.candidates), n_splits)
+        self.route = plan.routes[unit.candidates[0]]
         self.like = self.route.last.estimator
         self.card = Scorecard(job, plan.request, self.out)
         self.started = self.fitted = time.perf_counter()
@@ -83,21 +83,21 @@ def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, Decline) else f"{type(error).__name__}: {error}"
 
 
-def answer_on_split(source: Stage, leaf: Leaf) -> Outcomes:
-    assert isinstance(leaf.shortcut, Shortcut)
-    nodes = [source.plan.routes[candidate].last for candidate in leaf.candidates]
+def answer_on_split(source: SplitData, unit: Unit) -> Outcomes:
+    assert isinstance(unit.shortcut, Shortcut)
+    nodes = [source.plan.routes[candidate].last for candidate in unit.candidates]
     stage = source.through(nodes[0].parent)
-    family = Family(source.job, source.plan, leaf, 1)
+    family = Family(source.job, source.plan, unit, 1)
     parts, order = family.request.parts, stage.split.target_order
     n_parts_answered = np.zeros(len(nodes), int)
     reason = _UNPROVEN
-    with Dice() as dice, recording_warnings() as caught:
+    with TrialSeeder() as dice, recording_warnings() as caught:
         fold = StageFold(stage, nodes, dice)
         try:
             if stage.failure or any(step.wrote_to_input for step in stage.transformed):
                 raise Decline("an earlier step failed, or wrote to its input")
             methods = family.methods()
-            respond = leaf.shortcut.fit(leaf.members, fold)
+            respond = unit.shortcut.fit(unit.members, fold)
             family.fitted = time.perf_counter()
             for part in parts:
                 layout = Layout(stage.index(part)[None])
@@ -118,7 +118,7 @@ def answer_on_split(source: Stage, leaf: Leaf) -> Outcomes:
     is_answered = n_parts_answered == len(parts)
     out = family.close(is_answered[:, None], reason, caught)
     out.n_fits = fold.n_fits or int(is_answered.any())
-    out.drew_random_numbers = dice.were_thrown
+    out.drew_random_numbers = dice.used_rng
     charge_earlier_steps(stage, out, np.flatnonzero(is_answered).tolist())
     return out
 
@@ -153,17 +153,17 @@ def _joined(answers: Sequence[Answer]) -> Answer:
     return Answer([m for answer in answers for m in answer.members], responses, answers[0].classes)
 
 
-def sweep_of(job: Job, plan: Plan, leaf: Leaf) -> Sweep:
-    node = plan.routes[leaf.candidates[0]].last
+def sweep_of(job: Job, plan: Plan, unit: Unit) -> Sweep:
+    node = plan.routes[unit.candidates[0]].last
     kind, splits = type(node.estimator), plan.request.splits
-    return Sweep(leaf.before, kind, leaf.members, job.X, job.y, node.fit_params, splits)
+    return Sweep(unit.before, kind, unit.members, job.X, job.y, node.fit_params, splits)
 
 
-def answer_on_splits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Outcomes:
-    assert isinstance(leaf.shortcut, SweepShortcut)
-    family = Family(job, plan, leaf, len(numbers))
-    sweep = sweep_of(job, plan, leaf)
-    key = (leaf.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
+def answer_on_splits(job: Job, plan: Plan, unit: Unit, numbers: range) -> Outcomes:
+    assert isinstance(unit.shortcut, SweepShortcut)
+    family = Family(job, plan, unit, len(numbers))
+    sweep = sweep_of(job, plan, unit)
+    key = (unit.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
     # The entry holds the arguments, so that their ids are not given to others.
     memo, _ = job.memo.setdefault(key, ({}, sweep.fit_params))
     proven = np.zeros(family.out.shape, bool)
@@ -172,7 +172,7 @@ def answer_on_splits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Outcom
         try:
             methods = family.methods()
             block = plan.request.splits.block(numbers)
-            swept = leaf.shortcut.fit(sweep, block, memo)
+            swept = unit.shortcut.fit(sweep, block, memo)
             family.fitted = time.perf_counter()
             if swept.proven.any():
                 _score_swept(family, swept, block, methods)

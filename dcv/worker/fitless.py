@@ -6,19 +6,19 @@ import numpy as np
 
 from dcv.core.outcomes import Outcomes
 from dcv.data.rows import take
-from dcv.worker.dice import Dice
+from dcv.worker.dice import TrialSeeder
 from dcv.worker.families import Family
-from dcv.worker.plan import Leaf, Plan
+from dcv.worker.plan import Plan, Unit
 from dcv.worker.request import Job
 
 _MOST_SECONDS = 0.2  # scorers that take longer gain nothing, and are better spread
 _DRAWS = "each trial needs random numbers of its own"
 
 
-def answer_without_fits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Outcomes:
-    family = Family(job, plan, leaf, len(numbers))
+def answer_without_fits(job: Job, plan: Plan, unit: Unit, numbers: range) -> Outcomes:
+    family = Family(job, plan, unit, len(numbers))
     answered = np.zeros(family.out.shape, bool)
-    with Dice() as dice:
+    with TrialSeeder() as dice:
         dice.seed_globally(())
         for column, rows in enumerate(plan.request.splits.test_rows(numbers)):
             if _DRAWS in job.memo or time.perf_counter() > family.started + _MOST_SECONDS:
@@ -27,7 +27,7 @@ def answer_without_fits(job: Job, plan: Plan, leaf: Leaf, numbers: range) -> Out
                 X, y = take(job.X, rows), take(job.y, rows)
                 family.card.ask(reading, "test", (0, column), family.like, X, y, rows)
             answered[0, column] = True
-    if dice.were_thrown:
+    if dice.used_rng:
         job.memo[_DRAWS] = True
         answered[:] = False
     return family.close(answered, _DRAWS if _DRAWS in job.memo else "each score takes long", ())

@@ -3,15 +3,15 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dcv.worker.dice import Dice
+from dcv.worker.dice import TrialSeeder
 from dcv.worker.plan import Node
 
 if TYPE_CHECKING:
-    from dcv.worker.stage import Stage
+    from dcv.worker.split_data import SplitData
 
 
 class StageFold:
-    def __init__(self, stage: "Stage", nodes: list[Node], dice: Dice) -> None:
+    def __init__(self, stage: "SplitData", nodes: list[Node], dice: TrialSeeder) -> None:
         self.kind = type(nodes[0].estimator)
         self.lasting = stage.job.memo.setdefault(StageFold, {})
         self.n_fits = 0

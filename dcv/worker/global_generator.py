@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dcv.worker.ambient import Shared, swapping_global_generator
+from dcv.worker.config import Shared, swapping_global_generator
 
 T = TypeVar("T")
 

@@ -1,5 +1,6 @@
-"""A request as a tree of steps, in which each piece of work stands once. Plain data."""
+"""A request as a tree of steps, in which each block of work stands once. Plain data."""
 
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -74,7 +75,7 @@ FITTED = "fitted"
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScorerUse:
     """How one scorer is served."""
 
     name: str
@@ -86,16 +87,16 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Route:
+class CandidatePath:
     """One candidate's way through the tree."""
 
     last: Node
     shell: Shell | None
-    readings: tuple[Reading, ...]
+    readings: tuple[ScorerUse, ...]
 
 
 @dataclass(frozen=True)
-class Leaf:
+class Unit:
     """Candidates that run together: one by itself, or a family that a shortcut answers."""
 
     candidates: tuple[int, ...]
@@ -108,9 +109,9 @@ class Leaf:
 @dataclass
 class Plan:
     request: Request
-    routes: list[Route]
-    leaves: list[Leaf]  # leaf i, below the number of candidates, is candidate i by itself
-    groups: list[list[int]]  # leaves that share a first step, in the order of the tree
+    routes: list[CandidatePath]
+    units: list[Unit]  # unit i, below the number of candidates, is candidate i by itself
+    groups: list[list[int]]  # units that share a first step, in the order of the tree
     declined: dict[int, tuple[str, str]]  # by candidate: the shortcut it cannot take, and why
     watches_writes: bool
     has_users_code: bool
@@ -119,8 +120,16 @@ class Plan:
     has_callbacks: bool
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    def task_name(self, unit: int) -> str:
+        """What Dask's dashboard calls the tasks of a unit."""
+        candidate = self.units[unit].candidates[0]
+        model = type(self.routes[candidate].last.estimator).__name__
+        names = (self.request.candidates[candidate].name or "", model, "model")
+        words = (re.sub("[^a-z]|classifier$|regressor$", "", name.lower()) for name in names)
+        return f"fit-{next(filter(None, words))}"
+
     @property
-    def n_pieces_of_work(self) -> int:
+    def n_fits(self) -> int:
         """Fits of last steps, a shortcut's counted as one."""
-        leaves = [self.leaves[leaf] for group in self.groups for leaf in group]
-        return sum(-(-len(self.request.splits) // leaf.splits_at_once) for leaf in leaves)
+        units = [self.units[unit] for group in self.groups for unit in group]
+        return sum(-(-len(self.request.splits) // unit.splits_at_once) for unit in units)

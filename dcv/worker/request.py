@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from dcv.core.outcomes import Part
 from dcv.splits.recipes import Splits
-from dcv.worker.ambient import Ambient
+from dcv.worker.config import CallerConfig
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ class Job:
     y: Any
     # scikit-learn scores on the very rows that an in-place step has overwritten. So do we, if set.
     mirrors_sklearn: bool = False
-    ambient: Ambient = field(default_factory=Ambient.here)
+    config: CallerConfig = field(default_factory=CallerConfig.here)
     memo: dict[Any, Any] = field(default_factory=dict)  # what this process has worked out
 
     @property
     def must_repeat(self) -> bool:
         """Whether draws from the global generator are to be the same in every run."""
-        return self.ambient.is_seeded or not self.mirrors_sklearn
+        return self.config.is_seeded or not self.mirrors_sklearn
 
     def let_go(self) -> None:
         """Free the data now. What refers to a job has cycles, which are collected only rarely."""
@@ -77,4 +77,4 @@ class Job:
         self.memo.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.X, self.y, self.mirrors_sklearn, self.ambient)
+        return Job, (self.X, self.y, self.mirrors_sklearn, self.config)

@@ -13,8 +13,8 @@ from dcv.core.sklearn_private import checked_score, rows_of_params
 from dcv.data.rows import take
 from dcv.metrics import Block, Targets
 from dcv.splits.recipes import Layout
-from dcv.worker.ambient import recording_warnings
-from dcv.worker.plan import Reading
+from dcv.worker.config import recording_warnings
+from dcv.worker.plan import ScorerUse
 from dcv.worker.request import Job, Request
 
 
@@ -69,7 +69,7 @@ def _constant(name: str, response: Any) -> Any:
     return method
 
 
-def response_method(reading: Reading, model: Any) -> str | None:
+def response_method(reading: ScorerUse, model: Any) -> str | None:
     return next((method for method in reading.methods if hasattr(model, method)), None)
 
 
@@ -81,7 +81,7 @@ class Scorecard:
     request: Request
     out: Outcomes
 
-    def score(self, readings: Sequence[Reading], answered: Answered) -> None:
+    def score(self, readings: Sequence[ScorerUse], answered: Answered) -> None:
         blocks: dict[int, Block | None] = {}
         rows = list(answered.rows)
         for reading in readings:
@@ -117,7 +117,7 @@ class Scorecard:
             targets, shuffled, answered.responses, answered.classes, counts, sample_rows=own
         )
 
-    def _ask_for_the_rest(self, reading: Reading, answered: Answered, values: np.ndarray) -> None:
+    def _ask_for_the_rest(self, reading: ScorerUse, answered: Answered, values: np.ndarray) -> None:
         orders = answered.target_orders
         for position, split in np.argwhere(np.isnan(values) & answered.is_real).tolist():
             rows, columns = answered.layout.of_split(split)
@@ -127,7 +127,7 @@ class Scorecard:
 
     def ask(
         self,
-        reading: Reading,
+        reading: ScorerUse,
         part: Part,
         cell: tuple[int, int],
         model: Any,

@@ -15,15 +15,15 @@ from dcv.core.outcomes import Failure, Outcomes, Part, Status
 from dcv.core.sklearn_private import check_response_method
 from dcv.data.rows import is_plain_frame
 from dcv.splits.recipes import Layout
-from dcv.worker.ambient import recording_warnings
-from dcv.worker.dice import Dice, take_back_dice
-from dcv.worker.plan import FITTED, Node, Route, Shell
+from dcv.worker.config import recording_warnings
+from dcv.worker.dice import TrialSeeder, take_back_dice
+from dcv.worker.plan import FITTED, CandidatePath, Node, Shell
 from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.stage import Rows, Stage
+from dcv.worker.split_data import Rows, SplitData
 
 
 class Trial:
-    def __init__(self, source: Stage, candidate: int, number: int, carried: Any = None) -> None:
+    def __init__(self, source: SplitData, candidate: int, number: int, carried: Any = None) -> None:
         self.request = source.plan.request
         self.out = Outcomes(1, 1)
         self.estimator = carried
@@ -37,7 +37,7 @@ class Trial:
         self._card = Scorecard(source.job, self.request, self.out)
         self._mirrors = source.job.mirrors_sklearn and self._route.shell is None
 
-    def _unshared(self) -> Route:
+    def _unshared(self) -> CandidatePath:
         candidate = self._candidate
         whole = Node(None, candidate.estimator, candidate.params, candidate.fit_params)
         whole.may_use_global_generator = True
@@ -45,7 +45,7 @@ class Trial:
 
     def run(self) -> Outcomes:
         out = self.out
-        with Dice() as dice, recording_warnings() as caught:
+        with TrialSeeder() as dice, recording_warnings() as caught:
             failure = self._stage.failure or self._fit(dice)
             if failure is None:
                 self._score()
@@ -53,12 +53,12 @@ class Trial:
         if failure is not None:
             out.add_failure(failure, 0, 0)
         out.status[:] = Status.OK if failure is None else Status.FAILED
-        out.drew_random_numbers = dice.were_thrown
+        out.drew_random_numbers = dice.used_rng
         out.warnings.update((0, warned) for warned in caught)
         charge_earlier_steps(self._stage, out, [0])
         return out
 
-    def _fit(self, dice: Dice) -> Failure | None:
+    def _fit(self, dice: TrialSeeder) -> Failure | None:
         stage, node = self._stage, self._route.last
         if self.estimator is None:
             self.estimator = stage.prepare(node, dice)
@@ -103,7 +103,7 @@ class Trial:
             job.memo[is_plain_frame] = is_plain_frame(job.X)
         return job.memo[is_plain_frame]
 
-    def _lend(self, stage: Stage, rows: Rows) -> Any:
+    def _lend(self, stage: SplitData, rows: Rows) -> Any:
         return stage.lend(rows).to_numpy() if self._takes_arrays else stage.lend(rows)
 
     @cached_property
@@ -123,7 +123,7 @@ class Trial:
             if part == "test":
                 self.out.score_time[:] = time.perf_counter() - start
 
-    def _rows(self, stage: Stage, part: Part) -> Callable[[], Any]:
+    def _rows(self, stage: SplitData, part: Part) -> Callable[[], Any]:
         if part == "train" and self._X_fitted is not None:
             return lambda: self._X_fitted
         lend = partial(self._lend, stage, part)
@@ -182,7 +182,7 @@ class Trial:
                 self.out.add_failure(Failure.of(error, "statistic"), 0, 0)
 
 
-def charge_earlier_steps(stage: Stage, out: Outcomes, rows: list[int]) -> None:
+def charge_earlier_steps(stage: SplitData, out: Outcomes, rows: list[int]) -> None:
     """Give these trials their share of the time, and all the warnings, of their first steps."""
     for step in stage.transformed:
         out.fit_time[rows] += step.seconds / step.node.n_candidates

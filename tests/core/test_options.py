@@ -7,7 +7,7 @@ import dcv
 from dcv.core.options import Options, current_options
 from dcv.scheduler.placement import Placement, place
 from dcv.scheduler.threads import n_cores
-from dcv.worker.ambient import recording_warnings
+from dcv.worker.config import recording_warnings
 from tests.processes import run_script
 
 
@@ -34,7 +34,7 @@ def test_a_script_that_never_imports_dask_still_gets_its_settings(tmp_path, monk
 @pytest.mark.parametrize(
     "settings, message",
     [
-        ({"njobs": 2}, "Did you mean 'n_jobs'"),
+        ({"njobs": 2}, "unexpected keyword argument 'njobs'"),
         ({"n_jobs": 0}, "other than 0"),
         ({"timeout": -1}, "positive number"),
         ({"exact": "no"}, "True or False"),

@@ -7,11 +7,11 @@ import dcv
 from dcv.core.outcomes import Status
 from dcv.dashboard.panel import panel
 from dcv.results.record import MAIN
-from dcv.scheduler.bars import Standing
+from dcv.scheduler.bars import ProgressState
 from tests.report.cases import NAMES, study
 from tests.studies.conftest import in_this_process  # noqa: F401
 
-STANDING = Standing(3, 9, "3/9 trials", "")
+STANDING = ProgressState(3, 9, "3/9 trials", "")
 
 
 def pending(name, cells):

@@ -276,7 +276,7 @@ def test_an_inner_search_that_raises_fails_only_its_outer_split():
     assert got["test_score"][0] == -5 != got["test_score"][1]
 
 
-class Keeper:
+class Checkpointer:
     """A callback that keeps what it hears in a list of its own."""
 
     def __init__(self):
@@ -302,14 +302,14 @@ def test_callbacks_hear_everything_or_say_that_they_cannot(anywhere):
         return [len(log.data) for log in monitor.get_logs(select="all")]
 
     def kept(module):
-        keeper = Keeper()
-        module.GridSearchCV(Ridge(), ALPHAS).set_callbacks(keeper).fit(X, y)
-        return keeper.heard
+        checkpointer = Checkpointer()
+        module.GridSearchCV(Ridge(), ALPHAS).set_callbacks(checkpointer).fit(X, y)
+        return checkpointer.heard
 
     want, got = both(monitored)
     assert got == want
     if anywhere == "process":
         assert kept(ms) == kept(sk)
     else:
-        with pytest.raises(dcv.ClusterError, match="callback Keeper cannot report back"):
+        with pytest.raises(dcv.ClusterError, match="callback Checkpointer cannot report back"):
             kept(ms)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from bokeh.models import GlyphRenderer
 
-from dcv.report.splits import splits_picture
-from dcv.report.standings import histogram, rounded
 from dcv.results.record import TESTED
+from dcv.results.report.leaderboard import histogram, rounded
+from dcv.results.report.splits import splits_picture
 from tests.report.cases import ALPHAS, DAYS, study
 
 

@@ -29,7 +29,7 @@ def two_cores_and_no_workers(monkeypatch):
         monkeypatch.setattr(module, "n_cores", lambda: 2)
     monkeypatch.setattr(crew, "_BYTES_IF_COMPILED", 0)
     monkeypatch.setattr(crew, "_BYTES_OTHERWISE", 0)
-    monkeypatch.setattr(handover, "running_embedded", lambda: None)
+    monkeypatch.setattr(handover, "running_workers", lambda: None)
     monkeypatch.setattr(handover, "_TO_START_WORKERS", math.inf)
 
 

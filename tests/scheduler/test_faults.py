@@ -157,7 +157,7 @@ def test_nothing_stays_on_the_cluster(client, act):
         import gc
 
         gc.collect()
-        return sum(type(thing).__name__ in ("Job", "JobParcel") for thing in gc.get_objects())
+        return sum(type(thing).__name__ in ("Job", "JobPayload") for thing in gc.get_objects())
 
     try:
         scores(Probe(act=act), SHIFTS, error_score="raise")
@@ -201,7 +201,7 @@ def test_threads_of_one_process_keep_their_own_filters_and_random_numbers():
     def study(action):
         model = Probe(act="draw" if action == "ignore" else "warn", seconds=0.01)
         job = Job(X, y)
-        job.ambient = replace(job.ambient, filters=[(action, None, FussyWarning, None, 0)])
+        job.config = replace(job.config, filters=[(action, None, FussyWarning, None, 0)])
         scorers = [Scorer("r2", get_scorer("r2"))]
         request = Request([Candidate(model)], draw_splits(KFold(10), X, y), scorers, seed=0)
         with Session(job, n_jobs=1) as session:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 import dcv
 from dcv.model_selection import GridSearchCV
-from dcv.scheduler.cluster.versions import make_opener
+from dcv.scheduler.dask.versions import make_opener
 from tests.models import Probe, read_log
 from tests.parity import regression_data
 from tests.processes import local_cluster, run_script, wait_until
@@ -135,7 +135,7 @@ def test_bad_resources_are_refused(resources):
 
 def test_a_worker_is_checked_even_if_another_opened_its_data(monkeypatch):
     monkeypatch.setattr(
-        "dcv.scheduler.cluster.on_cluster.versions_here", lambda: {"numpy": ["1", "2"]}
+        "dcv.scheduler.dask.on_cluster.versions_here", lambda: {"numpy": ["1", "2"]}
     )
     with (
         threaded_cluster(n_workers=1) as cluster,
@@ -155,4 +155,4 @@ def test_threads_of_a_new_worker_can_all_open_parcels_at_once(tmp_path):
             for parcel in pool.map(lambda n: opener(n % 2, []), range(4)):
                 print(type(parcel).__name__)
     """
-    assert run_script(tmp_path, source)[0].split() == ["Parcel", "JobParcel"] * 2
+    assert run_script(tmp_path, source)[0].split() == ["Payload", "JobPayload"] * 2

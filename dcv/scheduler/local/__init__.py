@@ -1,1 +1,1 @@
-"""The embedded cluster of local workers."""
+"""The local cluster of local workers."""

@@ -1,4 +1,4 @@
-"""The process behind the embedded cluster. It forks a scheduler and workers, and outlives them.
+"""The process behind the local cluster. It forks a scheduler and workers, and outlives them.
 
 It has no threads and never fits, so forking is safe. The libraries are imported once for all
 workers, and a worker that dies is replaced in milliseconds.
@@ -22,7 +22,7 @@ from distributed import Scheduler, SchedulerPlugin, Security, Worker
 from tornado.ioloop import PeriodicCallback
 
 from dcv.scheduler.dask_private import send_at_once
-from dcv.scheduler.local import shelf
+from dcv.scheduler.local import payload_cache
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 
 _LOOPBACK: dict[str, Any] = {
@@ -86,7 +86,7 @@ async def _work(address: str, security: Security, folder: str) -> None:
         **_LOOPBACK,
     ) as worker:
         send_at_once(worker)
-        PeriodicCallback(shelf.clear_out, _CLEAR_OUT_MILLISECONDS).start()
+        PeriodicCallback(payload_cache.clear_out, _CLEAR_OUT_MILLISECONDS).start()
         await worker.finished()
 
 
@@ -97,7 +97,7 @@ def _supervise(
     from_scheduler, to_host = _forks.Pipe(duplex=False)
     scheduler = _fork(_schedule, dashboard, n_workers, to_host)
     to_host.close()
-    for module in ("dcv.scheduler.cluster.task", *modules):
+    for module in ("dcv.scheduler.dask.task", *modules):
         with suppress(ImportError):
             importlib.import_module(module)
     end_imports()

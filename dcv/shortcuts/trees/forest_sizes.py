@@ -4,7 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcv.shortcuts.protocol import Answer, Fold, Params, Respond
-from dcv.shortcuts.trees.grove import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
+from dcv.shortcuts.trees.fitted_forest import (
+    FORESTS,
+    PARAMETERS,
+    FittedForest,
+    TreesShortcut,
+    n_trees,
+)
 
 
 class ForestSizes(TreesShortcut):
@@ -16,7 +22,7 @@ class ForestSizes(TreesShortcut):
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
         sizes = [n_trees(params) for params in members]
-        grove = Grove.grow(fold, sizes.index(max(sizes)))
+        grove = FittedForest.grow(fold, sizes.index(max(sizes)))
         places = [(member, 0, size) for member, size in enumerate(sizes)]
 
         def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:

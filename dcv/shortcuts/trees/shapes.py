@@ -14,7 +14,13 @@ import numpy as np
 
 from dcv.shortcuts.ensembles.sizes import both_kinds
 from dcv.shortcuts.protocol import BLOCK_BYTES, Answer, Fold, Params, Respond
-from dcv.shortcuts.trees.grove import FORESTS, PARAMETERS, Grove, TreesShortcut, n_trees
+from dcv.shortcuts.trees.fitted_forest import (
+    FORESTS,
+    PARAMETERS,
+    FittedForest,
+    TreesShortcut,
+    n_trees,
+)
 
 _UNLIMITED = np.iinfo(np.int32).max
 # Whether the shortcut pays is judged before the data is seen, as if it had this many rows.
@@ -63,7 +69,9 @@ class TreeShapes(TreesShortcut):
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
         sizes = [n_trees(params) for params in members]
         shapes = [_Shape.of(params, len(fold.y)) for params in members]
-        grove = Grove.grow(fold, sizes.index(max(sizes)), **_Shape.covering(shapes)._asdict())
+        grove = FittedForest.grow(
+            fold, sizes.index(max(sizes)), **_Shape.covering(shapes)._asdict()
+        )
         distinct = sorted(set(shapes))
         n_nodes = max(tree.node_count for tree in grove.trees)
 
