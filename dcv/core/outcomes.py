@@ -22,6 +22,12 @@ class Status(IntEnum):
     TIMEOUT = 5
 
 
+def is_transient(error: BaseException) -> bool:
+    """Whether an error, or its direct cause, is of a type that may pass with no change of code."""
+    kinds = (MemoryError, OSError, ImportError)
+    return isinstance(error, kinds) or isinstance(error.__cause__, kinds)
+
+
 @dataclass(frozen=True)
 class Failure:
     """One way in which trials went wrong; `metric` is None when the fit did."""
@@ -29,11 +35,12 @@ class Failure:
     message: str
     traceback: str
     metric: str | None = None
+    transient: bool = False
 
     @classmethod
     def of(cls, error: BaseException, metric: str | None = None) -> "Failure":
         text = "".join(traceback.format_exception(error))
-        return cls(f"{type(error).__name__}: {error}", text, metric)
+        return cls(f"{type(error).__name__}: {error}", text, metric, is_transient(error))
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Outcomes:
         self.fit_time = np.zeros(self.shape)
         self.score_time = np.zeros(self.shape)
         self.shared = np.zeros(self.shape, bool)  # part of the fit also served other trials
+        self.transient = np.zeros(self.shape, bool)  # met an error that may pass; never resumed
         self.scores: dict[tuple[Part, str], np.ndarray] = {}
         self.fractional: set[str] = set()  # the other metrics gave integers only
         self.kept: dict[str, np.ndarray] = {}  # models, responses or statistics, as objects
@@ -67,6 +75,10 @@ class Outcomes:
         self.shortcuts: Counter[ShortcutUse] = Counter()  # counts trials
         self.n_fits = 0
         self.drew_random_numbers = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Results that were pickled before `transient` existed must still open.
+        vars(self).update({"transient": np.zeros(state["shape"], bool), **state})
 
     @property
     def finished(self) -> np.ndarray:
@@ -87,6 +99,7 @@ class Outcomes:
 
     def add_failure(self, failure: Failure, candidate: int, split: int) -> None:
         self.failures.setdefault(failure, []).append((candidate, split))
+        self.transient[candidate, split] |= failure.transient
 
     def copy_missing(
         self, other: "Outcomes", cells: np.ndarray, theirs: np.ndarray, ours: np.ndarray, shift: int
@@ -133,6 +146,7 @@ class Outcomes:
         self.fit_time[target] = part.fit_time[source]
         self.score_time[target] = part.score_time[source]
         self.shared[target] = part.shared[source]
+        self.transient[target] = part.transient[source]
         for key, table in part.scores.items():
             self.score_table(*key)[target] = table[source]
         for what, table in part.kept.items():

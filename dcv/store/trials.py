@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,12 +18,7 @@ from dcv.store.keys import Keys
 from dcv.worker.scoring import Responses
 
 _RECORDS = (Failure, Keys, Responses, ShortcutUse, Warned)
-_ARRAYS = ("status", "fit_time", "score_time", "shared")
-# Failures that say more about the machine than about the model.
-_MAY_PASS = re.compile(
-    r"[Mm]emory|^(Import|ModuleNotFound|OS|FileNotFound|Permission|Timeout|BlockingIO|BrokenPipe"
-    r"|Connection\w*)Error"
-)
+_ARRAYS = ("status", "fit_time", "score_time", "shared", "transient")
 RowsByKey = Callable[[], dict[str, list[int]]]
 FROM_STORE = ShortcutUse("the store")
 
@@ -151,9 +145,10 @@ def _reusable(table: Outcomes, stored: Keys, wanted: Keys) -> np.ndarray:
     if wanted.timeout is None or wanted.timeout > (stored.timeout or 0):
         usable &= table.status != Status.TIMEOUT
     for failure, cells in table.failures.items():
-        if _MAY_PASS.search(failure.message):
-            usable[tuple(np.transpose(cells))] = False
-    return usable
+        if "memory" in failure.message:  # a crash has no exception, only the sandbox's words
+            where = tuple(np.transpose(cells))
+            usable[where] &= table.status[where] != Status.CRASHED
+    return usable & ~table.transient
 
 
 def _fields(table: Outcomes) -> dict[str, Any]:
@@ -173,7 +168,7 @@ def _fields(table: Outcomes) -> dict[str, Any]:
 def _outcomes(fields: dict[str, Any]) -> Outcomes:
     table = Outcomes(*fields["status"].shape)
     for name in (*_ARRAYS, "kept", "n_fits", "drew_random_numbers"):
-        setattr(table, name, fields[name])
+        setattr(table, name, fields.get(name, getattr(table, name)))
     table.scores = {(part, name): scores for part, name, scores in fields["scores"]}
     table.fractional = set(fields["fractional"])
     table.failures = {
