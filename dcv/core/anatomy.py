@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
+import io
 import pickle
 import sys
 import sysconfig
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,12 @@ def is_estimator(thing: Any) -> bool:
     return hasattr(thing, "get_params") and not isinstance(thing, type)
 
 
+def is_splitter(thing: Any) -> bool:
+    return hasattr(thing, "split") and not isinstance(thing, str | type)
+
+
 def score_method_of(kind: type) -> Any:
-    """The function behind a class's `score`, if it has one."""
+    """Find the function behind a class's `score`, if it has one."""
     score = getattr(kind, "score", None)
     # The classifiers of this module override it only to document it.
     only_forwards = getattr(score, "__module__", "") == "sklearn.neighbors._classification"
@@ -34,7 +40,7 @@ def score_method_of(kind: type) -> Any:
 
 
 def module_of(thing: Any) -> str:
-    """The module that defines a function, a class, or an object's class."""
+    """Name the module that defines a function, a class, or an object's class."""
     return str(getattr(thing, "__module__", None) or type(thing).__module__)
 
 
@@ -57,7 +63,12 @@ def is_users_module(name: str) -> bool:
 
 
 def is_users_code(thing: Any) -> bool:
-    """Of a function, a class or an object's class. Those made inside a function count too."""
+    """Whether the user wrote a function, a class or an object's class.
+
+    One that was defined inside a function counts as the user's, since no worker can import it.
+    """
+    if isinstance(thing, ModuleType):
+        return is_users_module(thing.__name__)
     defined = thing if hasattr(thing, "__qualname__") else type(thing)
     module = getattr(defined, "__module__", None) or type(thing).__module__
     return "<locals>" in defined.__qualname__ or is_users_module(module)
@@ -67,6 +78,33 @@ def is_users_code(thing: Any) -> bool:
 def is_library_file(path: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return is_installed or any(Path(path).is_relative_to(folder) for folder in _library_folders())
+
+
+def code_in(thing: Any) -> set[Any]:
+    """Find the classes, functions and modules in an object, at any depth, by pickling it."""
+    finder = _CodeFinder(io.BytesIO(), protocol=4)
+    finder.found = set()
+    with suppress(RecursionError):
+        finder.dump(thing)
+    return finder.found
+
+
+class _CodeFinder(pickle.Pickler):
+    found: set[Any]
+
+    def reducer_override(self, thing: Any) -> Any:
+        if thing is tuple:
+            return NotImplemented
+        is_code = isinstance(thing, type | FunctionType | ModuleType)
+        self.found.add(thing if is_code else type(thing))
+        inside: Any = ()
+        with suppress(Exception):  # what cannot be pickled is known by its class alone
+            if isinstance(thing, FunctionType):
+                inside = [cell.cell_contents for cell in thing.__closure__ or ()]
+            elif not (is_code or (isinstance(thing, np.ndarray) and thing.dtype != object)):
+                inside = thing.__reduce_ex__(4)[1:]
+        # As the state of an empty tuple, so that an object which holds itself is visited once.
+        return tuple, (), [list(part) if isinstance(part, Iterator) else part for part in inside]
 
 
 class Anatomy:
@@ -84,7 +122,7 @@ class Anatomy:
         return self._params[id(estimator)][1]
 
     def parts(self, thing: Any) -> Iterator[Any]:
-        """`thing` and all nested in it, apart from scalars and the containers themselves."""
+        """Yield `thing` and all nested in it, apart from scalars and the containers themselves."""
         if isinstance(thing, SCALARS):
             return
         if isinstance(thing, dict | list | tuple | set | frozenset):
@@ -99,7 +137,10 @@ class Anatomy:
             yield from self.parts(part)
 
     def key(self, thing: Any) -> Any:
-        """Equal only for things whose clones behave alike. Valid for the life of this object."""
+        """Make a key that is equal only for things whose clones behave alike.
+
+        It is valid for the life of this object.
+        """
         if isinstance(thing, SCALARS):
             return (type(thing), repr(thing))
         if type(thing) in (list, tuple):

@@ -3,7 +3,8 @@
 import platform
 import sys
 
-_LIBRARIES = {
+_NAMES = {
+    "python": "Python",
     "dcv": "dcv",
     "sklearn": "scikit-learn",
     "numpy": "NumPy",
@@ -15,10 +16,12 @@ _LIBRARIES = {
 }
 
 
+def module_versions() -> dict[str, str]:
+    """Give the versions of Python and of the libraries that are imported, by module name."""
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _NAMES}
+    return {"python": platform.python_version()} | {k: v for k, v in found.items() if v}
+
+
 def software_versions() -> dict[str, str]:
-    """Of those that are imported."""
-    found = {
-        name: getattr(sys.modules.get(module), "__version__", None)
-        for module, name in _LIBRARIES.items()
-    }
-    return {"Python": platform.python_version()} | {k: v for k, v in found.items() if v}
+    """Give the same versions under the names that a report shows."""
+    return {_NAMES[module]: version for module, version in module_versions().items()}

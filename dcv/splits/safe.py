@@ -10,7 +10,7 @@ import numpy as np
 import sklearn.model_selection as sk
 from sklearn.utils.multiclass import type_of_target
 
-from dcv.core.anatomy import package_of
+from dcv.core.anatomy import is_splitter, package_of
 from dcv.data.labels import label_codes
 from dcv.data.rows import take
 from dcv.data.table import Table
@@ -35,10 +35,6 @@ def is_number(cv: Any) -> bool:
 def is_share(cv: Any) -> bool:
     """Some models take as their `cv` the share of their rows to hold out."""
     return isinstance(cv, float | np.floating) and bool(0 < cv < 1)
-
-
-def is_splitter(cv: Any) -> bool:
-    return hasattr(cv, "split") and not isinstance(cv, str | type)
 
 
 def safe_splits(cv: Any, table: Table, classifies: bool, seed: int) -> Splits:
