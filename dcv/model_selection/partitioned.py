@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from dcv.data.rows import LazyRows
 from dcv.partitions import is_partitioned
 from dcv.scheduler.session import Session
+from dcv.studies.opening import open_session
 from dcv.worker.request import Job
 
 P = ParamSpec("P")
@@ -32,10 +32,5 @@ def takes_partitions(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def session_on(X: Any, y: Any, n_jobs: int | None, refits: bool = False) -> Session:
-    job = Job(X, y, mirrors_sklearn=True)
-    if not isinstance(X, LazyRows):
-        return Session(job, n_jobs)
-    from dcv.partitions.session import PartitionedSession
-    from dcv.partitions.steps import Fitting
-
-    return PartitionedSession(job, Fitting(refits=refits, is_drop_in=True), n_jobs)
+    fitting = {"refits": refits, "is_drop_in": True}
+    return open_session(Job(X, y, mirrors_sklearn=True), fitting, n_jobs)

@@ -21,12 +21,12 @@ from dcv.results.notes import trouble_notes
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note, Record
 from dcv.results.results import Live, Results
 from dcv.results.ways import POISSON
-from dcv.scheduler.session import Session
 from dcv.shortcuts.registry import register_shortcut
 from dcv.splits.samples import Samples, resamples
 from dcv.stats.jackknife import jackknife_parts
 from dcv.studies.ledger import Ledger
 from dcv.studies.models import by_name, checked_seed
+from dcv.studies.opening import open_session
 from dcv.studies.probes import NoModel, OfRows, StatisticsInARow
 from dcv.studies.responses import RecordedSweep, as_responses, plain_array
 from dcv.worker.request import Candidate, Job, Request, Scorer
@@ -185,13 +185,11 @@ def _resample(
         drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
         jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
         whole, n_groups = Samples.whole(n_rows), None if codes is None else int(codes.max()) + 1
-        session = Session(job)
     else:
-        from dcv.partitions.recorded import RecordedSession
         from dcv.studies.partitioned_predictions import samples_of
 
         whole, drawn, jackknife = samples_of(parts, n_replicates, seed)
-        session, n_groups = RecordedSession(job), parts.survey.n_groups
+        n_groups = parts.survey.n_groups
     design = Design(
         "fixed",
         n_rows,
@@ -215,7 +213,7 @@ def _resample(
         )
     )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
-    with session:
+    with open_session(job, None) as session:
         for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
             ledger.run(
                 session, Request(candidates, samples, scorers, seed), table, range(len(models))

@@ -12,9 +12,7 @@ from sklearn.utils import check_scalar
 
 from dcv.data.rows import LazyRows
 from dcv.data.table import Table
-from dcv.partitions.session import PartitionedSession
 from dcv.partitions.splits import Assigned, all_rows
-from dcv.partitions.steps import Fitting
 from dcv.partitions.table import PartitionedTable
 from dcv.results.design import design_of
 from dcv.results.record import Design, Record
@@ -26,6 +24,7 @@ from dcv.studies.candidates import Candidates
 from dcv.studies.design import describe_splits, describe_splitter, with_held_out
 from dcv.studies.guard import search_splits_inside, splits_inside
 from dcv.studies.models import seeded, with_params
+from dcv.studies.opening import open_session
 from dcv.studies.partitioned_table import labels_of, timeless
 from dcv.studies.study import Study, as_split_by
 from dcv.worker.request import Candidate, Job, Request, Scorer
@@ -35,11 +34,11 @@ _MOST_BYTES_OF_GATHERED_TEST = 64 * 2**20
 _DESCRIBES_ROWS = np.dtype([("row", int)])
 
 
-def checked_fitting(refits: bool, epochs: Any, max_train_rows: Any) -> Fitting:
+def checked_fitting(refits: bool, epochs: Any, max_train_rows: Any) -> dict[str, Any]:
     for name, value in (("epochs", epochs), ("max_train_rows", max_train_rows)):
         if value is not None:
             check_scalar(value, name, Integral, min_val=1)
-    return Fitting(epochs, max_train_rows, refits)
+    return {"epochs": epochs, "max_train_rows": max_train_rows, "refits": refits}
 
 
 class PartitionedStudy(Study):
@@ -50,7 +49,7 @@ class PartitionedStudy(Study):
         cv: Any,
         scoring: Any,
         seed: int,
-        fitting: Fitting,
+        fitting: dict[str, Any],
     ) -> None:
         self._parts, self._fitting = parts, fitting
         self._cv = timeless(seeded(cv, seed) if is_splitter(cv) else cv)
@@ -97,7 +96,7 @@ class PartitionedStudy(Study):
         return Request(candidates, all_rows(self._parts.source), scorers, self.seed)
 
     def session(self) -> Session:
-        return PartitionedSession(Job(self.table.X, self.table.y), self._fitting)
+        return open_session(Job(self.table.X, self.table.y), self._fitting)
 
     def keeps_test_rows(self, test: Table) -> bool:
         source = getattr(test.X, "source", None)
@@ -107,8 +106,8 @@ class PartitionedStudy(Study):
         if not isinstance(test.X, LazyRows):
             return super().test_session(test)
         # Fits on a sample are scored a partition at a time, and this model is already fitted.
-        return PartitionedSession(
-            Job(test.X, test.y), Fitting(max_train_rows=None if self.keeps_test_rows(test) else 1)
+        return open_session(
+            Job(test.X, test.y), {"max_train_rows": None if self.keeps_test_rows(test) else 1}
         )
 
 

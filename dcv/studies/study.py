@@ -34,6 +34,7 @@ from dcv.studies.candidates import Candidates
 from dcv.studies.design import check_metrics_suit, describe_splits, describe_splitter, with_held_out
 from dcv.studies.kept_rows import are_worth_keeping
 from dcv.studies.models import seeded
+from dcv.studies.opening import open_session
 from dcv.worker.request import Job, Request, Scorer
 
 
@@ -156,13 +157,13 @@ class Study:
         return Request(candidates, Listed([(rows, rows)], len(rows)), scorers, self.seed)
 
     def session(self) -> Session:
-        return Session(Job(self.table.X, self.table.y))
+        return open_session(Job(self.table.X, self.table.y), {})
 
     def keeps_test_rows(self, test: Table) -> bool:
         return True
 
     def test_session(self, test: Table) -> Session:
-        return Session(Job(test.X, test.y))
+        return open_session(Job(test.X, test.y), {})
 
     def live(self, **fields: Any) -> Live:
         return Live(scorers={metric.name: metric.scorer for metric in self.metrics}, **fields)
