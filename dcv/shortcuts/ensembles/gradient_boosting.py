@@ -3,6 +3,7 @@
 Early stopping looks only backwards and splits off the same rows, so it keeps the prefix too.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -41,6 +42,8 @@ class _Rounds(SizesShortcut):
     def stages(
         self, model: Any, X: Any, methods: Sequence[str], sizes: Sequence[int]
     ) -> Iterator[Responses]:
+        if getattr(model, "init", None) is not None:
+            X = copy.deepcopy(X)  # the user's initial model may write to it
         if not is_classifier(model):
             yield from ({"predict": stage} for stage in at_sizes(model.staged_predict(X), sizes))
             return
