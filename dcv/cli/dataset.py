@@ -35,7 +35,8 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     roles = _roles(data, rows.sample.columns)
     data.target = name = roles["y"]
-    counts, n_lacking = rows.counts(name)
+    counts = rows.count_values(name)
+    n_lacking = rows.n_rows - int(counts.sum())
     if n_lacking == rows.n_rows:
         raise ValueError(f"The target {name!r} is empty in every row.")
     if n_lacking:
@@ -53,12 +54,12 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
     is_sorted = data.time is None and sorting_time(others[wanted]) is not None
     if is_sorted:
         notes.append("The rows are sorted by date, so they are taken to be in time; see --no-time.")
-    floats = [] if rows.is_whole else features.numbers  # so that all partitions agree
+    floats = features.numbers if rows.files else []  # so that all partitions agree
     shape = partial(_shaped, wanted=wanted, floats=floats, named=named, target=target)
     values = counts.index.sort_values()
     targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
     in_time = is_sorted or bool(data.time)
-    return Dataset(rows.shaped(shape), roles, features, bool(target.classes), in_time, targets)
+    return Dataset(rows.transformed(shape), roles, features, bool(target.classes), in_time, targets)
 
 
 def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -1,136 +1,113 @@
 """A study's rows: in memory, or left in Parquet files that are too large for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from dcv.cli.target import MOST_CLASSES
 from dcv.files.names import tidy_names
-from dcv.files.parquet import as_frame, bytes_in_memory, is_parquet, open_parquet, pieces_of
-from dcv.files.reader import explaining, read_with_notes
+from dcv.files.parquet import ParquetFiles, Reader, RowGroups, from_parts, is_parquet, open_parquet
+from dcv.files.reader import read_with_notes, tidy_frame
 from dcv.files.settings import Settings
 
-Shape = Callable[[pd.DataFrame], pd.DataFrame]
+Transform = Callable[[pd.DataFrame], pd.DataFrame]
 
 _ALWAYS_SMALL_BYTES = 128 * 2**20
 _COPIES_IN_A_RUN = 8  # as read, prepared and split, here and on the workers
-_SAMPLED_PIECES, _SAMPLED_ROWS = 16, 4000
+_SAMPLED_PARTS, _SAMPLED_ROWS = 16, 4000
 
 
-class InMemory:
-    is_whole = True
+@dataclass
+class Rows:
+    """A table. If it stays in its `files`, `sample` has a few of its rows; otherwise all."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.sample, self.n_rows = table, len(table)
+    sample: pd.DataFrame
+    n_rows: int
+    settings: Settings
+    files: ParquetFiles | None = None
 
-    def counts(self, name: str) -> tuple[pd.Series, int]:
-        """How often each value of a column occurs, and how often none does."""
-        return _counts(self.sample[name])
-
-    def has_gaps(self, names: list[str]) -> bool:
-        return _has_gaps(self.sample, names)
-
-    def shaped(self, shape: Shape) -> Any:
-        return shape(self.sample)
-
-
-class OnDisk:
-    is_whole = False
-
-    def __init__(self, dataset: Any, settings: Settings) -> None:
-        self._schema, self._settings, self._pieces = dataset.schema, settings, pieces_of(dataset)
-        self._stored_names = dict(
-            zip(tidy_names(self._schema.names), self._schema.names, strict=True)
-        )
-        self.n_rows = dataset.count_rows()
-        spread = self._pieces[:: -(-len(self._pieces) // _SAMPLED_PIECES)]
-        heads = [piece.scanner(schema=self._schema).head(_SAMPLED_ROWS) for piece in spread]
-        self.sample = as_frame(pa.concat_tables(heads), settings)
-
-    def counts(self, name: str) -> tuple[pd.Series, int]:
-        """Of a column with more values than there can be classes, the lowest and the highest."""
-        total, n_missing, stored = None, 0, self._stored_names[name]
-        for piece in self._pieces:
-            table = piece.to_table(schema=self._schema, columns=[stored]).replace_schema_metadata()
-            column = as_frame(table, Settings()).iloc[:, 0]
-            is_text = self.sample[name].dtype == "string"
-            counts, n = _counts(column.astype("string") if is_text else column)
-            total, n_missing = pd.concat([total, counts]).groupby(level=0).sum(), n_missing + n
-            if len(total) > 2 * MOST_CLASSES:
+    def count_values(self, name: str) -> pd.Series:
+        """How often each value of a column occurs; of many values, the lowest and the highest."""
+        total = None
+        for column in self._column_parts(name):
+            present = pd.Series(np.asarray(column.dropna()))  # plain, whatever the file stored
+            total = pd.concat([total, present.value_counts()]).groupby(level=0).sum()
+            if self.files and len(total) > 2 * MOST_CLASSES:
+                middle = total.iloc[MOST_CLASSES:-MOST_CLASSES].sum()
                 total = total.iloc[np.r_[:MOST_CLASSES, -MOST_CLASSES:0]]
-        return total, n_missing
+                total.iloc[0] += middle  # so that the counts still add up to the rows
+        return total
 
     def has_gaps(self, names: list[str]) -> bool:
-        """As the sample shows, or the files' own statistics."""
-        stored = {self._stored_names[name] for name in names}
-        chunks = (
-            group.metadata.column(number)
-            for piece in self._pieces
-            for group in piece.row_groups
-            for number in range(group.metadata.num_columns)
-        )
-        return _has_gaps(self.sample, names) or any(
-            chunk.path_in_schema in stored and chunk.statistics and chunk.statistics.null_count
-            for chunk in chunks
-        )
+        """Whether a column lacks values, as the sample or the files' footers show."""
+        if self.files and set(tidy_names(map(str, self.files.reader.nullable))) & set(names):
+            return True
+        return bool(self.sample[names].isna().to_numpy().any())
 
-    def shaped(self, shape: Shape) -> Any:
-        import dask.config
-        import dask.dataframe as dd
+    def transformed(self, transform: Transform) -> Any:
+        """The whole table, as a pandas or a Dask frame."""
+        if self.files is None:
+            return transform(self.sample)
+        read = partial(_read, reader=self.files.reader, settings=self.settings, then=transform)
+        return from_parts(read, self.files.parts, transform(self.sample)[:0])
 
-        read = partial(_read, schema=self._schema, settings=self._settings, shape=shape)
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_map(
-                read, self._pieces, meta=shape(self.sample)[:0], enforce_metadata=False
-            )
-
-
-def _read(piece: Any, schema: Any, settings: Settings, shape: Shape) -> pd.DataFrame:
-    return shape(as_frame(piece.to_table(schema=schema, use_threads=False), settings))
-
-
-def _has_gaps(table: pd.DataFrame, names: list[str]) -> bool:
-    return bool(table[names].isna().to_numpy().any())
+    def _column_parts(self, name: str) -> Iterator[pd.Series]:
+        if self.files is None:
+            yield self.sample[name]
+            return
+        reader, is_text = self.files.reader, self.sample[name].dtype == "string"
+        labels = [*reader.stored_names, *reader.keys]
+        label = dict(zip(tidy_names(map(str, labels)), labels, strict=True)).get(name)
+        for part in self.files.parts:
+            if label is None:  # it is stored as the index
+                column = tidy_frame(reader.read([part], []), Settings())[name]
+            else:
+                column = reader.read([part], [label])[label]
+            yield column.astype("string") if is_text else column
 
 
-def _counts(column: pd.Series) -> tuple[pd.Series, int]:
-    present = np.asarray(column.dropna())  # of a plain type, whatever the file stored
-    if present.dtype.kind in "iuf":  # quicker than hashing, and the values are wanted in order
-        values, counts = np.unique(present, return_counts=True)
-        return pd.Series(counts, values), len(column) - len(present)
-    return pd.Series(present).value_counts(), len(column) - len(present)
+def _read(part: RowGroups, reader: Reader, settings: Settings, then: Transform) -> pd.DataFrame:
+    return then(_tidy(reader.read([part]), settings))
 
 
-def open_rows(
-    path: Path, settings: Settings, partitioned: bool | None, notes: list[str]
-) -> InMemory | OnDisk:
-    rows: InMemory | OnDisk | None = None
-    remarks = ["They stay in their files, to be read in partitions; a sample chose the columns."]
-    if is_parquet(path) and partitioned is not False:
-        with explaining(path):
-            dataset = open_parquet(path.absolute())
-            if partitioned or _is_large(dataset):
-                rows = OnDisk(dataset, settings)
-    elif partitioned:
-        raise ValueError("Only Parquet files can be read in partitions.")
-    if rows is None:
+def _tidy(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Also makes numbers of hive keys such as year=2024, which pandas reads as categories."""
+    table = tidy_frame(table, settings)
+    for name, column in table.select_dtypes("category").items():
+        if column.cat.categories.dtype.kind == "i":
+            table[name] = np.asarray(column)
+    return table
+
+
+def open_rows(path: Path, settings: Settings, partitioned: bool | None, notes: list[str]) -> Rows:
+    remarks: list[str] = []
+    if not is_parquet(path):
+        if partitioned:
+            raise ValueError("Only Parquet files can be read in partitions.")
         table, remarks = read_with_notes(path, settings)
-        rows = InMemory(table)
+        rows = Rows(table, len(table), settings)
+    elif _stays_in_files(files := open_parquet(path), partitioned):
+        spread = files.parts[:: -(-len(files.parts) // _SAMPLED_PARTS)]
+        sample = _tidy(files.reader.read(spread, head=_SAMPLED_ROWS), settings)
+        rows = Rows(sample, files.n_rows, settings, files)
+        remarks = [
+            "They stay in their files, to be read in partitions; a sample chose the columns."
+        ]
+    else:
+        rows = Rows(_tidy(files.to_pandas(), settings), files.n_rows, settings)
     shape = f"{rows.n_rows:,} rows and {rows.sample.shape[1]:,} columns"
     notes += [f"{path.absolute().name} has {shape}.", *remarks]
     return rows
 
 
-def _is_large(dataset: Any) -> bool:
-    groups = (group for file in dataset.get_fragments() for group in file.row_groups)
-    n_bytes = sum(bytes_in_memory(group, dataset.schema) for group in groups)
-    if n_bytes <= _ALWAYS_SMALL_BYTES:
-        return False
+def _stays_in_files(files: ParquetFiles, partitioned: bool | None) -> bool:
+    if partitioned is not None or files.n_bytes <= _ALWAYS_SMALL_BYTES:
+        return bool(partitioned)
     from distributed.system import MEMORY_LIMIT
 
-    return n_bytes * _COPIES_IN_A_RUN > MEMORY_LIMIT
+    return files.n_bytes * _COPIES_IN_A_RUN > MEMORY_LIMIT

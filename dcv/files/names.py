@@ -1,9 +1,11 @@
 """Column names: tidied when read, and found however the user types them."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
@@ -78,3 +80,8 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     listed = ", ".join(map(repr, columns[:12])) + ", ..." * (len(columns) > 12)
     hint = did_you_mean(name, columns) or f" The columns are {listed}."
     raise ValueError(f"There is no column {name!r}.{hint}")
+
+
+def no_such_file(path: Path) -> FileNotFoundError:
+    beside = os.listdir(path.parent) if path.parent.is_dir() else ()
+    return FileNotFoundError(f"There is no file {str(path)!r}.{did_you_mean(path.name, beside)}")

@@ -16,12 +16,11 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from dcv.core.errors import did_you_mean
 from dcv.files.columns import typed_columns
 from dcv.files.grid import Grid
 from dcv.files.layout import lay_out
-from dcv.files.names import find_column, named_columns, without
-from dcv.files.parquet import as_frame, is_parquet, open_parquet
+from dcv.files.names import find_column, named_columns, no_such_file, tidy_names, without
+from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.regular import regular_table
 from dcv.files.settings import Settings
 from dcv.files.text import text_grid
@@ -64,9 +63,9 @@ def read_table(path: str | os.PathLike[str], **settings: Any) -> pd.DataFrame:
 
 def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str]]:
     notes: list[str] = []
+    if is_parquet(path):
+        return tidy_frame(open_parquet(path).to_pandas(), settings), notes
     with explaining(path):
-        if is_parquet(path):
-            return as_frame(open_parquet(path).to_table(), settings), notes
         if path.suffix.lower() in _WORKBOOKS:
             return _from_grid(sheet_grid(path, settings, notes), settings, notes), notes
         if (table := regular_table(path, settings, notes)) is not None:
@@ -78,8 +77,7 @@ def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[
 def explaining(path: Path) -> Iterator[None]:
     """Whatever is wrong with the file is one error that names it."""
     if not path.exists():
-        beside = os.listdir(path.parent) if path.parent.is_dir() else ()
-        raise FileNotFoundError(f"There is no file {str(path)!r}.{did_you_mean(path.name, beside)}")
+        raise no_such_file(path)
     try:
         yield
     except _DAMAGE as error:
@@ -95,3 +93,17 @@ def _from_grid(grid: Grid, settings: Settings, notes: list[str]) -> pd.DataFrame
     return pd.DataFrame(
         typed_columns(without(columns, settings.drop), grid, settings, notes), copy=False
     )
+
+
+def tidy_frame(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Give a stored table the form of a text file's: tidy names, and its index as a column."""
+    if table.index.names == [None] and table.index.dtype.kind in "iu":
+        table.index = pd.RangeIndex(len(table))
+    else:
+        table = table.reset_index(allow_duplicates=True)
+    table.columns = names = tidy_names(map(str, table.columns))
+    for name in settings.text:
+        name = find_column(name, names)
+        table[name] = table[name].astype("string")
+    dropped = [find_column(name, names) for name in settings.drop]
+    return table.drop(columns=dropped) if dropped else table
