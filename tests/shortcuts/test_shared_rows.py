@@ -170,7 +170,7 @@ def test_other_libraries_leave_shared_rows_as_they_were(path):
     ],
 )
 def test_what_would_write_to_them_is_declined(model, name, values):
-    assert not answers_without_writing(model, name, values)
+    assert not answers_without_writing(model, name, values, [np.array, *UNSORTED])
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,7 @@ from scipy.special import expit
 from sklearn.base import is_classifier
 from sklearn.utils.extmath import softmax
 
-from dcv.shortcuts.ensembles.sizes import (
-    Responses,
-    SizesShortcut,
-    at_sizes,
-    both_kinds,
-    names,
-)
+from dcv.shortcuts.ensembles.sizes import Responses, SizesShortcut, at_sizes, both_kinds, names
 from dcv.shortcuts.protocol import Params
 
 _COMMON = names(

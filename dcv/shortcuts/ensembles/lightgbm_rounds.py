@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dcv.shortcuts.ensembles.sizes import (
-    Responses,
-    SizesShortcut,
-    both_kinds,
-    names,
-)
+from dcv.shortcuts.ensembles.sizes import Responses, SizesShortcut, both_kinds, names
 from dcv.shortcuts.protocol import Decline, Fold, Params
 
 _REGRESSIONS = names(

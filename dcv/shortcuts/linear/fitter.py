@@ -15,7 +15,7 @@ from dcv.shortcuts.linear.one_out import OneOut
 from dcv.shortcuts.linear.primal import Primal
 from dcv.shortcuts.linear.system import Lines
 from dcv.shortcuts.linear.table import Table
-from dcv.shortcuts.protocol import Decline
+from dcv.shortcuts.protocol import BLOCK_BYTES, Decline
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.derived import Within
 from dcv.splits.drawn import EachRowOut
@@ -69,8 +69,11 @@ class Fitter:
         if shared is None:
             return self._afresh(self.block.each, self.n_scored)
         lines, could_improve = shared
-        again = np.flatnonzero(could_improve & ~lines.proven.all(axis=1))
-        if len(again):
+        doubtful = np.flatnonzero(could_improve & ~lines.proven.all(axis=1))
+        table = self.data.unweighted
+        at_once = max(1, BLOCK_BYTES // (8 * (len(table.X) + len(table.origin) ** 2)))
+        for start in range(0, len(doubtful), at_once):
+            again = doubtful[start : start + at_once]
             splits = [self.block.splits[self.block.numbers[position]] for position in again]
             for name, values in vars(self._afresh(splits, self.n_scored[again])).items():
                 getattr(lines, name)[again] = values

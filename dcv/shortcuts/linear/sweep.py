@@ -19,6 +19,9 @@ from dcv.splits.recipes import SplitBlock
 _FEW_COLUMNS = 64
 # Each order of the target adds columns to the moments, whose cost grows with their square.
 _MOST_ORDERED_TARGETS = 64
+# Leave-one-out holds nothing as long as the table for a split, unless it scores or refits it.
+# Its blocks stop shrinking at this many rows, or their number would grow with the square.
+_MOST_ROWS_CHARGED = 1024
 
 
 class LinearSweep(LinearShortcut, SweepShortcut):
@@ -45,6 +48,10 @@ class LinearSweep(LinearShortcut, SweepShortcut):
         ):
             raise Decline("separate fits cost less")
         matrices = 0 if is_one_fit else 8 * n_columns**2
+        tests_only = getattr(sweep, "parts", None) == ("test",)  # TEMPORARY
+        has_class_weight = sweep.members[0].get("class_weight")
+        if isinstance(splits, EachRowOut) and tests_only and not has_class_weight:
+            n_rows = min(n_rows, _MOST_ROWS_CHARGED)
         numbers = n_rows * n_targets + matrices + 4 * n_members * n_targets * n_features
         at_once = max(1, BLOCK_BYTES // (8 * numbers))
         if isinstance(splits, Permuted):

@@ -7,13 +7,7 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from tests.parity import regression_data
-from tests.shortcuts.ensemble_cases import (
-    assert_like_separate_fits,
-    run,
-    sizes,
-    some_of,
-    tables,
-)
+from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
 
 SETTINGS = some_of(

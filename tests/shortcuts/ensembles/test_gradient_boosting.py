@@ -11,13 +11,7 @@ from sklearn.ensemble import (
 )
 
 from tests.parity import regression_data
-from tests.shortcuts.ensemble_cases import (
-    assert_like_separate_fits,
-    run,
-    sizes,
-    some_of,
-    tables,
-)
+from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
 
 PLAIN, HISTOGRAM = "gradient boosting rounds", "histogram boosting rounds"

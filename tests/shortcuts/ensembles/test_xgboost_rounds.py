@@ -4,13 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parity import regression_data
-from tests.shortcuts.ensemble_cases import (
-    assert_like_separate_fits,
-    run,
-    sizes,
-    some_of,
-    tables,
-)
+from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
 
 xgboost = pytest.importorskip("xgboost")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +13,12 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 import dcv
 from dcv.core.outcomes import Status
+from dcv.model_selection import cross_validate
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.primal import Primal
+from dcv.shortcuts.linear.sweep import LinearSweep
+from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep  # TEMPORARY
 from dcv.splits.bootstrap import Draws, Resamples
 from dcv.splits.derived import Growing, Permuted, Within
 from dcv.splits.drawn import EachRowOut, Listed
@@ -120,6 +125,33 @@ def test_a_held_out_outlier_is_not_subtracted(splits):
     wild = X.copy()
     wild[3, 0] = 1e5
     assert checked(Ridge(), {}, wild, y, splits).shared[0, 3 * len(splits) // 60]
+
+
+def blocks_of_leave_one_out(monkeypatch, n_rows, call):
+    """The number of splits in each block that the shortcut is given."""
+    sizes, fit = [], LinearSweep.fit
+
+    def counted(self, sweep, block, memo):
+        sizes.append(len(block))
+        return fit(self, sweep, block, memo)
+
+    table = np.random.default_rng(0).normal(size=(n_rows, 4))
+    with monkeypatch.context() as patch, dcv.options(n_jobs=1):
+        patch.setattr(LinearSweep, "fit", counted)
+        call(Ridge(), table[:, 1:], table[:, 0], cv=LeaveOneOut(), scoring="neg_mean_squared_error")
+    assert sum(sizes) == n_rows
+    return sizes
+
+
+@pytest.mark.skipif("parts" not in Sweep.__annotations__, reason="needs parts")  # TEMPORARY
+@pytest.mark.parametrize("call", [cross_validate, dcv.evaluate])
+def test_leave_one_out_takes_blocks_in_proportion_to_the_rows(monkeypatch, call):
+    assert len(blocks_of_leave_one_out(monkeypatch, 32_000, call)) < 100  # not 32,000² / 2**20
+
+
+def test_leave_one_out_scores_training_rows_in_blocks_that_fit_in_memory(monkeypatch):
+    call = partial(cross_validate, return_train_score=True)
+    assert 8 * 2500 * max(blocks_of_leave_one_out(monkeypatch, 2500, call)) <= BLOCK_BYTES
 
 
 def test_many_columns_are_resampled_and_read_in_runs():

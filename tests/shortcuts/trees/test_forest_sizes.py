@@ -13,13 +13,7 @@ from sklearn.ensemble import (
 import dcv
 from dcv.core.outcomes import Status
 from tests.parity import answered_by, classification_data, regression_data, same_search
-from tests.shortcuts.ensemble_cases import (
-    assert_like_separate_fits,
-    run,
-    sizes,
-    some_of,
-    tables,
-)
+from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
 
 KINDS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
