@@ -1,14 +1,14 @@
 """Whether the scheduler can be reached, and by whom else."""
 
 import ipaddress
+import socket
 import ssl
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
 from distributed import Client, Security
-from distributed.comm import get_address_host
+from distributed.comm import get_address_host, get_address_host_port
 
 from dcv.doctor.check import Check
 
@@ -17,13 +17,14 @@ _NEW_KEYS = "Make keys with `dcv certificates`, and start the cluster again with
 _NOTICE = timedelta(days=14)
 
 
-def unreachable(address: object, error: BaseException) -> Check:
-    causes = list(_chain(error))
+def unreachable(address: object, error: BaseException, seconds: float) -> Check:
+    """Explain a failure to connect. `seconds` bounds a second look at the cause."""
     has_keys = Security().get_tls_config_for_role("client")["cert"] is not None
     is_tls = str(address).startswith("tls://")
-    if any("certificate has expired" in str(cause) for cause in causes):
+    refusal = _tls_refusal(str(address), seconds) if is_tls and has_keys else None
+    if "certificate has expired" in str(refusal):
         fix = _NEW_KEYS
-    elif (is_tls and not has_keys) or any(isinstance(cause, ssl.SSLError) for cause in causes):
+    elif refusal or (is_tls and not has_keys):
         fix = _USE_KEYS
     elif has_keys and str(address).startswith("tcp://"):
         fix = "Begin the address with tls://, or unset DASK_CONFIG if the cluster has no TLS."
@@ -32,13 +33,24 @@ def unreachable(address: object, error: BaseException) -> Check:
             "Check the address (tls://HOST:8786 for the recipes in deploy/), that the scheduler "
             "is running, and that no firewall blocks its port."
         )
-    return Check(False, "connection", f"{address} cannot be reached: {error}", fix)
+    return Check(False, "connection", f"{address} cannot be reached: {refusal or error}", fix)
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
+def _tls_refusal(address: str, seconds: float) -> ssl.SSLError | None:
+    """Make one TLS handshake, and return its error if either side refuses the other's keys.
+
+    Dask may retry a refused handshake until its time is up, and then reports only a timeout.
+    """
+    try:
+        context = Security().get_connection_args("client")["ssl_context"]
+        with (
+            socket.create_connection(get_address_host_port(address), seconds) as plain,
+            context.wrap_socket(plain) as secure,
+        ):
+            secure.recv(1)  # in TLS 1.3, the server's refusal comes after the handshake
+    except (OSError, ValueError) as error:
+        return error if isinstance(error, ssl.SSLError) else None
+    return None
 
 
 def check_encryption(client: Client, address: str) -> Check:

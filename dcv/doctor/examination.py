@@ -39,7 +39,7 @@ def examine(address: Any = None, *, wait: float = 60) -> list[Check]:
         try:
             client = _connect(cluster, stack)
         except Exception as error:
-            return [unreachable(cluster, error)]
+            return [unreachable(cluster, error, _CONNECT_SECONDS)]
         checks = []
         try:
             for check in _checks(client, pool, wait):

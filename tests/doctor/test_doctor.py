@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import dcv
 from dcv.cli.app import app
 from dcv.doctor import examine, make_certificates
+from dcv.doctor.connection import check_encryption, unreachable
 from tests.keys import using_keys
 from tests.processes import local_cluster
 
@@ -84,6 +85,16 @@ def test_missing_and_wrong_keys_and_no_workers(tmp_path):
     assert "Set DASK_CONFIG" in wrong_keys["connection"].fix
 
 
+def test_wrong_keys_are_named_even_if_dask_reports_only_a_timeout(tmp_path):
+    with using_keys(make_certificates(tmp_path / "keys")):
+        cluster = local_cluster(n_workers=0)
+        right = unreachable(cluster.scheduler_address, OSError("Timed out"), 30)
+    with cluster, using_keys(make_certificates(tmp_path / "others")):
+        wrong = unreachable(cluster.scheduler_address, OSError("Timed out"), 30)
+    assert "Set DASK_CONFIG" in wrong.fix and "CERTIFICATE_VERIFY_FAILED" in wrong.detail
+    assert "Check the address" in right.fix
+
+
 def test_a_scheduler_that_is_not_there():
     with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         ours.bind(("127.0.0.1", 0))
@@ -94,8 +105,6 @@ def test_a_scheduler_that_is_not_there():
 @pytest.mark.parametrize("listening, ok", [("tcp://127.0.0.1:1", True), ("tcp://node:1", False)])
 def test_plain_tcp_passes_only_on_loopback(listening, ok):
     from types import SimpleNamespace
-
-    from dcv.doctor.connection import check_encryption
 
     client = SimpleNamespace(scheduler_info=lambda: {"address": listening})
     assert check_encryption(client, listening).ok == ok
