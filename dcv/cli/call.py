@@ -1,9 +1,7 @@
-"""From a study's plain values to the Python call that runs it."""
+"""From a study's plain values to the study that they describe."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import dcv
 from dcv.cli.dataset import Dataset, load_dataset
 from dcv.cli.design import count_splits, splitter
 from dcv.cli.models import build, default_models, own_models, reads_raw_columns
@@ -12,26 +10,20 @@ from dcv.cli.spaces import grid_size, read_space
 from dcv.cli.spec import MOST_CANDIDATES, MOST_TRIALS, Search, Spec, check_limit, given
 from dcv.metrics import resolve_metrics
 from dcv.model_selection import GridSearchCV, KFold, RandomizedSearchCV, StratifiedKFold
-from dcv.results.results import Results
 from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.strategies.space import Space
-from dcv.studies.search import checked_count
+from dcv.studies.bootstrap import BootstrapStudy
+from dcv.studies.search import SearchStudy, checked_count
+from dcv.studies.study import Study
 
 
-@dataclass
-class Call:
-    function: str  # of `dcv`
-    models: dict[str, Any]
-    arguments: dict[str, Any]
+class Call(NamedTuple):
+    study: Study
     n_candidates: dict[str, int]  # of the models that are tuned
-
-    def __call__(self) -> Results:
-        models = next(iter(self.models.values())) if self.function == "search" else self.models
-        return getattr(dcv, self.function)(models, **self.arguments)
 
 
 def make_call(spec: Spec, notes: list[str]) -> Call:
-    """Whatever can be checked without the data is checked before it is read."""
+    """Build the study. Whatever can be checked without the data is checked before it is read."""
     n_splits, scoring = count_splits(spec.design), read_metrics(spec.metrics)
     own = own_models(spec.models)
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
@@ -47,14 +39,13 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
     fitting = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
     common |= {name: value for name, value in fitting.items() if value}
-    function, of_design = _of_design(spec, dataset)
-    call = Call(function, models, common | of_design, sizes)
+    kind, arguments = _of_design(spec, dataset)
     if given(spec.search) and not spaces:
         raise ValueError("[search] has nothing to tune. Give a model a space.")
-    if call.function == "evaluate" and len(models) == len(spaces) == 1:
+    if kind is Study and len(models) == len(spaces) == 1:
         ((space,), (n_trials,)) = spaces.values(), sizes.values()
-        call.function = "search"
-        call.arguments |= {
+        kind = SearchStudy
+        arguments |= {
             "space": space,
             "strategy": _strategy(space, spec.search),
             "n_candidates": spec.search.candidates,
@@ -63,25 +54,25 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
         }
     else:
         # Given a number, the study makes inner folds that heed its groups and time.
-        kind = StratifiedKFold if dataset.classifies else KFold
+        folds = StratifiedKFold if dataset.classifies else KFold
         is_free = spec.data.groups is None and not dataset.in_time
-        cv = kind(DEFAULT_FOLDS, shuffle=True) if is_free else DEFAULT_FOLDS
+        cv = folds(DEFAULT_FOLDS, shuffle=True) if is_free else DEFAULT_FOLDS
         for name, space in spaces.items():
             models[name] = _nested(models[name], space, sizes[name], spec.search, scoring, cv)
         n_trials = len(models) + sum(sizes.values()) * DEFAULT_FOLDS
     check_limit(n_trials * n_splits, MOST_TRIALS, "trials")
-    return call
+    return Call(kind(models=models, remarks=tuple(notes), **common, **arguments), sizes)
 
 
-def _of_design(spec: Spec, dataset: Dataset) -> tuple[str, dict[str, Any]]:
+def _of_design(spec: Spec, dataset: Dataset) -> tuple[type[Study], dict[str, Any]]:
     design = spec.design
     if design.kind != "bootstrap":
         has_groups = spec.data.groups is not None
         cv = splitter(design, dataset.classifies, has_groups, dataset.in_time, spec.seed)
-        return "evaluate", {"cv": cv}
+        return Study, {"cv": cv}
     if design.stratify and not dataset.classifies:
         raise ValueError("Only classes can be stratified, and this is regression.")
-    return "bootstrap", {
+    return BootstrapStudy, {
         "n_replicates": count_splits(design),
         "stratify": bool(design.stratify),
         "estimates": design.estimates or (),

@@ -13,7 +13,7 @@ from dcv.planning.planner import make_plan
 from dcv.scheduler.placement import place
 from dcv.scheduler.threads import native_threads
 from dcv.splits.safe import DEFAULT_FOLDS
-from dcv.studies.caller import first_request
+from dcv.studies.search import SearchStudy
 from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -23,7 +23,9 @@ _PROBED_SPLITS = 3
 
 
 def dry_run(call: Call, form: str) -> None:
-    table = pd.DataFrame([_cost(call, name) for name in call.models])
+    """Print what a study would cost, from its plan and a few timed fits."""
+    study = call.study
+    table = pd.DataFrame([_cost(call, name) for name in study.models])
     print_table(table, form)
     if "fits" not in table:
         say("Fits on a partitioned table are neither counted nor timed. Nothing was written.")
@@ -34,25 +36,22 @@ def dry_run(call: Call, form: str) -> None:
         f"{table['trials'].sum():,} trials from {table['fits'].sum():,} fits. Estimated time from "
         f"a sample of them: {_duration(seconds)} on one core{shared}. Nothing was written."
     )
-    if call.arguments.get("strategy") in ("halving", "race"):
+    if not isinstance(study, SearchStudy):
+        for name, n in call.n_candidates.items():
+            say(f"Each fit of {name} is a search: {n:,} candidates on {DEFAULT_FOLDS} folds.")
+    elif study.strategy in ("halving", "race"):
         say("These are upper bounds, since the strategy drops candidates on the way.")
-    for name, n_candidates in call.n_candidates.items() if call.function != "search" else ():
-        say(
-            f"Each fit of {name} is a search: {n_candidates:,} candidates on {DEFAULT_FOLDS} folds."
-        )
 
 
 def _cost(call: Call, name: str) -> dict[str, object]:
-    arguments = dict(call.arguments)
-    arguments.pop("estimates", None)
-    if arguments.get("strategy", "grid") != "grid":  # so that all trials are asked for at once
-        arguments |= {"strategy": "random", "n_candidates": call.n_candidates[name]}
-    job, request = first_request(
-        replace(call, models={name: call.models[name]}, arguments=arguments)
-    )
+    study = replace(call.study, models={name: call.study.models[name]})
+    if isinstance(study, SearchStudy) and study.strategy == "bayes":  # it plans no candidates
+        study = replace(study, strategy="random", n_candidates=call.n_candidates[name])
+    planned = study.plan()
+    job, request = planned.job(), planned.steps[-1].request
     n_candidates, n_splits = request.shape
     trials = {"candidates": n_candidates, "splits": n_splits, "trials": n_candidates * n_splits}
-    if not isinstance(arguments["X"], pd.DataFrame):  # a probe would bring the rows here
+    if not isinstance(study.X, pd.DataFrame):  # a probe would bring the rows here
         return {"model": name, **trials}
     chosen = current_options()
     plan = make_plan(job, request, chosen)
@@ -61,12 +60,12 @@ def _cost(call: Call, name: str) -> dict[str, object]:
         **trials,
         "fits": plan.n_fits,
         "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_fits,
-        "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.models)), 2),
+        "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.study.models)), 2),
     }
 
 
 def _seconds(job: Job, plan: Plan, budget: float) -> float:
-    """Leaves are timed in a random order until the budget is spent, and stand for the others."""
+    """Estimate a plan's time from units that are timed in a random order, within a budget."""
     units = np.random.default_rng(0).permutation(np.concatenate(plan.groups)).tolist()
     splits = range(len(plan.request.splits))
 

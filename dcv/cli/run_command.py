@@ -12,7 +12,6 @@ from dcv.cli.output import deliver
 from dcv.cli.spec import RUNS, Cluster, Spec, check_limit, given
 from dcv.cli.terminal import INTERRUPTED, say, stop
 from dcv.core.options import changed_options
-from dcv.studies.caller import remarking
 
 _OPTIONS = {"scheduler": "client", "jobs": "n_jobs"}
 _JOBS_FOR_A_CORE = 8
@@ -26,10 +25,10 @@ def run_command(spec: Spec, form: str, is_dry: bool) -> None:
             say(note)
         if is_dry:
             return dry_run(call, form)
-        folder = Path(spec.out).expanduser() if spec.out else _folder(spec, call.function)
+        folder = Path(spec.out).expanduser() if spec.out else _folder(spec, call.study.call)
         try:
-            with dcv.options(store=folder), remarking(notes):
-                results = call()
+            with dcv.options(store=folder):
+                results = call.study.run()
                 if spec.search.test_size is not None and results.summary()["n_failed"].min() == 0:
                     results.final_test()
         except KeyboardInterrupt as interrupt:

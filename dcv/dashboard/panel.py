@@ -46,28 +46,28 @@ def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) 
     return render("panel.html", standing=standing, state=ended if is_over else "running", **shown)
 
 
-def _leaders(board: MetricScores) -> np.ndarray:
+def _leaders(metric: MetricScores) -> np.ndarray:
     """Best first. One that has barely begun, or that a strategy dropped, comes later."""
-    reach = np.isfinite(board.scores).sum(axis=1)
-    has_failed = (board.status > Status.OK).any(axis=1)
-    losses = -as_gains(board.estimates, board.greater_is_better)
-    is_earlier = np.arange(len(reach)) < board.view.record.first_contender
+    reach = np.isfinite(metric.scores).sum(axis=1)
+    has_failed = (metric.status > Status.OK).any(axis=1)
+    losses = -as_gains(metric.estimates, metric.greater_is_better)
+    is_earlier = np.arange(len(reach)) < metric.view.record.first_contender
     enough = reach.max(initial=0)
-    if not board.view.record.is_adaptive:
+    if not metric.view.record.is_adaptive:
         enough = min(_ENOUGH_SCORES, enough // 2 + 1)
     order = np.lexsort((losses, -reach.clip(max=enough), has_failed, is_earlier))
-    return order[(reach > 0)[order] & np.isfinite(board.estimates)[order]]
+    return order[(reach > 0)[order] & np.isfinite(metric.estimates)[order]]
 
 
-def _leaderboard(board: MetricScores) -> dict[str, Any] | None:
-    leaders = _leaders(board)
-    numbers = leaders[: _MOST_HISTOGRAMS if is_resampled(board) else _MOST_ROWS]
+def _leaderboard(metric: MetricScores) -> dict[str, Any] | None:
+    leaders = _leaders(metric)
+    numbers = leaders[: _MOST_HISTOGRAMS if is_resampled(metric) else _MOST_ROWS]
     if not len(numbers):
         return None
-    rows = _rows(board, numbers)
-    bins = [histogram(board.scores[n]) for n in numbers] if is_resampled(board) else []
-    marks = [(row.estimate, row.low, row.high) for row in rows]
-    everything = np.concatenate([*marks, *(edges for _, edges in bins)])
+    rows = _rows(metric, numbers)
+    bins = [histogram(metric.scores[n]) for n in numbers] if is_resampled(metric) else []
+    points = [(row.estimate, row.low, row.high) for row in rows]
+    everything = np.concatenate([*points, *(edges for _, edges in bins)])
     low, high = np.nanmin(everything), np.nanmax(everything)
     margin = (high - low or abs(high) or 1) * 0.02
     low, high = low - margin, high + margin
@@ -75,23 +75,23 @@ def _leaderboard(board: MetricScores) -> dict[str, Any] | None:
     def across(values: Any) -> list[float]:
         return np.interp(values, [low, high], [0, 100]).round(2).tolist()
 
-    n_splits, width = board.scores.shape[1], rows[0].high - rows[0].low
+    n_splits, width = metric.scores.shape[1], rows[0].high - rows[0].low
     lines = [
         {
             "name": row.name,
-            "numbers": [rounded(each, width) for each in mark],
-            "places": across(mark[:1] if np.isnan(row.low) else mark),
+            "numbers": [rounded(each, width) for each in point],
+            "places": across(point[:1] if np.isnan(row.low) else point),
             "n_scores": row.n_scores,
             "bars": [],
         }
-        for row, mark in zip(rows, marks, strict=True)
+        for row, point in zip(rows, points, strict=True)
     ]
     for line, row, (counts, edges) in zip(lines, rows, bins, strict=False):
         # It grows to its full height as the replicates come in.
         heights = 100 * counts / counts.max() * max(row.n_scores / n_splits, 0.04) ** 0.5
         line["bars"] = list(zip(across(edges), across(edges[1:]), heights.round(1), strict=False))
     return {
-        "metric": metric_label(board),
+        "metric": metric_label(metric),
         "level": percent(_LEVEL),
         "lines": lines,
         "n_splits": n_splits,
@@ -100,9 +100,9 @@ def _leaderboard(board: MetricScores) -> dict[str, Any] | None:
     }
 
 
-def _rows(board: MetricScores, numbers: np.ndarray) -> list[Standing]:
-    if board.view.record.design.kind != "holdout":
-        return standings(board, numbers, _LEVEL)
+def _rows(metric: MetricScores, numbers: np.ndarray) -> list[Standing]:
+    if metric.view.record.design.kind != "holdout":
+        return standings(metric, numbers, _LEVEL)
     # A holdout's interval takes a bootstrap, and would not tighten anyway.
-    names, estimates = board.view.names, board.estimates
+    names, estimates = metric.view.names, metric.estimates
     return [Standing(n, names[n], estimates[n], np.nan, np.nan, 1, True) for n in numbers]

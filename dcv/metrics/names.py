@@ -5,14 +5,17 @@ import difflib
 import inspect
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 
+from dcv.core.anatomy import USUAL_SCORES, is_estimator, package_of, score_method_of
 from dcv.core.sklearn_private import knowing_classes, scorer_parts
 
 _SHORT_NAMES = {
@@ -59,7 +62,7 @@ class Metric:
 
 
 def describe_scorer(name: str, scorer: Any) -> Metric:
-    """A metric reported just as `scorer` gives it."""
+    """Describe a metric that is reported just as `scorer` gives it."""
     parts = scorer_parts(scorer)
     if parts is None or not inspect.isfunction(parts.function):
         return Metric(name, scorer)
@@ -73,9 +76,9 @@ def describe_scorer(name: str, scorer: Any) -> Metric:
 
 
 def resolve_metrics(scoring: Any, estimator: Any = None) -> tuple[Metric, ...]:
-    """The metrics of a name, a scorer, or a list or dict of them; for None, the model's default."""
+    """Find the metrics of a name, a scorer, or a list or dict of them; for None, the default."""
     if scoring is None:
-        return (_default_metric(estimator),)
+        return (default_metric([estimator]),)
     if isinstance(scoring, Mapping):
         if not all(isinstance(name, str) for name in scoring):
             raise TypeError(f"The keys of scoring must be strings; got {list(scoring)}.")
@@ -94,17 +97,69 @@ def resolve_metrics(scoring: Any, estimator: Any = None) -> tuple[Metric, ...]:
     return tuple(found)
 
 
-def _default_metric(estimator: Any) -> Metric:
-    if hasattr(estimator, "__sklearn_tags__"):
-        if is_classifier(estimator):
-            return _resolve("accuracy")
-        if is_regressor(estimator):
-            return _resolve("r2")
-    if estimator is None:
-        raise ValueError("Pass scoring: there is no model to take a default metric from.")
-    if not hasattr(estimator, "score"):
-        raise TypeError(f"Pass scoring: {type(estimator).__name__} has no score method.")
-    return Metric("score", metrics.check_scoring(estimator))
+def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = ()) -> Metric:
+    """Find the metric of the models' own `score`, under any of the parameters in `grids`.
+
+    It has a metric's name, intervals and shortcuts only where `score` is known to be that metric.
+    Otherwise it is named "score", and calls that method.
+    """
+    for model in models:
+        if model is None:
+            raise ValueError("Pass scoring: there is no model to take a default metric from.")
+        if not hasattr(model, "score"):
+            raise TypeError(f"Pass scoring: {type(model).__name__} has no score method.")
+    scorings = [_tuned_scoring(model, grids) for model in models]
+    own = Metric("score", metrics.check_scoring(models[0]))
+    found = [own if scoring is None else _resolve(scoring) for scoring in scorings]
+    names = sorted({metric.name for metric in found})
+    n_known = len({metric.name for metric in found if metric is not own})
+    n_kinds = len({(is_classifier(model), is_regressor(model)) for model in models})
+    if n_known > 1 or (n_kinds > 1 and len(names) > 1):
+        raise ValueError(f"Pass scoring: the models' default metrics differ ({', '.join(names)}).")
+    # Scorers of one name may still differ in their keywords.
+    return found[0] if all(scoring == scorings[0] for scoring in scorings) else own
+
+
+def _tuned_scoring(model: Any, grids: Any) -> Any:
+    """As `_scoring_of`, but None if a grid may change it, by its `scoring` or its last step."""
+    scoring = _scoring_of(model)
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        for key, values in grid.items():
+            listed = values if isinstance(values, list | tuple | np.ndarray) else ()
+            rivals = [v for v in listed if is_estimator(v) and hasattr(v, "predict")]
+            rivals = [v for v in rivals if is_classifier(v) == is_classifier(model)]
+            if key.rpartition("__")[2] == "scoring" or any(
+                _scoring_of(v) != scoring for v in rivals
+            ):
+                return None
+    return scoring
+
+
+def _scoring_of(model: Any) -> Any:
+    """Find the name or scorer that a model's `score` computes; None if it may do anything."""
+    if isinstance(model, FrozenEstimator):
+        return _scoring_of(model.estimator)
+    score, predict = score_method_of(type(model)), getattr(type(model), "predict", None)
+    if score in USUAL_SCORES:
+        return USUAL_SCORES[score]
+    if not {package_of(score), package_of(predict)} <= {"sklearn", "imblearn"}:
+        return None
+    owner = score.__qualname__.partition(".")[0]
+    if owner == "Pipeline":
+        return _scoring_of(model.steps[-1][1])
+    if owner in ("RFE", "RFECV", "SelfTrainingClassifier", "RANSACRegressor"):
+        return "r2" if model.estimator is None else _scoring_of(model.estimator)
+    if owner not in ("BaseSearchCV", "LogisticRegressionCV"):
+        return {"DummyClassifier": "accuracy", "DummyRegressor": "r2"}.get(owner)
+    scoring = model.scoring
+    if owner == "LogisticRegressionCV" and scoring in (None, "warn"):
+        return "accuracy"
+    if scoring is None:
+        grids = getattr(model, "param_grid", None) or getattr(model, "param_distributions", ())
+        return _tuned_scoring(model.estimator, grids)
+    if isinstance(scoring, Mapping | list | tuple | set):  # `refit` names the one that counts
+        scoring = scoring.get(model.refit) if isinstance(scoring, Mapping) else model.refit
+    return scoring if isinstance(scoring, str) or scorer_parts(scoring) else None
 
 
 def _resolve(item: Any) -> Metric:

@@ -8,9 +8,14 @@ from sklearn.base import BaseEstimator
 
 
 class Recorded(BaseEstimator):
-    """Its "features" hold the responses: `X[method]` has the shape (rows, candidates, ...)."""
+    """A model whose "features" hold its responses.
 
-    def __init__(self, candidate: int, methods: tuple[str, ...], classes: tuple | None) -> None:
+    `X[method]` has the shape (rows, candidates, ...). If `candidate` is None, it is the response.
+    """
+
+    def __init__(
+        self, candidate: int | None, methods: tuple[str, ...], classes: tuple | None
+    ) -> None:
         self.candidate = candidate
         self.methods = methods
         self.classes = classes
@@ -25,7 +30,7 @@ class Recorded(BaseEstimator):
             raise AttributeError(name)
 
         def respond(X: Any) -> np.ndarray:
-            return X[name][:, self.candidate]
+            return X[name] if self.candidate is None else X[name][:, self.candidate]
 
         respond.__name__ = name
         return respond

@@ -1,6 +1,5 @@
 """`learning_curve` and `validation_curve`."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,23 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state, indexable
 
 from dcv.core.seeds import peek_global_seed
-from dcv.core.sklearn_private import absolute_train_sizes, check_groups, validated_like
-from dcv.model_selection.answers import error_handling, raise_if_stopped, report_failures, scores_of
-from dcv.model_selection.partitioned import takes_partitions
-from dcv.model_selection.record import record_of_call
-from dcv.model_selection.resuming import resumable
-from dcv.model_selection.routing import UNNAMED, route
-from dcv.model_selection.running import run_trials
+from dcv.core.sklearn_private import absolute_train_sizes, check_groups
+from dcv.model_selection.drop_in import drop_in_for, run_trials
 from dcv.splits.derived import Growing
 from dcv.splits.drawn import Listed, draw_splits
+from dcv.studies.compat.reporting import (
+    error_handling,
+    raise_if_stopped,
+    report_failures,
+    scores_of,
+)
+from dcv.studies.compat.routing import UNNAMED, route
 from dcv.worker.request import Candidate, Request, Scorer
 
 _FIFTHS = np.linspace(0.1, 1.0, 5)
 
 
-@takes_partitions
-@validated_like(sk.learning_curve)
-@resumable
+@drop_in_for(sk.learning_curve)
 def learning_curve(
     estimator: Any,
     X: Any,
@@ -46,7 +45,9 @@ def learning_curve(
     return_times: bool = False,
     params: dict[str, Any] | None = None,
 ) -> tuple[np.ndarray, ...]:
-    """Scores by training size, as `sklearn.model_selection.learning_curve` gives them."""
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
+    """
     is_incremental = exploit_incremental_learning
     if is_incremental and not hasattr(estimator, "partial_fit"):
         raise ValueError(
@@ -87,9 +88,7 @@ def learning_curve(
     return sizes, *(table.reshape(-1, len(sizes)).T for table in tables)
 
 
-@takes_partitions
-@validated_like(sk.validation_curve)
-@resumable
+@drop_in_for(sk.validation_curve)
 def validation_curve(
     estimator: Any,
     X: Any,
@@ -106,7 +105,9 @@ def validation_curve(
     error_score: Any = np.nan,
     params: dict[str, Any] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scores by a parameter's value, as `sklearn.model_selection.validation_curve` gives them."""
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
+    """
     check_groups(groups)
     X, y, groups = indexable(X, y, groups)
     cv = sk.check_cv(cv, y, classifier=is_classifier(estimator))
@@ -120,8 +121,7 @@ def validation_curve(
         parts=("test", "train"),
         **error_handling(error_score),
     )
-    describe = partial(record_of_call, "validation_curve", request, cv)
-    outcomes = run_trials(X, y, request, n_jobs, verbose, describe)
+    outcomes = run_trials(X, y, request, n_jobs, verbose, "validation_curve", cv)
     if error_score == "raise":
         raise_if_stopped(outcomes)
     return (

@@ -9,6 +9,7 @@ import sklearn.model_selection as sk
 
 from dcv.core.sklearn_private import score_label
 from dcv.model_selection.curves import learning_curve, validation_curve
+from dcv.model_selection.drop_in import documented_like
 
 
 def _arguments(display: type, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -32,29 +33,33 @@ def _plotted(display: Any, given: dict[str, Any]) -> Any:
 def _signed_like(original: Any) -> Callable[[Any], Any]:
     def sign(method: Any) -> Any:
         method.__signature__ = inspect.signature(original.from_estimator.__func__)
-        return method
+        return documented_like(original.from_estimator)(method)
 
     return sign
 
 
+@documented_like(sk.LearningCurveDisplay)
 class LearningCurveDisplay(sk.LearningCurveDisplay):
-    """`sklearn.model_selection.LearningCurveDisplay`, on dcv's `learning_curve`."""
+    """This is dcv's drop-in, whose curve comes from `dcv.model_selection.learning_curve`."""
 
     @classmethod
     @_signed_like(sk.LearningCurveDisplay)
     def from_estimator(cls, *args: Any, **kwargs: Any) -> Self:
+        """The fits run on dcv's engine, and give the same numbers."""
         given = _arguments(cls, *args, **kwargs)
         names = ("train_sizes", "train_scores", "test_scores")
         given.update(zip(names, _call(learning_curve, given), strict=True))
         return _plotted(_call(cls, given), given)
 
 
+@documented_like(sk.ValidationCurveDisplay)
 class ValidationCurveDisplay(sk.ValidationCurveDisplay):
-    """`sklearn.model_selection.ValidationCurveDisplay`, on dcv's `validation_curve`."""
+    """This is dcv's drop-in, whose curve comes from `dcv.model_selection.validation_curve`."""
 
     @classmethod
     @_signed_like(sk.ValidationCurveDisplay)
     def from_estimator(cls, *args: Any, **kwargs: Any) -> Self:
+        """The fits run on dcv's engine, and give the same numbers."""
         given = _arguments(cls, *args, **kwargs)
         given["train_scores"], given["test_scores"] = _call(validation_curve, given)
         given["param_range"] = np.asarray(given["param_range"])

@@ -9,20 +9,13 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state, indexable
 
 from dcv.core.seeds import peek_global_seed
-from dcv.core.sklearn_private import (
-    check_groups,
-    num_samples,
-    shuffle_within_groups,
-    validated_like,
-)
+from dcv.core.sklearn_private import check_groups, num_samples, shuffle_within_groups
 from dcv.data.rows import take
-from dcv.model_selection.answers import error_handling, raise_if_stopped
-from dcv.model_selection.partitioned import takes_partitions
-from dcv.model_selection.resuming import resumable
-from dcv.model_selection.routing import UNNAMED, route
-from dcv.model_selection.running import run_trials
+from dcv.model_selection.drop_in import drop_in_for, run_trials
 from dcv.splits.derived import Permuted
 from dcv.splits.drawn import draw_splits
+from dcv.studies.compat.reporting import error_handling, raise_if_stopped
+from dcv.studies.compat.routing import UNNAMED, route
 from dcv.worker.request import Candidate, Request, Scorer
 
 _BLIND_TO_THE_TARGET = (
@@ -38,9 +31,7 @@ _BLIND_TO_THE_TARGET = (
 )
 
 
-@takes_partitions
-@validated_like(sk.permutation_test_score)
-@resumable
+@drop_in_for(sk.permutation_test_score)
 def permutation_test_score(
     estimator: Any,
     X: Any,
@@ -55,7 +46,9 @@ def permutation_test_score(
     scoring: Any = None,
     params: dict[str, Any] | None = None,
 ) -> tuple[float, np.ndarray, float]:
-    """The score, those under shuffled targets and the p-value, as scikit-learn gives them."""
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
+    """
     check_groups(groups)
     X, y, groups = indexable(X, y, groups)
     cv = sk.check_cv(cv, y, classifier=is_classifier(estimator))

@@ -10,20 +10,16 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import indexable
 
 from dcv.core.seeds import peek_global_seed
-from dcv.core.sklearn_private import align_to_classes, check_groups, num_samples, validated_like
-from dcv.model_selection.answers import raise_if_stopped
-from dcv.model_selection.partitioned import takes_partitions
-from dcv.model_selection.resuming import resumable
-from dcv.model_selection.routing import route
-from dcv.model_selection.running import run_trials
+from dcv.core.sklearn_private import align_to_classes, check_groups, num_samples
+from dcv.model_selection.drop_in import drop_in_for, run_trials
 from dcv.splits.drawn import draw_splits
+from dcv.studies.compat.reporting import raise_if_stopped
+from dcv.studies.compat.routing import route
 from dcv.worker.request import Candidate, Request
 from dcv.worker.scoring import Responses
 
 
-@takes_partitions
-@validated_like(sk.cross_val_predict)
-@resumable
+@drop_in_for(sk.cross_val_predict)
 def cross_val_predict(
     estimator: Any,
     X: Any,
@@ -37,7 +33,9 @@ def cross_val_predict(
     pre_dispatch: int | str | None = "2*n_jobs",
     method: str = "predict",
 ) -> Any:
-    """Each row's held-out prediction, as `sklearn.model_selection.cross_val_predict` gives."""
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
+    """
     check_groups(groups)
     X, y = indexable(X, y)
     routed = route("cross_val_predict", estimator, cv, None, groups, params)

@@ -1,6 +1,5 @@
 """`cross_validate` and `cross_val_score`."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,15 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
 from dcv.core.seeds import peek_global_seed
-from dcv.core.sklearn_private import check_groups, num_samples, validated_like
-from dcv.model_selection.answers import error_handling, metric_names, report_failures, scores_of
-from dcv.model_selection.partitioned import takes_partitions
-from dcv.model_selection.record import record_of_call
-from dcv.model_selection.resuming import resumable
-from dcv.model_selection.routing import UNNAMED, as_scorers, route
-from dcv.model_selection.running import run_trials
+from dcv.core.sklearn_private import check_groups, num_samples
+from dcv.model_selection.drop_in import drop_in_for, run_trials
 from dcv.splits.drawn import Listed, draw_splits
+from dcv.studies.compat.reporting import error_handling, metric_names, report_failures, scores_of
+from dcv.studies.compat.routing import UNNAMED, as_scorers, route
 from dcv.worker.request import Candidate, Request
 
 
-@takes_partitions
-@validated_like(sk.cross_validate)
-@resumable
+@drop_in_for(sk.cross_validate)
 def cross_validate(
     estimator: Any,
     X: Any,
@@ -41,7 +35,8 @@ def cross_validate(
     return_indices: bool = False,
     error_score: Any = np.nan,
 ) -> dict[str, Any]:
-    """Score an estimator on each split, as `sklearn.model_selection.cross_validate` does.
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
 
     Examples
     --------
@@ -65,8 +60,7 @@ def cross_validate(
         keep_models=return_estimator,
         **error_handling(error_score),
     )
-    describe = partial(record_of_call, "cross_validate", request, cv)
-    outcomes = run_trials(X, y, request, n_jobs, verbose, describe)
+    outcomes = run_trials(X, y, request, n_jobs, verbose, "cross_validate", cv)
     report_failures(outcomes, error_score)
 
     answer: dict[str, Any] = {
@@ -84,8 +78,7 @@ def cross_validate(
     return answer
 
 
-@takes_partitions
-@validated_like(sk.cross_val_score)
+@drop_in_for(sk.cross_val_score)
 def cross_val_score(
     estimator: Any,
     X: Any,
@@ -100,7 +93,9 @@ def cross_val_score(
     pre_dispatch: int | str | None = "2*n_jobs",
     error_score: Any = np.nan,
 ) -> np.ndarray:
-    """One score for each split, as `sklearn.model_selection.cross_val_score` gives."""
+    """This is dcv's drop-in. It gives the same numbers, runs where `dcv.options` says, and also
+    takes a Dask collection or the path of Parquet files as `X`.
+    """
     return cross_validate(
         estimator,
         X,

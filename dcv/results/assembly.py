@@ -14,14 +14,15 @@ from dcv.results.record import Record
 def tables_from(
     record: Record, parts: Iterable[tuple[str, Sequence[int], int, Outcomes]]
 ) -> dict[str, Outcomes]:
-    """A study's tables, from outcomes with their table's name, rows and first column."""
+    """Build a study's tables from outcomes, each with its table's name, rows and first column."""
     tables: dict[str, Outcomes] = {}
     for name, rows, first_column, outcomes in parts:
         if name not in tables:
             tables[name] = Outcomes(*record.shape(name))
         tables[name].paste(outcomes, rows, first_column)
     for table in tables.values():
-        _name_the_unnamed(without_objects(table), record.measures[0].name)
+        _drop_objects(table)
+        _name_the_unnamed(table, record.measures[0].name)
     return tables
 
 
@@ -34,15 +35,13 @@ def _name_the_unnamed(table: Outcomes, name: str) -> None:
     }
 
 
-def without_objects(outcomes: Outcomes) -> Outcomes:
-    """Leave only plain data in a table, in place."""
-    outcomes.kept.pop("model", None)
-    if "statistic" in outcomes.kept:  # studies ask for one only to learn what a search chose
-        outcomes.kept["chosen"] = outcomes.kept.pop("statistic")
-    outcomes.warnings = Counter(
-        {(row, replace(warned, warning=None)): n for (row, warned), n in outcomes.warnings.items()}
+def _drop_objects(table: Outcomes) -> None:
+    """Leave only plain data in a table."""
+    table.kept.pop("model", None)
+    table.warnings = Counter(
+        {(row, replace(warned, warning=None)): n for (row, warned), n in table.warnings.items()}
     )
-    for cell, params in np.ndenumerate(outcomes.kept.get("chosen", ())):
+    # Studies ask for a statistic only to learn what a search chose.
+    for cell, params in np.ndenumerate(table.kept.pop("statistic", ())):
         if params is not None:
-            (outcomes.kept["chosen"][cell],) = plain_params([params])
-    return outcomes
+            (table.kept_table("chosen")[cell],) = plain_params([params])

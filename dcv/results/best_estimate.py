@@ -22,46 +22,46 @@ from dcv.stats.selection_bias import (
 
 
 def best_estimate(view: View, level: float) -> pd.Series:
-    record, board, winner = view.record, view.boards[0], winner_of(view)
+    record, metric, winner = view.record, view.boards[0], winner_of(view)
     if record.is_adaptive:
         raise ValueError(
             f"best_estimate needs a choice among candidates that were fixed beforehand and all "
             f"scored on every split, which strategy={record.strategy!r} does not give. Set rows "
             "aside with test_size and call final_test(), or nest a search in dcv.evaluate."
         )
-    candidates = np.flatnonzero(board.eligible)
-    own, low, high = default_estimate(board, winner, level)
+    candidates = np.flatnonzero(metric.eligible)
+    own, low, high = default_estimate(metric, winner, level)
     value = own
     if len(candidates) > 1:
-        value, *ends = np.array(_corrected(board, candidates, level)).mean(axis=0)
+        value, *ends = np.array(_corrected(metric, candidates, level)).mean(axis=0)
         # Only the noise of the draws could make a choice look unlucky.
-        best = board.estimates[board.leader]
-        value = float(min(value, best) if board.greater_is_better else max(value, best))
+        best = metric.estimates[metric.leader]
+        value = float(min(value, best) if metric.greater_is_better else max(value, best))
         # A few folds give too narrow a spread, and choosing makes no score surer than it was.
         moved = np.array([low, high]) + value - own
         wide = Interval(np.fmin(ends[0], moved[0]), np.fmax(ends[1], moved[1]))
-        low, high = map(float, wide.clipped(*board.measure.bounds))
-    return pd.Series([value, low, high], ["estimate", "low", "high"], float, board.measure.name)
+        low, high = map(float, wide.clipped(*metric.measure.bounds))
+    return pd.Series([value, low, high], ["estimate", "low", "high"], float, metric.measure.name)
 
 
-def _corrected(board: MetricScores, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
+def _corrected(metric: MetricScores, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
     """One for each repeat of the folds, or one for all the splits."""
-    record, greater = board.view.record, board.greater_is_better
-    by_rows = _by_rows(board, candidates)
+    record, greater = metric.view.record, metric.greater_is_better
+    by_rows = _by_rows(metric, candidates)
     if by_rows is None and record.design.kind == "bootstrap":
-        scores = board.scores[np.ix_(candidates, board.counted)]
+        scores = metric.scores[np.ix_(candidates, metric.counted)]
         left_out = record.design.test_size / record.design.n_rows
         return [out_of_bag_corrected(scores, left_out, level, greater_is_better=greater)]
     return [
         selection_corrected(*each, level, greater_is_better=greater, seed=record.seed)
-        for each in ([by_rows] if by_rows else _by_splits(board, candidates))
+        for each in ([by_rows] if by_rows else _by_splits(metric, candidates))
     ]
 
 
-def _by_rows(board: MetricScores, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
+def _by_rows(metric: MetricScores, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
     """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
-    design = board.view.record.design
-    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
+    design = metric.view.record.design
+    rescorer = Rescorer.of(metric, candidates.tolist(), np.flatnonzero(metric.counted))
     if rescorer is None:
         return None
     # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
@@ -86,14 +86,14 @@ def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.n
     )
 
 
-def _by_splits(board: MetricScores, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
+def _by_splits(metric: MetricScores, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
     """Each repeat by itself: splits that share rows would share the winner's luck."""
-    design = board.view.record.design
+    design = metric.view.record.design
     if design.kind == "fixed":
         raise ValueError(
             "best_estimate is for models scored on splits; use summary() and compare()."
         )
-    splits = np.flatnonzero(board.counted)
+    splits = np.flatnonzero(metric.counted)
     starts = np.flatnonzero(np.diff(splits // max(design.repeat_size, 1))) + 1
     repeats = [folds for folds in np.split(splits, starts) if len(folds) > 1]
     if not repeats:
@@ -102,4 +102,6 @@ def _by_splits(board: MetricScores, candidates: np.ndarray) -> list[tuple[CountS
             "predictions, and these results have neither. Set rows aside with "
             "dcv.search(test_size=...) and call final_test(), or use k-fold."
         )
-    return [(mean_scorer(board.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats]
+    return [
+        (mean_scorer(metric.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats
+    ]

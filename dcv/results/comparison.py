@@ -19,50 +19,52 @@ def comparison_table(
     if len(checked_levels(level)) > 1 or np.ndim(level):
         raise ValueError(f"compare takes one level, such as 0.95; got {level!r}.")
     number = None if baseline is None else view.number_of(baseline)
-    boards = [board for board in view.boards if not board.measure.is_statistic] or view.boards
-    tables = [pairs_table(board, compared(board, number, rope, level), level) for board in boards]
+    metrics = [metric for metric in view.boards if not metric.measure.is_statistic] or view.boards
+    tables = [
+        pairs_table(metric, compared(metric, number, rope, level), level) for metric in metrics
+    ]
     return pd.concat(tables, ignore_index=True)
 
 
 def compared(
-    board: MetricScores, baseline: int | None, rope: Rope | None, level: float
+    metric: MetricScores, baseline: int | None, rope: Rope | None, level: float
 ) -> Comparison:
     """The pairs, by their candidates' numbers."""
-    candidates, splits = _common_ground(board, baseline)
+    candidates, splits = _common_ground(metric, baseline)
 
     def place(number: int | None) -> int | None:
         is_listed = number is not None and number in candidates
         return int((candidates == number).argmax()) if is_listed else None
 
     shared = {
-        "greater_is_better": board.greater_is_better,
+        "greater_is_better": metric.greater_is_better,
         "baseline": place(baseline),
-        "leader": place(board.leader) or 0,
+        "leader": place(metric.leader) or 0,
         "rope": rope,
     }
-    found = _compare(board, candidates, splits, level, shared)
+    found = _compare(metric, candidates, splits, level, shared)
     return found._replace(a=candidates[found.a], b=candidates[found.b])
 
 
-def pairs_table(board: MetricScores, found: Comparison, level: float) -> pd.DataFrame:
-    names = board.view.name_index
+def pairs_table(metric: MetricScores, found: Comparison, level: float) -> pd.DataFrame:
+    names = metric.view.name_index
     numbers = {k: v for k, v in found._asdict().items() if v is not None and k not in ("a", "b")}
     is_clear = found.p_adjusted < 1 - level
-    better = np.where((found.difference > 0) == board.greater_is_better, found.a, found.b)
+    better = np.where((found.difference > 0) == metric.greater_is_better, found.a, found.b)
     winners, which = np.unique(better[is_clear], return_inverse=True)
     verdicts = ["within noise", "not tested", *(f"{name} is better" for name in names[winners])]
     verdict = np.isnan(found.p).astype(int)
     verdict[is_clear] = 2 + which
-    columns = {"a": names[found.a], "b": names[found.b], "metric": board.measure.name, **numbers}
+    columns = {"a": names[found.a], "b": names[found.b], "metric": metric.measure.name, **numbers}
     return pd.DataFrame(columns | {"verdict": pd.Index(verdicts)[verdict]}, copy=False)
 
 
-def _common_ground(board: MetricScores, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _common_ground(metric: MetricScores, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Candidates and splits such that every trial was run: all the splits, if two reached them."""
-    first = board.view.record.first_contender
+    first = metric.view.record.first_contender
     if baseline is not None and baseline < first:
         raise ValueError("The baseline was scored on other splits than the last round's.")
-    finished = board.view.table().finished & board.counted
+    finished = metric.view.table().finished & metric.counted
     finished[:first] = False
     reached = finished.sum(axis=1)
     needed = np.sort(reached)[-2:].min()
@@ -72,19 +74,19 @@ def _common_ground(board: MetricScores, baseline: int | None) -> tuple[np.ndarra
 
 
 def _compare(
-    board: MetricScores,
+    metric: MetricScores,
     candidates: np.ndarray,
     splits: np.ndarray,
     level: float,
     shared: dict[str, Any],
 ) -> Comparison:
-    design = board.view.record.design
-    scores, estimates = board.scores[np.ix_(candidates, splits)], board.estimates[candidates]
+    design = metric.view.record.design
+    scores, estimates = metric.scores[np.ix_(candidates, splits)], metric.estimates[candidates]
     if design.kind == "folds" and len(splits) > 1:
-        step = 1 / design.test_size if board.measure.is_proportion else 0
+        step = 1 / design.test_size if metric.measure.is_proportion else 0
         ratio = design.test_size / design.train_size
         return compare_splits(scores, ratio, level, resolution=step, **shared)
-    if design.kind == "holdout" and (both := resampled_holdout(board, candidates)) is not None:
+    if design.kind == "holdout" and (both := resampled_holdout(metric, candidates)) is not None:
         scores = both[0]
     elif design.kind in ("folds", "holdout") or not len(splits):
         scores = np.full((len(candidates), 1), np.nan)

@@ -46,10 +46,10 @@ def printable(text: object) -> str:
 
 
 def _page(view: View) -> _Page:
-    board, n_candidates = view.boards[0], len(view.names)
+    metric, n_candidates = view.boards[0], len(view.names)
     shown = np.arange(n_candidates)
     if n_candidates > _MOST_CANDIDATES:
-        shown = np.argsort(board.ranks(board.estimates), kind="stable")[:_MOST_CANDIDATES]
+        shown = np.argsort(metric.ranks(metric.estimates), kind="stable")[:_MOST_CANDIDATES]
     summary = summary_table(view, _LEVEL, candidates=shown)
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
@@ -69,9 +69,12 @@ def _page(view: View) -> _Page:
 
 def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
     names = ["candidate", "metric", "estimate", "low", "high", "method", "rank"]
-    names += ["train_estimate"] * ("train_estimate" in summary)
-    names += ["n_splits"] * (summary["n_splits"].nunique() > 1)
-    names += ["n_failed"] * bool(summary["n_failed"].any())
+    is_telling = {
+        "train_estimate": "train_estimate" in summary,
+        "n_splits": summary["n_splits"].nunique() > 1,
+        "n_failed": summary["n_failed"].any(),
+    }
+    names += [name for name, tells in is_telling.items() if tells]
     shown = summary.assign(rank=summary["rank"].where(summary["estimate"].notna()))
     return shown[names].head(_MOST_ROWS).map(cell)
 
@@ -87,7 +90,7 @@ def title_of(view: View) -> str:
     splits = {"folds": "split", "holdout": "holdout split"}.get(design.kind, "resample")
     rows = counted(design.n_rows, "row")
     rows += "" if design.n_groups is None else f" in {counted(design.n_groups, 'group')}"
-    rows += " in time" * design.in_time
+    rows += " in time" if design.in_time else ""
     aside = f"; {counted(record.test.n_rows, 'row')} set aside" if record.test else ""
     how = f" ({record.strategy})" if record.strategy else ""
     candidates = counted(len(view.names), "candidate")
@@ -97,7 +100,7 @@ def title_of(view: View) -> str:
 
 
 def counted(n: int, thing: str) -> str:
-    return f"{n:,} {thing}{'s' * (n != 1)}"
+    return f"1 {thing}" if n == 1 else f"{n:,} {thing}s"
 
 
 def interval_target(design: Design) -> str:
@@ -114,11 +117,11 @@ def interval_target(design: Design) -> str:
 
 
 def _verdict(view: View) -> list[str]:
-    board = view.boards[0]
-    if board.measure.is_statistic or board.eligible.sum() < 2:
+    metric = view.boards[0]
+    if metric.measure.is_statistic or metric.eligible.sum() < 2:
         return []
-    best, second = np.argsort(board.ranks(board.estimates), kind="stable")[:2]
-    found = compared(board, None, None, _LEVEL)
+    best, second = np.argsort(metric.ranks(metric.estimates), kind="stable")[:2]
+    found = compared(metric, None, None, _LEVEL)
     is_pair = np.isin(found.a, (best, second)) & np.isin(found.b, (best, second))
     p = next(iter(found.p_adjusted[is_pair]), np.nan)
     if np.isnan(p):

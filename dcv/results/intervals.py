@@ -35,9 +35,9 @@ class Estimate(NamedTuple):
     method: Any  # one name, or one for each candidate
 
 
-def checked_method(board: MetricScores, method: Any) -> str:
+def checked_method(metric: MetricScores, method: Any) -> str:
     """The method that was asked for, if it suits the study; by default, that of the design."""
-    record, measure = board.view.record, board.measure
+    record, measure = metric.view.record, metric.measure
     design = record.design
     known = _METHODS_OF_DESIGN[design.kind]
     is_binomial = measure.is_proportion and design.n_groups is None and not design.in_time
@@ -59,82 +59,82 @@ def checked_method(board: MetricScores, method: Any) -> str:
 
 
 def estimate(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    found = _METHODS[method](board, method, candidates, levels)
-    low, high = Interval(*found.interval[:2]).clipped(*board.measure.bounds)
+    found = _METHODS[method](metric, method, candidates, levels)
+    low, high = Interval(*found.interval[:2]).clipped(*metric.measure.bounds)
     return found._replace(interval=found.interval._replace(low=low, high=high))
 
 
 def default_estimate(
-    board: MetricScores, candidate: int, level: float
+    metric: MetricScores, candidate: int, level: float
 ) -> tuple[float, float, float]:
     """One candidate's estimate and the ends of its interval."""
-    found = estimate(board, checked_method(board, None), np.array([candidate]), np.array([level]))
+    found = estimate(metric, checked_method(metric, None), np.array([candidate]), np.array([level]))
     return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
 
 
 def _wilson(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    design, value = board.view.record.design, board.estimates[candidates]
-    n_scores = np.isfinite(board.scores[candidates]).sum(axis=1)
+    design, value = metric.view.record.design, metric.estimates[candidates]
+    n_scores = np.isfinite(metric.scores[candidates]).sum(axis=1)
     n_rows = design.n_tested * np.clip(n_scores / design.n_folds, 1 / design.n_folds, 1)
     return Estimate(value, wilson_interval(value, n_rows, levels), method)
 
 
 def _corrected_t(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    design = board.view.record.design
+    design = metric.view.record.design
     with np.errstate(invalid="ignore"):
         interval = corrected_t_interval(
-            board.scores[candidates], design.test_size / design.train_size, levels
+            metric.scores[candidates], design.test_size / design.train_size, levels
         )
-    if board.measure.is_proportion:
-        interval = interval.covering(_wilson(board, method, candidates, levels).interval)
-    elif (n_rows := _rows_behind(board, board.estimates[candidates])) is not None:
-        interval = interval.covering(wilson_interval(board.estimates[candidates], n_rows, levels))
-        if board.measure.is_binary_f1:
-            interval = interval.covering(_f1_under_drift(board, candidates, levels))
+    if metric.measure.is_proportion:
+        interval = interval.covering(_wilson(metric, method, candidates, levels).interval)
+    elif (n_rows := _rows_behind(metric, metric.estimates[candidates])) is not None:
+        interval = interval.covering(wilson_interval(metric.estimates[candidates], n_rows, levels))
+        if metric.measure.is_binary_f1:
+            interval = interval.covering(_f1_under_drift(metric, candidates, levels))
     name = f"{method} (approximate)" if design.in_time else method
-    return Estimate(board.estimates[candidates], interval, name)
+    return Estimate(metric.estimates[candidates], interval, name)
 
 
-def _f1_under_drift(board: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
+def _f1_under_drift(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
     """Just the estimate, where the predictions were not kept."""
-    value = board.estimates[candidates, None]
-    rescorer = Rescorer.of(board, candidates.tolist(), np.flatnonzero(board.counted))
+    value = metric.estimates[candidates, None]
+    rescorer = Rescorer.of(metric, candidates.tolist(), np.flatnonzero(metric.counted))
     if rescorer is None:
         return Interval(value, value)
-    fall, rise = f1_drift(*rescorer.positive_shares(), board.view.record.design.train_size, levels)
+    fall, rise = f1_drift(*rescorer.positive_shares(), metric.view.record.design.train_size, levels)
     return Interval(value + np.nan_to_num(fall), value + np.nan_to_num(rise))
 
 
-def is_widened(board: MetricScores) -> bool:
+def is_widened(metric: MetricScores) -> bool:
     """Whether its corrected t interval is made to contain a Wilson interval."""
-    return board.measure.is_proportion or _rows_behind(board, board.estimates) is not None
+    return metric.measure.is_proportion or _rows_behind(metric, metric.estimates) is not None
 
 
-def _rows_behind(board: MetricScores, value: np.ndarray) -> np.ndarray | None:
+def _rows_behind(metric: MetricScores, value: np.ndarray) -> np.ndarray | None:
     """The size of a proportion that is at least as sure as this AUC or F1 of two classes."""
-    design, recipe = board.view.record.design, board.measure.recipe
-    if recipe is None or board.measure.bounds != (0, 1):
+    design, recipe = metric.view.record.design, metric.measure.recipe
+    if recipe is None or metric.measure.bounds != (0, 1):
         return None
     if recipe["function"] == "roc_auc_score" and design.rarer_share:
         return rows_behind_auc(value, design.n_tested * design.rarer_share)
-    if board.measure.is_binary_f1 and design.positive_share:
+    if metric.measure.is_binary_f1 and design.positive_share:
         return rows_behind_f1(value, design.n_tested * design.positive_share)
     return None
 
 
 def _resampled(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    design, value = board.view.record.design, board.estimates[candidates]
+    design, value = metric.view.record.design, metric.estimates[candidates]
     if design.kind != "holdout":
-        replicates, jackknife = board.scores[candidates], board.read(JACKKNIFE)[candidates]
-    elif (both := resampled_holdout(board, candidates)) is not None:
+        replicates, jackknife = metric.scores[candidates], metric.read(JACKKNIFE)[candidates]
+    elif (both := resampled_holdout(metric, candidates)) is not None:
         replicates, jackknife = both
     else:
         nothing = np.full((len(candidates), len(levels)), np.nan)
@@ -146,34 +146,38 @@ def _resampled(
         is_spread = method == "quantile" or design.kind == "folds"
         return Estimate(value, Interval(*interval[:2]) if is_spread else interval, method)
     interval = bca_interval(value, replicates, jackknife, levels)
-    if design.kind == "holdout" and board.measure.is_proportion:
+    if design.kind == "holdout" and metric.measure.is_proportion:
         # Dependent rows say no more than independent ones would.
-        wide = Interval(*interval[:2]).covering(_wilson(board, method, candidates, levels).interval)
+        wide = Interval(*interval[:2]).covering(
+            _wilson(metric, method, candidates, levels).interval
+        )
         interval = interval._replace(low=wide.low, high=wide.high)
     return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
 
 
 def _point632(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    apparent = board.read(APPARENT)[candidates, 0]
-    out_of_bag = np.array([_out_of_bag(board, candidate) for candidate in candidates])
+    apparent = metric.read(APPARENT)[candidates, 0]
+    out_of_bag = np.array([_out_of_bag(metric, candidate) for candidate in candidates])
     if method == "632":
         value = optimism.point632(apparent, out_of_bag)
     else:
-        chance = board.read(APPARENT, name=no_information_name(board.measure.name))[candidates, 0]
+        chance = metric.read(APPARENT, name=no_information_name(metric.measure.name))[candidates, 0]
         value = optimism.point632_plus(
-            apparent, out_of_bag, chance, greater_is_better=board.greater_is_better
+            apparent, out_of_bag, chance, greater_is_better=metric.greater_is_better
         )
-    interval = optimism.point632_interval(value, out_of_bag, board.scores[candidates], levels)
+    interval = optimism.point632_interval(value, out_of_bag, metric.scores[candidates], levels)
     return Estimate(value, interval, method)
 
 
-def _out_of_bag(board: MetricScores, candidate: int) -> float:
+def _out_of_bag(metric: MetricScores, candidate: int) -> float:
     """Row by row where the rows' losses were kept; else the mean over the replicates."""
-    rescorer = Rescorer.of(board, [candidate], np.flatnonzero(np.isfinite(board.scores[candidate])))
+    rescorer = Rescorer.of(
+        metric, [candidate], np.flatnonzero(np.isfinite(metric.scores[candidate]))
+    )
     if rescorer is None or rescorer.row_values is None:
-        return board.estimates[candidate]
+        return metric.estimates[candidate]
     rows = rescorer.rows
     times = np.bincount(rows)
     weights = (
@@ -185,10 +189,10 @@ def _out_of_bag(board: MetricScores, candidate: int) -> float:
 
 
 def _optimism(
-    board: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
+    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    on_all, on_own = board.read(MAIN, "all")[candidates], board.read(MAIN, "train")[candidates]
-    apparent = board.read(APPARENT)[candidates, 0]
+    on_all, on_own = metric.read(MAIN, "all")[candidates], metric.read(MAIN, "train")[candidates]
+    apparent = metric.read(APPARENT)[candidates, 0]
     return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), method)
 
 

@@ -10,10 +10,10 @@ import pandas as pd
 from dcv.core.outcomes import Failure, Status, Warned
 from dcv.core.sklearn_private import scorer_parts
 from dcv.results.findings import finding_notes
-from dcv.results.intervals import checked_method
+from dcv.results.intervals import checked_method, default_estimate
 from dcv.results.record import APPARENT, FINAL, JACKKNIFE, MAIN, REFIT, Note
-from dcv.results.view import View
-from dcv.results.ways import way_notes
+from dcv.results.view import MetricScores, View
+from dcv.results.ways import fit_method_notes
 
 _WHERE = {
     MAIN: "",
@@ -31,7 +31,7 @@ _ODD_DRAWS = {
 
 
 def _kind(text: str) -> str:
-    """Messages that differ only in their numbers are of one kind."""
+    """Blank out a message's numbers, so that those which differ only in them are of one kind."""
     return re.sub(r"0x[0-9a-f]+|-?\d[\d.e+-]*", "#", text)
 
 
@@ -86,15 +86,15 @@ def _missing_scores(view: View) -> Iterator[Note]:
     for code, draws in design.odd_draws.items():
         text = f"{len(draws)} of {design.n_splits} resamples {_ODD_DRAWS[code]}"
         yield Note(code, text, count=len(draws))
-    for board in view.boards:
-        is_undefined = np.isnan(board.scores) & (board.status == Status.OK)
-        if board.measure.is_statistic:  # only for the candidates that have this component
-            is_undefined &= ~np.isnan(board.scores).all(axis=1, keepdims=True) | (
+    for metric in view.boards:
+        is_undefined = np.isnan(metric.scores) & (metric.status == Status.OK)
+        if metric.measure.is_statistic:  # only for the candidates that have this component
+            is_undefined &= ~np.isnan(metric.scores).all(axis=1, keepdims=True) | (
                 len(view.names) == 1
             )
         if count := int(is_undefined.sum()):
             text = (
-                f"{board.measure.name} has no value on {is_undefined.any(axis=0).sum()} of "
+                f"{metric.measure.name} has no value on {is_undefined.any(axis=0).sum()} of "
                 f"{design.n_splits} splits, which its summary leaves out."
             )
             yield _note(
@@ -107,10 +107,10 @@ def _missing_scores(view: View) -> Iterator[Note]:
 
 def _intervals(view: View) -> Iterator[Note]:
     design = view.record.design
-    for board in view.boards:
-        name, scores = board.measure.name, board.scores
-        if design.kind == "holdout" and checked_method(board, None) == "bca":
-            if design.held_out is None or not scorer_parts(board.scorer):
+    for metric in view.boards:
+        name, scores = metric.measure.name, metric.scores
+        if design.kind == "holdout" and checked_method(metric, None) == "bca":
+            if design.held_out is None or not scorer_parts(metric.scorer) or _always_fails(metric):
                 text = (
                     f"{name} has no interval, since it cannot be computed again on resamples of "
                     "the test rows. Use several splits, or one of scikit-learn's metrics."
@@ -118,13 +118,21 @@ def _intervals(view: View) -> Iterator[Note]:
                 yield Note("no_interval", text)
         elif design.kind == "fixed":
             highest, lowest = np.fmax.reduce(scores, axis=1), np.fmin.reduce(scores, axis=1)
-            is_flat = (highest == lowest) | (board.estimates > highest) | (board.estimates < lowest)
+            is_flat = (
+                (highest == lowest) | (metric.estimates > highest) | (metric.estimates < lowest)
+            )
             if flat := np.flatnonzero(is_flat).tolist():
                 text = (
                     f"The replicates of {name} are constant, or all on one side of the estimate, "
                     "so its interval is their percentiles and not BCa."
                 )
                 yield _note(view, "bca_undefined", text, flat, len(flat), None)
+
+
+def _always_fails(metric: MetricScores) -> bool:
+    """Whether a metric of the user's own scored the test rows, but none of their resamples."""
+    is_own = metric.measure.recipe is None and metric.leader is not None
+    return is_own and bool(np.isnan(default_estimate(metric, metric.leader or 0, 0.95)[1]))
 
 
 def trouble_notes(view: View) -> Iterator[Note]:
@@ -135,7 +143,7 @@ def trouble_notes(view: View) -> Iterator[Note]:
 _SOURCES: tuple[Callable[[View], Iterable[Note]], ...] = (
     trouble_notes,
     _intervals,
-    way_notes,
+    fit_method_notes,
     finding_notes,
 )
 

@@ -7,8 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dcv.core.sklearn_private import scorer_parts
+from dcv.data.rows import take
 from dcv.metrics import Block, Targets, block_metric
 from dcv.metrics.recorded import Recorded
 from dcv.results.view import MetricScores
@@ -22,23 +24,30 @@ _REPLICATES = 2000
 class Rescorer:
     """Some candidates' responses on the test rows of some splits, taken together."""
 
-    def __init__(self, board: MetricScores, candidates: Sequence[int], splits: np.ndarray) -> None:
-        held_out = board.view.record.design.held_out
+    def __init__(self, metric: MetricScores, candidates: Sequence[int], splits: np.ndarray) -> None:
+        held_out = metric.view.record.design.held_out
         assert held_out is not None and held_out.targets is not None
         places = held_out.places(splits)
         self.rows, self._y = held_out.rows[places], held_out.targets[places]
+        # A metric of the user's own may read the index, name or type of what it got in the trial.
+        is_own = metric.measure.recipe is None and metric.view.y is not None
+        self._given_y = take(metric.view.y, self.rows) if is_own else self._y
         self.weights = None if held_out.weights is None else held_out.weights[places]
         self.groups = None if held_out.groups is None else held_out.groups[places]
-        self._scorer, self._metric = board.scorer, block_metric(board.scorer)
-        self._sign = 1 if board.greater_is_better else -1
+        self._scorer, self._by_block = metric.scorer, block_metric(metric.scorer)
+        self._sign = 1 if metric.greater_is_better else -1
         self._n_candidates = len(candidates)
-        kept = board.view.table().kept["responses"]
+        self._responses: dict[int, Any] = {}
+        kept = metric.view.table().kept["responses"]
         parts = scorer_parts(self._scorer)
         alike, methods = defaultdict(list), parts.methods if parts else ()
         for position, candidate in enumerate(candidates):
             if joined := _joined(kept[candidate, splits], methods):
                 method, classes, response = joined
-                alike[method, classes, response.shape].append((position, response))
+                plain = np.asarray(response)
+                plain = plain.astype(float) if plain.dtype.kind == "f" else plain
+                alike[method, classes, plain.shape].append((position, plain))
+                self._responses[position] = response if is_own else plain
         self._families = [
             (
                 [position for position, _ in members],
@@ -51,18 +60,18 @@ class Rescorer:
 
     @classmethod
     def of(
-        cls, board: MetricScores, candidates: Sequence[int], splits: np.ndarray
+        cls, metric: MetricScores, candidates: Sequence[int], splits: np.ndarray
     ) -> "Rescorer | None":
-        """None unless responses were kept, and they are all that the metric reads."""
-        held_out = board.view.record.design.held_out
+        """Make one if responses were kept, and they are all that the metric reads."""
+        held_out = metric.view.record.design.held_out
         is_kept = held_out is not None and held_out.targets is not None
-        is_kept &= "responses" in board.view.table().kept and len(splits) > 0
-        return cls(board, candidates, splits) if is_kept and scorer_parts(board.scorer) else None
+        is_kept &= "responses" in metric.view.table().kept and len(splits) > 0
+        return cls(metric, candidates, splits) if is_kept and scorer_parts(metric.scorer) else None
 
     @cached_property
     def _blocks(self) -> list[Block | None]:
         y = self._y.astype(float) if self._y.dtype.kind == "f" else self._y
-        targets = Targets.of(y, self.weights) if self._metric else None
+        targets = Targets.of(y, self.weights) if self._by_block else None
         rows = np.arange(len(y))[None]
         return [
             Block(targets, rows, {method: responses[:, None]}, classes) if targets else None
@@ -74,7 +83,7 @@ class Rescorer:
         """The (candidates, rows) values whose mean is the score, if the metric is such a mean."""
         values = np.full((self._n_candidates, len(self.rows)), np.nan)
         for (positions, *_), block in zip(self._families, self._blocks, strict=True):
-            scores = block and self._metric and self._metric.row_scores(block)
+            scores = block and self._by_block and self._by_block.row_scores(block)
             if not isinstance(scores, np.ndarray):
                 return None
             values[positions] = self._sign * scores[:, 0]
@@ -94,34 +103,37 @@ class Rescorer:
         if self.row_values is not None:
             return mean_scorer(self.row_values, self.weights)(counts)
         scores = np.full((self._n_candidates, len(counts)), np.nan)
-        for (positions, *family), block in zip(self._families, self._blocks, strict=True):
+        for (positions, *family, _), block in zip(self._families, self._blocks, strict=True):
             own = (
-                self._metric(block.resampled(counts))
-                if block and self._metric
+                self._by_block(block.resampled(counts))
+                if block and self._by_block
                 else scores[positions]
             )
             for member, sample in np.argwhere(np.isnan(own)).tolist():
-                own[member, sample] = self._ask(member, counts[sample], *family)
+                own[member, sample] = self._ask(positions[member], counts[sample], *family)
             scores[positions] = self._sign * own
         return scores
 
-    def _ask(self, member: int, counts: np.ndarray, *family: Any) -> float:
-        method, classes, responses = family
+    def _ask(self, position: int, counts: np.ndarray, method: str, classes: Any) -> float:
+        """Call the scorer itself on one sample. NaN if it has no value there, or raises."""
         rows = np.repeat(np.arange(len(counts)), counts)
         weights = {} if self.weights is None else {"sample_weight": self.weights[rows]}
-        X = {method: responses[member][rows][:, None]}
+        model, X = (
+            Recorded(None, (method,), classes),
+            {method: take(self._responses[position], rows)},
+        )
         try:
             with warnings.catch_warnings(action="ignore"):
-                return self._scorer(Recorded(0, (method,), classes), X, self._y[rows], **weights)
-        except ValueError:  # the metric has no value on this sample
+                return float(self._scorer(model, X, take(self._given_y, rows), **weights))
+        except Exception:
             return np.nan
 
     def over(self, samples: Samples) -> np.ndarray:
         return np.hstack(list(map(self, samples.all_counts(rows_per_block(samples.n_rows)))))
 
 
-def _joined(cells: np.ndarray, methods: Sequence[str]) -> tuple[str, Any, np.ndarray] | None:
-    """The first method that all splits answered, the classes, and the responses end to end."""
+def _joined(cells: np.ndarray, methods: Sequence[str]) -> tuple[str, Any, Any] | None:
+    """Join the responses of the first method that all splits answered; with it, and the classes."""
     if any(cell is None for cell in cells):
         return None
     method = next((m for m in methods if all(m in c.by_method for c in cells)), None)
@@ -130,12 +142,9 @@ def _joined(cells: np.ndarray, methods: Sequence[str]) -> tuple[str, Any, np.nda
     classes = {_as_tuple(cell.classes) for cell in (cells[:1] if method == "predict" else cells)}
     if len(classes) > 1:
         return None
-    response = np.concatenate([np.asarray(cell.by_method[method]) for cell in cells])
-    return (
-        method,
-        classes.pop(),
-        response.astype(float) if response.dtype.kind == "f" else response,
-    )
+    pieces = [cell.by_method[method] for cell in cells]
+    is_pandas = all(isinstance(piece, pd.Series | pd.DataFrame) for piece in pieces)
+    return method, classes.pop(), pd.concat(pieces) if is_pandas else np.concatenate(pieces)
 
 
 def _as_tuple(classes: Any) -> tuple | None:
@@ -144,19 +153,19 @@ def _as_tuple(classes: Any) -> tuple | None:
 
 
 def resampled_holdout(
-    board: MetricScores, candidates: np.ndarray
+    metric: MetricScores, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Replicates and jackknife values over the test rows of a lone split, if they can be had."""
     key = (resampled_holdout, candidates.tobytes())
-    if key not in board.memo:
-        board.memo[key] = _resample(board, candidates)
-    return board.memo[key]
+    if key not in metric.memo:
+        metric.memo[key] = _resample(metric, candidates)
+    return metric.memo[key]
 
 
-def _resample(board: MetricScores, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    record = board.view.record
-    scored = np.isfinite(board.estimates[candidates])
-    rescorer = Rescorer.of(board, candidates[scored].tolist(), np.array([0]))
+def _resample(metric: MetricScores, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    record = metric.view.record
+    scored = np.isfinite(metric.estimates[candidates])
+    rescorer = Rescorer.of(metric, candidates[scored].tolist(), np.array([0]))
     if rescorer is None:
         return None
     n_rows, groups = len(rescorer.rows), rescorer.groups

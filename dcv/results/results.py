@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from dcv.core.outcomes import Outcomes, Status
 from dcv.results import display, selection, tables
@@ -22,17 +23,23 @@ from dcv.results.view import View
 from dcv.results.work import Work, work_of
 from dcv.stats.pairs import Rope
 
-_NOT_LIVE = "Results that were loaded or unpickled hold neither data nor models"
+if TYPE_CHECKING:
+    from bokeh.models import LayoutDOM
+
+_NOT_IN_MEMORY = "Results that were loaded or unpickled hold neither data nor models"
 
 
 @dataclass
-class Live:
-    """What only the process that ran the study has."""
+class InMemory:
+    """What only the process that ran the study has. It is neither stored nor pickled."""
 
-    settings: Sequence[Mapping[str, Any]] | None = None  # parameters as the objects they were
     scorers: Mapping[str, Any] = field(default_factory=dict)
+    y: Any = None  # the targets in their own containers, for those scorers
+    test_y: Any = None
+    settings: Sequence[Mapping[str, Any]] | None = None  # parameters as the objects they were
     best_model: Any = None
-    run_final_test: Callable[[int], None] | None = None  # fills that row of the final table
+    # Tests the candidate of this number, and brings the tables that it is given up to date.
+    run_final_test: Callable[[int, dict[str, Outcomes]], None] | None = None
 
 
 class Results:
@@ -50,21 +57,24 @@ class Results:
     [1, 2]
     """
 
-    def __init__(self, record: Record, outcomes: dict[str, Outcomes], live: Live | None = None):
+    def __init__(
+        self, record: Record, outcomes: dict[str, Outcomes], in_memory: InMemory | None = None
+    ) -> None:
         self._record = record
         self._outcomes = outcomes
-        self._live = live
+        self._in_memory = in_memory
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Results, (self._record, self._outcomes)
 
     @cached_property
     def _view(self) -> View:
-        return View(self._record, self._outcomes, self._live.scorers if self._live else {})
+        held = self._in_memory or InMemory()
+        return View(self._record, self._outcomes, held.scorers, held.y, held.test_y)
 
     @property
     def _settings(self) -> Sequence[Mapping[str, Any]]:
-        return (self._live and self._live.settings) or self._record.params
+        return (self._in_memory and self._in_memory.settings) or self._record.params
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -102,23 +112,44 @@ class Results:
     def summary(
         self, level: float | Sequence[float] = 0.95, method: str | None = None
     ) -> pd.DataFrame:
-        """An estimate and an interval for each candidate, metric and level.
+        """Give an estimate and an interval for each candidate, metric and level.
 
-        The design picks the default `method`. The others are "quantile", "percentile", "basic",
-        "bca", "632", "632+" and "optimism", where they apply. An interval drawn from resamples
-        comes with `low_error` and `high_error`: how far another seed would move its ends.
-        A candidate that lacks a score on some split ranks last.
+        Parameters
+        ----------
+        level : float or list of floats, default 0.95
+            The coverage of the intervals.
+        method : str, optional
+            The design picks the default. The others are "quantile", "percentile", "basic", "bca",
+            "632", "632+" and "optimism", where they apply.
+
+        Returns
+        -------
+        DataFrame
+            With `estimate`, `low`, `high` and `rank` among its columns. A candidate that lacks a
+            score on some split ranks last. An interval drawn from resamples comes with `low_error`
+            and `high_error`: how far another seed would move its ends.
         """
         return summary_table(self._view, level, method)
 
     def compare(
         self, baseline: str | None = None, rope: Rope | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """Paired tests of `a` minus `b`, with Holm's correction and a verdict.
+        """Test the difference between each two candidates, with Holm's correction.
 
-        With a `baseline`, each other candidate is compared with it. `rope` is the half-width, or
-        the two ends, of the region in which a difference does not matter. Candidates that a
-        strategy dropped early are left out.
+        Parameters
+        ----------
+        baseline : str, optional
+            The name of a candidate with which each of the others is compared.
+        rope : float or pair of floats, optional
+            The half-width, or the two ends, of the region in which a difference does not matter.
+        level : float, default 0.95
+            The coverage of the intervals, and one minus the level of the tests.
+
+        Returns
+        -------
+        DataFrame
+            For each pair and metric: the `difference` of `a` minus `b`, its interval, `p_adjusted`
+            and a `verdict`. Candidates that a strategy dropped early are left out.
         """
         return comparison_table(self._view, baseline, rope, level)
 
@@ -128,11 +159,11 @@ class Results:
         return dict(self._settings[selection.winner_of(self._view)])
 
     @property
-    def best_model(self) -> Any:
+    def best_model(self) -> BaseEstimator:
         """The winner of a search, fitted on all the rows searched."""
-        if self._live is None:
-            raise ValueError(f"{_NOT_LIVE}. Fit a model with best_params.")
-        if self._live.best_model is None:
+        if self._in_memory is None:
+            raise ValueError(f"{_NOT_IN_MEMORY}. Fit a model with best_params.")
+        if self._in_memory.best_model is None:
             name = self._view.names[selection.winner_of(self._view)]
             failed = [
                 n.message for n in trouble_notes(self._view) if n.traceback and "refit" in n.message
@@ -140,27 +171,58 @@ class Results:
             unasked = f"Only a search with refit=True fits its winner, so fit {name!r} yourself."
             reason = failed[-1] if failed else unasked
             raise ValueError(f"There is no best_model. {reason}")
-        return self._live.best_model
+        return self._in_memory.best_model
 
     def best_estimate(self, level: float = 0.95) -> pd.Series:
-        """The winner's score by the first metric, freed of the luck that made it the winner."""
+        """Estimate the winner's score, freed of the luck that made it the winner.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of the interval.
+
+        Returns
+        -------
+        Series
+            The `estimate`, `low` and `high` of the first metric.
+        """
         (level,) = checked_levels(level)
         return best_estimate(self._view, level)
 
-    def select(self, simpler: Mapping[str, Any]) -> str:
-        """The name of the simplest candidate within one standard error of the best.
+    def select(self, simpler: Mapping[str, str | Sequence[object]]) -> str:
+        """Choose the simplest candidate within one standard error of the best.
 
-        `simpler` says of each parameter, the most important first, whether "high" or "low" is
-        simpler, or lists its values from the simplest on. None counts as unlimited.
+        Parameters
+        ----------
+        simpler : dict
+            Says of each parameter, the most important first, whether "high" or "low" is simpler,
+            or lists its values from the simplest on. None counts as unlimited.
+
+        Returns
+        -------
+        str
+            The candidate's name.
         """
         return selection.simplest(self._view, simpler)
 
     def final_test(
         self, candidate: str | None = None, level: float | Sequence[float] = 0.95
     ) -> pd.DataFrame:
-        """The summary of one candidate, by default the winner, on the rows set aside.
+        """Score one candidate on the rows set aside.
 
         The first candidate tested is the only one: asking again gives the same answer.
+
+        Parameters
+        ----------
+        candidate : str, optional
+            Its name. The default is the winner.
+        level : float or list of floats, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            With the columns of `summary()`.
         """
         view = self._view
         if self._record.test is None:
@@ -175,13 +237,19 @@ class Results:
                 "score would no longer be honest. Choose with summary(), compare() or select()."
             )
         if not tested:
-            if self._live is None or self._live.run_final_test is None:
-                raise ValueError(f"{_NOT_LIVE}, so they cannot run a first final test.")
-            self._live.run_final_test(number)
+            if self._in_memory is None or self._in_memory.run_final_test is None:
+                raise ValueError(f"{_NOT_IN_MEMORY}, so they cannot run a first final test.")
+            self._in_memory.run_final_test(number, self._outcomes)
         return summary_table(view.on_test_rows(), level, candidates=[number])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Add this study to a run folder, new or not, from which `dcv.load` opens it."""
+        """Add this study to a run folder, from which `dcv.load` opens it.
+
+        Parameters
+        ----------
+        folder : str or path
+            A run folder, or the place for a new one.
+        """
         save_study(folder, self._record, self._outcomes)
 
     def plot(
@@ -189,18 +257,43 @@ class Results:
         kind: str | None = None,
         metric: str | None = None,
         level: float | Sequence[float] = 0.95,
-    ) -> Any:
-        """A Bokeh figure of one metric, by default the first. Show it with `bokeh.io.show`.
+    ) -> "LayoutDOM":
+        """Plot one metric.
 
-        The study picks the default `kind`. The kinds are "intervals", "curve", "heatmap",
-        "distribution", "components", "windows" and "race", where they apply.
+        Parameters
+        ----------
+        kind : str, optional
+            "intervals", "curve", "heatmap", "distribution", "components", "windows" or "race",
+            where they apply. The study picks the default.
+        metric : str, optional
+            Its name. The default is the first.
+        level : float or list of floats, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Bokeh figure
+            Show it with `bokeh.io.show`.
         """
         from dcv.results.report.plots import plot
 
         return plot(self._view, kind, metric, level)
 
     def report(self, path: str | os.PathLike[str], level: float | Sequence[float] = 0.95) -> Path:
-        """Write one HTML file that opens offline: the answer, tables, plots, findings, methods."""
+        """Write one HTML file that opens offline: the answer, tables, plots, findings, methods.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        level : float or list of floats, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+        """
         from dcv.results.report.page import write_report
 
         return write_report(self._view, path, level)
@@ -213,9 +306,18 @@ class Results:
 
 
 def load(folder: str | os.PathLike[str], study: int | None = None) -> Results:
-    """The results of a study in a run folder: saved, finished, interrupted or still running.
+    """Open a study in a run folder: saved, finished, interrupted or still running.
 
-    `study` counts the folder's studies from 0, the oldest; the default is the latest.
-    Nothing is unpickled, and the results hold neither data nor models.
+    Parameters
+    ----------
+    folder : str or path
+        The run folder.
+    study : int, optional
+        Counts the folder's studies from 0, the oldest. The default is the latest.
+
+    Returns
+    -------
+    Results
+        Nothing is unpickled, so they hold neither data nor models.
     """
     return Results(*load_study(folder, study))

@@ -24,15 +24,15 @@ def simplest(view: View, simpler: Mapping[str, Any]) -> str:
     if not isinstance(simpler, Mapping) or not simpler:
         raise ValueError('Say what is simpler, such as simpler={"alpha": "high"}.')
     winner_of(view)
-    board = view.boards[0]
-    candidates = np.flatnonzero(board.eligible)
+    metric = view.boards[0]
+    candidates = np.flatnonzero(metric.eligible)
     params = [view.record.params[number] for number in candidates]
     complexity = np.transpose([_complexity(params, *rule) for rule in simpler.items()])
     chosen = simplest_within_one_error(
-        board.scores[np.ix_(candidates, board.counted)],
+        metric.scores[np.ix_(candidates, metric.counted)],
         complexity,
         view.record.design.n_folds,
-        greater_is_better=board.greater_is_better,
+        greater_is_better=metric.greater_is_better,
     )
     return view.names[candidates[chosen]]
 

@@ -26,12 +26,12 @@ def summary_table(
         for name in dict.fromkeys(name for part in parts for name in part)
     }
     # A statistic that only other candidates have, such as a longer list of coefficients.
-    is_statistic = np.array([board.measure.is_statistic for board in view.boards])[:, None]
+    is_statistic = np.array([metric.measure.is_statistic for metric in view.boards])[:, None]
     is_foreign = is_statistic & (stacked["n_splits"] == 0)
     is_foreign &= (is_statistic & ~is_foreign).any(axis=1, keepdims=True)
     columns: dict[str, Any] = {name: values[~is_foreign] for name, values in stacked.items()}
     columns["candidate"] = view.name_index[columns["candidate"]]
-    columns["metric"] = pd.Index([board.measure.name for board in view.boards])[columns["metric"]]
+    columns["metric"] = pd.Index([metric.measure.name for metric in view.boards])[columns["metric"]]
     return pd.DataFrame(columns, copy=False)
 
 
@@ -45,15 +45,15 @@ def _columns(
     view: View, place: int, method: Any, numbers: np.ndarray, levels: np.ndarray
 ) -> dict[str, Any]:
     """Each can be broadcast to candidates by levels. Candidates and metrics go by number."""
-    board = view.boards[place]
-    scores = board.scores[numbers]
-    method = checked_method(board, method)
-    found = estimate(board, method, numbers, levels)
+    metric = view.boards[place]
+    scores = metric.scores[numbers]
+    method = checked_method(metric, method)
+    found = estimate(metric, method, numbers, levels)
     n_scores, _, deviation = moments(scores)
-    ranked = board.estimates.copy()
+    ranked = metric.estimates.copy()
     if method in ESTIMATES:
         ranked[numbers] = found.value
-    is_missing = np.isnan(scores) & (board.status[numbers] >= Status.OK)
+    is_missing = np.isnan(scores) & (metric.status[numbers] >= Status.OK)
     columns = {
         "candidate": numbers[:, None],
         "metric": place,
@@ -64,12 +64,12 @@ def _columns(
         "high": found.interval.high,
         "level": levels,
         "method": np.array(found.method, object).reshape(-1, 1),
-        "rank": np.nan if board.measure.is_statistic else board.ranks(ranked)[numbers, None],
+        "rank": np.nan if metric.measure.is_statistic else metric.ranks(ranked)[numbers, None],
         "n_splits": n_scores[:, None],
         "n_failed": is_missing.sum(axis=1)[:, None],
     }
     if view.record.train_score:
-        columns["train_estimate"] = present_mean(board.read(MAIN, "train")[numbers])[:, None]
+        columns["train_estimate"] = present_mean(metric.read(MAIN, "train")[numbers])[:, None]
     if hasattr(found.interval, "low_error"):
         columns |= {"low_error": found.interval.low_error, "high_error": found.interval.high_error}
     return columns

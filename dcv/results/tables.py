@@ -14,7 +14,7 @@ _STATUS_NAMES = [status.name.lower() for status in Status]
 
 
 def scores_table(view: View) -> pd.DataFrame:
-    table, boards = view.table(), view.boards
+    table, metrics = view.table(), view.boards
     finished = table.finished
     candidates, splits = finished.nonzero()
 
@@ -22,17 +22,17 @@ def scores_table(view: View) -> pd.DataFrame:
         return np.stack([each[finished] for each in values], axis=1).ravel()
 
     def by_trial(values: np.ndarray) -> np.ndarray:
-        return values.repeat(len(boards))
+        return values.repeat(len(metrics))
 
-    metrics = np.tile(np.arange(len(boards)), len(splits))
+    numbers = np.tile(np.arange(len(metrics)), len(splits))
     has_train = view.record.train_score
     columns = {
         "candidate": view.name_index.take(by_trial(candidates)),
         "split": by_trial(splits),
-        "metric": pd.Index([board.measure.name for board in boards]).take(metrics),
-        "score": by_metric([board.scores for board in boards]),
-        "train_score": by_metric([b.read(MAIN, "train") for b in boards]) if has_train else np.nan,
-        "status": pd.Index(_STATUS_NAMES).take(by_metric([board.status for board in boards])),
+        "metric": pd.Index([metric.measure.name for metric in metrics]).take(numbers),
+        "score": by_metric([metric.scores for metric in metrics]),
+        "train_score": by_metric([b.read(MAIN, "train") for b in metrics]) if has_train else np.nan,
+        "status": pd.Index(_STATUS_NAMES).take(by_metric([metric.status for metric in metrics])),
         "fit_time": by_trial(table.fit_time[finished]),
         "fit_is_shared": by_trial(table.shared[finished]),
     }

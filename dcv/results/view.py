@@ -18,11 +18,13 @@ from dcv.stats.scores import as_gains, present_mean
 
 @dataclass(frozen=True)
 class View:
-    """Whatever it works out is kept, so make a new one when the tables change."""
+    """Reads a study's tables. What it works out is kept, so make a new one when they change."""
 
     record: Record
     tables: Mapping[str, Outcomes]
     scorers: Mapping[str, Any] = field(default_factory=dict)  # for metrics that have no recipe
+    y: Any = None  # for those too: the targets as the trials had them, index and all
+    test_y: Any = None
 
     def table(self, name: str = MAIN) -> Outcomes:
         return self.tables[name] if name in self.tables else Outcomes(*self.record.shape(name))
@@ -44,27 +46,27 @@ class View:
 
     @cached_property
     def boards(self) -> list["MetricScores"]:
-        """One for each metric. A scorer that gave several numbers has one for each of them."""
+        """The scores of each metric. A scorer that gave several numbers is several metrics."""
         table, declared = self.table(), self.record.measures
         names = {measure.name for measure in declared}
         found = [name for name in table.metric_names() if name not in names]
         # By the first candidate that has each, as the order of arrival varies.
         found.sort(key=lambda name: np.isnan(table.scores["test", name]).all(axis=1).argmin())
-        boards = []
+        metrics = []
         for measure in declared:
-            board = MetricScores(self, measure, measure.name)
+            metric = MetricScores(self, measure, measure.name)
             own = [n for n in found if n.startswith(f"{STATISTIC}[") == measure.is_statistic]
-            is_silent = bool(own) and measure.recipe is None and np.isnan(board.scores).all()
-            boards += [] if is_silent else [board]
+            is_silent = bool(own) and measure.recipe is None and np.isnan(metric.scores).all()
+            metrics += [] if is_silent else [metric]
             if is_silent or measure.is_statistic:
-                boards += [MetricScores(self, replace(measure, name=n), measure.name) for n in own]
+                metrics += [MetricScores(self, replace(measure, name=n), measure.name) for n in own]
                 found = [name for name in found if name not in own]
-        return boards
+        return metrics
 
     def on_test_rows(self) -> "View":
         assert self.record.test is not None
         record = replace(self.record, design=self.record.test, train_score=False, winner=None)
-        return View(record, {MAIN: self.table(FINAL)}, self.scorers)
+        return View(record, {MAIN: self.table(FINAL)}, self.scorers, self.test_y)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class MetricScores:
         return scorer_of(self.measure) or self.view.scorers.get(self.measure.name)
 
     def read(self, table: str = MAIN, part: Part = "test", name: str | None = None) -> np.ndarray:
-        """Candidates by splits; NaN where there is no score."""
+        """Give scores as candidates by splits; NaN where there is no score."""
         outcomes = self.view.table(table)
         scores = outcomes.scores.get((part, name or self.measure.name), np.nan)
         signed = scores if self.greater_is_better else 0.0 - scores
@@ -97,7 +99,7 @@ class MetricScores:
 
     @cached_property
     def status(self) -> np.ndarray:
-        """Of each trial; it has also failed if this metric's scorer raised."""
+        """The status of each trial. It has also failed if this metric's scorer raised."""
         table = self.view.table()
         status = table.status.copy()
         for failure, cells in table.failures.items():
@@ -137,7 +139,7 @@ class MetricScores:
         return eligible
 
     def ranks(self, estimates: np.ndarray) -> np.ndarray:
-        """Ties share the better rank. Those that cannot win share the last, which is never 1."""
+        """Rank the candidates. Ties share the better rank, and those that cannot win the last."""
         losses = -as_gains(estimates, self.greater_is_better)
         ranked = self.eligible & ~np.isnan(losses)
         ranks = np.sort(losses[ranked]).searchsorted(losses) + 1

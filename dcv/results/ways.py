@@ -1,4 +1,4 @@
-"""The ways in which trials on a partitioned table are fitted, and the notes that name them."""
+"""The methods by which trials on a partitioned table are fitted, and the notes that name them."""
 
 from collections.abc import Iterator
 
@@ -15,10 +15,10 @@ POISSON = Note(
     "The rows are partitioned, so each row or group was drawn a Poisson(1) number of times. "
     "Resamples differ a little in size, and from those of the same call in memory.",
 )
-_WAYS = {"exact": EXACT, "gathered": GATHERED, "streamed": STREAMED, "subsampled": SUBSAMPLED}
+_METHODS = {"exact": EXACT, "gathered": GATHERED, "streamed": STREAMED, "subsampled": SUBSAMPLED}
 
 
-def way_notes(view: View) -> Iterator[Note]:
-    for code, way in _WAYS.items():
-        if count := view.table(MAIN).shortcuts[ShortcutUse(way)]:
-            yield Note(f"fit_{code}", f"{count:,} trials were {way}.", count=count)
+def fit_method_notes(view: View) -> Iterator[Note]:
+    for code, method in _METHODS.items():
+        if count := view.table(MAIN).shortcuts[ShortcutUse(method)]:
+            yield Note(f"fit_{code}", f"{count:,} trials were {method}.", count=count)

@@ -1,1 +1,1 @@
-"""The calls of the `dcv` door: each says which trials it wants, and hands back `Results`."""
+"""Studies: what each asks for, how it is run, nested searches, and the final fit."""

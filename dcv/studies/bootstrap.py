@@ -1,53 +1,83 @@
 """`dcv.bootstrap`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from dcv.results.intervals import ESTIMATES
 from dcv.results.record import APPARENT, MAIN, STATISTIC, Measure, no_information_name
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
-from dcv.studies.entry import open_study
-from dcv.studies.ledger import Ledger
-from dcv.studies.models import checked_seed, named_models
+from dcv.studies.opening import all_rows
+from dcv.studies.plan import StudyPlan
 from dcv.studies.probes import OfModel, WithoutInformation
-from dcv.worker.request import Scorer
+from dcv.studies.runner import Step
+from dcv.studies.study import Study
+from dcv.studies.types import Column, Features, Models, Scoring
+from dcv.worker.request import Request, Scorer
 
 
 def bootstrap(
-    models: Any,
-    X: Any,
-    y: Any = None,
+    models: Models,
+    X: Features,
+    y: Column = None,
     *,
     n_replicates: int = 1000,
-    scoring: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    sample_weight: Any = None,
+    scoring: Scoring = None,
+    groups: Column = None,
+    time: Column = None,
+    sample_weight: Column = None,
     stratify: bool = False,
-    estimates: Any = (),
-    statistic: Callable[[Any], Any] | None = None,
+    estimates: Sequence[str] = (),
+    statistic: Callable[[Any], ArrayLike | Mapping[str, ArrayLike]] | None = None,
     epochs: int | None = None,
     max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
     """Refit on each resample, and score on the rows that it left out.
 
-    The arguments not listed here are those of `dcv.evaluate`. With `groups`, whole groups are
-    drawn. Rows in time are refused. Copies of a row stay together in any split inside a model.
+    Copies of a row stay together in any split inside a model.
 
     Parameters
     ----------
-    n_replicates : int
+    models : estimator, or dict of named estimators
+        They are cloned, and seeded from `random_state` wherever they have no seed.
+    X : array, sparse matrix, list or data frame
+        Or a Dask array or frame, or the path of Parquet files, which only the workers read.
+    y : array or column name, optional
+        The target. A column that any argument names is not a feature.
+    n_replicates : int, default 1000
         The number of resamples.
-    stratify : bool
+    scoring : name, scorer, or a list or dict of them, optional
+        The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
+        "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
+        The default is the model's own `score`.
+    groups : array or column name, optional
+        Draw whole groups.
+    time : array, column name or False, optional
+        Rows in time, or sorted by date, are refused. False says that order does not matter.
+    sample_weight : array or column name, optional
+        Weights for the scores, and for the fit of a model's last step.
+    stratify : bool, default False
         Keep the size of each class.
-    estimates : list of "632", "632+" and "optimism"
+    estimates : list of "632", "632+" and "optimism", optional
         Do the extra work that `summary(method=...)` needs for these.
-    statistic : callable
+    statistic : callable, optional
         Takes a fitted model, and gives a number, a vector or a dict. Each component is reported as
         a metric, `statistic[0]` and so on, whose estimate is from the model fitted on all rows.
+    epochs : int, optional
+        On partitioned data, stream models whose steps all have `partial_fit`, this many times.
+    max_train_rows : int, optional
+        On partitioned data, fit the other models on a seeded sample of each split's training rows.
+    random_state : int or None, default 0
+        Seeds the splits and the models. None draws a new seed.
+
+    Returns
+    -------
+    Results
+        Each model is a candidate, and each resample a split.
 
     Examples
     --------
@@ -58,37 +88,54 @@ def bootstrap(
     >>> results.summary()["metric"].tolist()
     ['r2', 'statistic[0]', 'statistic[1]']
     """
-    seed, estimates = checked_seed(random_state), _checked_estimates(estimates)
-    if not (statistic is None or callable(statistic)):
-        raise TypeError(f"statistic must be a function of a fitted model; got {statistic!r}.")
-    cv = Bootstrap(n_replicates, stratify, seed)
-    columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
-    fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
-    study, *_ = open_study(named_models(models), X, columns, cv, scoring, seed, fitting)
-    candidates = [study.candidates_of(name).make({}) for name in study.models]
-    record = study.record_of_models(
-        "bootstrap", estimates=estimates, train_score="optimism" in estimates
-    )
-    scorers = list(study.scorers)
-    if statistic is not None:
-        if any(scorer.name == STATISTIC for scorer in scorers):
-            raise ValueError(f"With a statistic, no metric can be named {STATISTIC!r}.")
-        scorers.append(Scorer(STATISTIC, OfModel(statistic)))
-        record = replace(record, measures=(*record.measures, Measure(STATISTIC, is_statistic=True)))
-    ledger = Ledger(study.keeping_rows(record, len(candidates)))
-    request = replace(study.request(ledger.record, candidates), scorers=scorers)
-    if "optimism" in estimates:
-        request = replace(request, parts=(*request.parts, "all"))
-    chances = [
-        Scorer(no_information_name(each.name), WithoutInformation(each.function, seed), each.params)
-        for each in (study.scorers if "632+" in estimates else ())
-    ]
-    rows = range(len(candidates))
-    with study.session() as session:
-        if estimates or statistic is not None:
-            ledger.run(session, study.on_all_rows(candidates, [*scorers, *chances]), APPARENT, rows)
-        ledger.run(session, request, MAIN, rows)
-    return ledger.results(study.live())
+    return BootstrapStudy(**locals()).run()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BootstrapStudy(Study):
+    """The arguments of `dcv.bootstrap`, as a value. They decide `cv` and `train_score`."""
+
+    call = "bootstrap"
+
+    n_replicates: int = 1000
+    stratify: bool = False
+    estimates: Any = ()
+    statistic: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.statistic is None or callable(self.statistic)):
+            raise TypeError(
+                f"statistic must be a function of a fitted model; got {self.statistic!r}."
+            )
+        estimates = _checked_estimates(self.estimates)
+        cv = Bootstrap(self.n_replicates, self.stratify, self.random_state)
+        vars(self).update(cv=cv, estimates=estimates, train_score="optimism" in estimates)
+
+    def plan(self) -> StudyPlan:
+        plan, candidates = self._plan_of_models(estimates=self.estimates)
+        request, record, seed = plan.request(candidates), plan.record, self.random_state
+        by_chance = [
+            Scorer(no_information_name(s.name), WithoutInformation(s.function, seed), s.params)
+            for s in request.scorers
+            if "632+" in self.estimates
+        ]
+        if self.statistic is not None:
+            if any(scorer.name == STATISTIC for scorer in request.scorers):
+                raise ValueError(f"With a statistic, no metric can be named {STATISTIC!r}.")
+            scorer = Scorer(STATISTIC, OfModel(self.statistic))
+            measure = Measure(STATISTIC, is_statistic=True)
+            request = replace(request, scorers=[*request.scorers, scorer])
+            record = replace(record, measures=(*record.measures, measure))
+        if "optimism" in self.estimates:
+            request = replace(request, parts=(*request.parts, "all"))
+        rows = range(len(candidates))
+        steps = [Step(MAIN, rows, request)]
+        if self.estimates or self.statistic is not None:
+            whole = all_rows(plan.rows.data.table.X)
+            apparent = Request(candidates, whole, [*request.scorers, *by_chance], seed)
+            steps.insert(0, Step(APPARENT, rows, apparent))
+        return replace(plan, record=record, steps=steps)
 
 
 def _checked_estimates(estimates: Any) -> tuple[str, ...]:

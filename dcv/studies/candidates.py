@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from dcv.core.anatomy import SCALARS, Anatomy, is_estimator
+from dcv.core.cloning import with_params
 from dcv.core.errors import did_you_mean
-from dcv.data.table import Table
-from dcv.model_selection.searches import SEARCH_CLASSES
+from dcv.core.seeds import seed_at, seeded
 from dcv.splits.inner import InnerFolds
+from dcv.studies.compat.tuning import SKLEARN_SEARCHES
+from dcv.studies.design import SplitRows
 from dcv.studies.guard import (
     SWITCHES,
     Guarded,
-    armed,
     folds_for,
     search_splits_inside,
     splits_inside,
+    with_inner_cv,
 )
-from dcv.studies.models import seed_at, seeded, with_params
 from dcv.studies.weights import weight_argument
 from dcv.studies.wrappers import unwrapped
 from dcv.worker.request import Candidate
@@ -29,18 +29,10 @@ from dcv.worker.request import Candidate
 class Candidates:
     """Makes the candidates of one model. They share objects wherever they agree."""
 
-    def __init__(
-        self,
-        model: Any,
-        name: str,
-        table: Table,
-        marks: np.ndarray | None,
-        rows: np.ndarray,
-        seed: int,
-    ) -> None:
-        """`rows` are some training rows, on which inner splitters are tried before any work."""
-        self._model, self._name = seeded(model, seed), name
-        self._table, self._marks, self._rows, self._seed = table, marks, rows, seed
+    def __init__(self, name: str, model: Any, rows: SplitRows) -> None:
+        self._name, self._model = name, seeded(model, rows.seed)
+        self._rows, self._seed = rows, rows.seed
+        self._n_resampled = rows.design.n_rows if rows.has_copies else 0
         self._values: dict[tuple[str, int], tuple[Any, Any]] = {}
         self._needs_guard: dict[Any, bool] = {}
         self._anatomy = Anatomy()
@@ -48,16 +40,16 @@ class Candidates:
     def make(self, params: Mapping[str, Any]) -> Candidate:
         params = {key: self._seeded(key, value) for key, value in params.items()}
         self._check_names(params)
-        weights = self._table.weights
+        weights = self._rows.data.table.weights
         argument = "" if weights is None else weight_argument(self._model, params)
         weighted = {} if weights is None else {"sample_weight": weights}
         is_guarded = self._is_guarded(params)
-        if isinstance(self._model, tuple(SEARCH_CLASSES)) and (is_guarded or "__" in argument):
+        if isinstance(self._model, SKLEARN_SEARCHES) and (is_guarded or "__" in argument):
             return self._search(
                 with_params(self._model, clone(params, safe=False)), argument, weighted
             )
         if is_guarded:
-            fit_params = {"marks": self._marks, **weighted}
+            fit_params = {"row_metadata": self._rows.metadata, **weighted}
             return Candidate(self._guarded, params, fit_params, unwrapped, self._name)
         return Candidate(
             self._model, params, {argument: weights} if argument else {}, name=self._name
@@ -72,16 +64,16 @@ class Candidates:
         return self._model.get_params()
 
     def _search(self, search: Any, argument: str, weighted: dict[str, Any]) -> Candidate:
-        """The search stays on the outside, so that its inner trials can be flattened."""
-        marks, changes, fit_params = self._marks, {}, dict(weighted)
-        if marks is not None:
-            changes = folds_for(
-                search, search.get_params(deep=False), marks, self._seed, bound=None
-            )
-            fit_params |= {"groups": marks} if changes else {}
-            fit_params |= {"marks": marks} if search_splits_inside(search, marks) else {}
+        """Guard a search from within, so that its inner trials can still be flattened."""
+        rows, changes, fit_params = self._rows, {}, dict(weighted)
+        if rows.has_metadata:
+            params = search.get_params(deep=False)
+            if changes := folds_for(search, params, rows.metadata, self._seed, bound=None):
+                fit_params["groups"] = rows.metadata
+            if search_splits_inside(search, self._n_resampled):
+                fit_params["row_metadata"] = rows.metadata
         # Weights under a step's name would reach the fits, but not the inner scores.
-        if "marks" in fit_params or "__" in argument:
+        if "row_metadata" in fit_params or "__" in argument:
             changes["estimator"] = Guarded(search.estimator, self._seed)
         return Candidate(with_params(search, changes), {}, fit_params, name=self._name)
 
@@ -106,8 +98,7 @@ class Candidates:
                 self._known[key] = None
 
     def _is_guarded(self, params: Mapping[str, Any]) -> bool:
-        marks = self._marks
-        if marks is None:
+        if not self._rows.has_metadata:
             return False
         telling = {
             key: value
@@ -118,16 +109,20 @@ class Candidates:
         key = self._anatomy.key(telling)
         if key not in self._needs_guard:
             model = with_params(self._model, clone(telling, safe=False))
-            self._needs_guard[key] = splits_inside(model, marks)
+            self._needs_guard[key] = splits_inside(model, self._n_resampled)
             if self._needs_guard[key]:
-                self._try_inner_folds(armed(model, marks[self._rows], self._seed))
+                self._try_inner_folds(model)
         return self._needs_guard[key]
 
     def _try_inner_folds(self, model: Any) -> None:
-        folds = [part for part in Anatomy().parts(model) if isinstance(part, InnerFolds)]
-        some = self._table.of_rows(self._rows) if folds else self._table
+        """Refuse, before any work, inner splitters that do not suit the first training rows."""
+        labels, train = self._rows.labels, self._rows.splits[0].train
+        model = with_inner_cv(model, self._rows.metadata[train], self._seed)
         # A few rows of a resample say nothing about the others, and cannot leak.
-        for each in folds if some.groups is not None or some.time is not None else ():
+        if labels.groups is None and labels.time is None:
+            return
+        some = labels.of_rows(train)
+        for each in (part for part in Anatomy().parts(model) if isinstance(part, InnerFolds)):
             try:
                 list(each.split(some.X, some.y))
             except ValueError as error:

@@ -1,21 +1,29 @@
-"""What a study records about its splits."""
+"""A study's splits: drawing them, describing them, and keeping their held-out rows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.multiclass import type_of_target
 
+from dcv.core.anatomy import is_splitter
+from dcv.core.options import current_options
+from dcv.core.seeds import seeded
+from dcv.core.sklearn_private import scorer_parts
 from dcv.data.labels import label_codes
 from dcv.data.table import Table
-from dcv.results.design import design_of
-from dcv.results.record import Design, HeldOut, Measure
-from dcv.results.sketch import splitter_text
+from dcv.metrics import Metric, block_metric
+from dcv.results.design import design_of, splitter_text
+from dcv.results.record import Design, HeldOut, Measure, Record
 from dcv.splits.bootstrap import Resamples
+from dcv.splits.inner import marks_of
 from dcv.splits.recipes import Splits
-from dcv.splits.safe import is_number
+from dcv.splits.safe import is_number, safe_splits
 from dcv.stats.jackknife import rows_per_block
+from dcv.studies.data import StudyData, as_split_by
 
 # With more rows or groups than this outside the commonest class, an odd draw has no chance.
 _FEW_UNITS = 50
@@ -23,32 +31,68 @@ _NEED_SEVERAL_ROWS = (
     "auc f1 fbeta r2 d2_ precision recall jaccard balanced matthews explained kappa"
 )
 _ABSOLUTE_ON_ONE_ROW = "root_mean max_error median_absolute"
+_MOST_ROWS, _MOST_TRIALS = 2**20, 2**15  # over all candidates
+_MOST_TRIALS_BESIDE_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
+_MOST_ROWS_OF_A_HOLDOUT = 2**25  # it has no other source for an interval
 
 
-def describe_splits(table: Table, splits: Splits, classifies: bool) -> Design:
-    codes = table.group_codes
-    design = design_of(
-        splits,
-        table.weights,
-        n_groups=None if codes is None else int(codes.max()) + 1,
-        in_time=table.time is not None,
-    )
-    if isinstance(splits, Resamples):
-        return replace(design, odd_draws=_odd_draws(table, splits, classifies))
-    return design
+@dataclass(frozen=True)
+class SplitRows:
+    """A study's rows with their splits."""
+
+    data: StudyData
+    cv: Any
+    seed: int
+    splits: Splits
+    design: Design
+    has_copies: bool  # whether a split trains on some row more than once
+
+    @cached_property
+    def labels(self) -> Table:
+        return as_split_by(self.cv, self.data.labels)
+
+    @property
+    def has_metadata(self) -> bool:
+        """Whether there are groups, times or copies, which splits inside a model must heed."""
+        return self.has_copies or self.design.in_time or self.design.n_groups is not None
+
+    @cached_property
+    def metadata(self) -> Any:
+        """A record of those for each row."""
+        return marks_of(self.labels, self.has_copies)
 
 
-def describe_splitter(cv: Any, table: Table, classifies: bool) -> str:
+def split_rows(data: StudyData, cv: Any, classifies: bool, seed: int) -> SplitRows:
+    """Draw the splits, refuse any that would leak, and describe them."""
+    cv = seeded(cv, seed) if is_splitter(cv) else cv
+    if found := data.own_splits(cv, seed):
+        splits, design = found
+        has_copies = design.kind == "bootstrap"
+    else:
+        labels = as_split_by(cv, data.labels)
+        splits = safe_splits(cv, labels, classifies, seed)
+        design = design_of(splits, labels)
+        has_copies = design.kind == "bootstrap" or bool(np.bincount(splits[0].train).max() > 1)
+        if isinstance(splits, Resamples):
+            design = replace(design, odd_draws=_odd_draws(labels, splits, classifies))
+    design = replace(design, splitter=_describe_splitter(cv, design, classifies))
+    return SplitRows(data, cv, seed, splits, design, has_copies)
+
+
+def _describe_splitter(cv: Any, design: Design, classifies: bool) -> str:
     if not is_number(cv):
         return splitter_text(cv)
-    if table.time is not None:
+    if design.in_time:
         return "expanding windows, each tested on the rows that follow it in time"
-    units = "" if table.groups is None else " of whole groups"
-    return f"shuffled folds{units}{', stratified where the classes allowed' * classifies}"
+    folds = "shuffled folds" if design.n_groups is None else "shuffled folds of whole groups"
+    return f"{folds}, stratified where the classes allowed" if classifies else folds
 
 
 def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:
-    for measure in measures if design.test_size == 1 and design.kind != "bootstrap" else ():
+    """Refuse metrics that mean nothing where each split tests one row."""
+    if design.test_size != 1 or design.kind == "bootstrap":
+        return
+    for measure in measures:
         function = measure.recipe["function"] if measure.recipe else ""
         if any(word in function for word in _NEED_SEVERAL_ROWS.split()):
             raise ValueError(
@@ -62,8 +106,35 @@ def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:
             )
 
 
-def with_held_out(design: Design, table: Table, splits: Splits, numbering: Any = None) -> Design:
-    """`numbering` gives the position in the user's data of each row of the table."""
+def are_worth_keeping(
+    record: Record, metrics: Sequence[Metric], n_candidates: int, has_target: bool
+) -> bool:
+    """Whether held-out responses are cheap and useful enough to keep without being asked to."""
+    design = record.design
+    n_trials = n_candidates * design.n_splits
+    if design.kind == "holdout":
+        return n_trials * design.test_size <= _MOST_ROWS_OF_A_HOLDOUT
+    if n_trials > _MOST_TRIALS or n_trials * design.test_size > _MOST_ROWS:
+        return False
+    by_block = [block_metric(metric.scorer) for metric in metrics]
+    is_mean = [each is not None and each.row_kernel is not None for each in by_block]
+    if record.call == "bootstrap":
+        return any(is_mean) and bool({"632", "632+"} & {*record.estimates})
+    if design.kind == "folds" and any(measure.is_binary_f1 for measure in record.measures):
+        return True  # its interval reads how many rows were predicted positive
+    if design.in_time:  # to see whether errors come in runs
+        return has_target and any(by_block)
+    # A later, larger study can reuse only the stored trials that have them.
+    may_have_rivals = n_candidates > 1 or current_options().store is not None
+    if design.repeat_size:
+        shows_luck = is_mean[0] and n_trials <= _MOST_TRIALS_BESIDE_FOLDS
+    else:  # where splits overlap, only their rows can show the luck of a winner
+        shows_luck = bool(scorer_parts(metrics[0].scorer))
+    return shows_luck and may_have_rivals and not record.is_adaptive
+
+
+def with_held_out(design: Design, table: Table, splits: Splits, positions: Any = None) -> Design:
+    """Add the held-out rows. `positions` says where the table's rows are in the user's data."""
     tests = [splits[number].test for number in range(len(splits))]
     rows = np.concatenate(tests)
     targets, weights, groups = (
@@ -71,7 +142,7 @@ def with_held_out(design: Design, table: Table, splits: Splits, numbering: Any =
         for values in (_plain_targets(table.y), table.weights, table.group_codes)
     )
     starts = np.cumsum([0, *map(len, tests)])
-    shown = rows if numbering is None else numbering[rows]
+    shown = rows if positions is None else positions[rows]
     return replace(design, held_out=HeldOut(shown, starts, targets, weights, groups))
 
 

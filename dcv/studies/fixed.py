@@ -1,34 +1,28 @@
 """Bootstraps that fit nothing: `dcv.bootstrap_predictions` and `dcv.bootstrap_statistic`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
-from sklearn.utils.multiclass import type_of_target
 
+from dcv.core.seeds import checked_seed
 from dcv.core.sklearn_private import num_samples
-from dcv.data.labels import label_codes
 from dcv.data.table import as_rows, as_table
-from dcv.findings.finding import Finding, attempt
-from dcv.findings.losses import autocorrelated_losses, row_losses
-from dcv.metrics import resolve_metrics
-from dcv.metrics.recorded import Recorded
-from dcv.partitions import is_collection
 from dcv.results.measures import measure_of
 from dcv.results.notes import trouble_notes
-from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note, Record
-from dcv.results.results import Live, Results
-from dcv.results.ways import POISSON
+from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note
+from dcv.results.recording import Examination, record_of
+from dcv.results.results import InMemory, Results
 from dcv.shortcuts.registry import register_shortcut
-from dcv.splits.samples import Samples, resamples
-from dcv.stats.jackknife import jackknife_parts
-from dcv.studies.ledger import Ledger
-from dcv.studies.models import by_name, checked_seed
-from dcv.studies.opening import open_session
+from dcv.studies.models import by_name
+from dcv.studies.opening import open_predictions
 from dcv.studies.probes import NoModel, OfRows, StatisticsInARow
-from dcv.studies.responses import RecordedSweep, as_responses, plain_array
+from dcv.studies.responses import RecordedSweep, Resampling, draw_samples
+from dcv.studies.runner import Runner, Step
+from dcv.studies.types import Column, Scoring
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
 register_shortcut(RecordedSweep())
@@ -36,28 +30,39 @@ register_shortcut(StatisticsInARow())
 
 
 def bootstrap_predictions(
-    y_true: Any,
-    predictions: Any,
+    y_true: ArrayLike,
+    predictions: ArrayLike | Mapping[str, ArrayLike],
     *,
-    scoring: Any = None,
+    scoring: Scoring = None,
     n_replicates: int = 2000,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     block: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
-    """Intervals for the scores of fixed predictions; BCa by default.
+    """Give intervals for the scores of fixed predictions; BCa by default.
 
     Parameters
     ----------
+    y_true : array
+        The true values or labels. It and the predictions may be Dask collections.
     predictions : array, or dict of named arrays
         Values, labels, scores or probabilities of the greater class, or a column of probabilities
         for each class in sorted order. Those of a dict share their draws, and can be compared.
-    scoring : name, `make_scorer` scorer, or a list or dict of them
+    scoring : name, `make_scorer` scorer, or a list or dict of them, optional
         By default accuracy for predicted classes, and R² for continuous targets or predictions.
-    groups : array
+    n_replicates : int, default 2000
+        The number of resamples.
+    groups : array, optional
         Draw whole groups.
-    block : int
+    block : int, optional
         For a series: draw runs of this many neighbouring rows.
+    random_state : int or None, default 0
+        Seeds the draws. None draws a new seed.
+
+    Returns
+    -------
+    Results
+        Each set of predictions is a candidate, and each resample a split.
 
     Examples
     --------
@@ -66,69 +71,30 @@ def bootstrap_predictions(
     array([[0.5, 0.3, 0.7]])
     """
     named = by_name(predictions, lambda _: "predictions", "predictions")
-    parts = None
-    findings: tuple[Note, ...] = (POISSON,)
-    if any(map(is_collection, [y_true, *named.values()])):
-        from dcv.studies.partitioned_predictions import open_predictions
-
-        if block is not None:
-            raise ValueError("block needs the series in memory. Call compute() on the columns.")
-        parts, metrics, models = open_predictions(y_true, named, groups, scoring)
-        responses, y = parts.column("X"), parts.column("y")
-    else:
-        y = plain_array(y_true, "y_true")
-        if scoring is None:
-            scoring = "r2" if _is_regression(y, named) else "accuracy"
-        metrics = resolve_metrics(scoring)
-        responses, models = as_responses(y, named, metrics)
-        draws_rows = groups is None and block is None
-        findings = _runs_of_errors(y, responses, named, models) if draws_rows else ()
+    drawing = _checked_drawing(n_replicates, block, random_state)
+    opened = open_predictions(y_true, named, scoring=scoring, groups=groups, **drawing)
     return _resample(
         "bootstrap_predictions",
-        Job(responses, y),
-        dict(zip(named, models, strict=True)),
-        [measure_of(metric) for metric in metrics],
-        [Scorer(each.name, each.scorer, {}, each.lower_is_better) for each in metrics],
-        (n_replicates, groups, block, random_state),
-        findings,
-        parts,
+        Job(opened.responses, opened.y),
+        dict(zip(named, opened.models, strict=True)),
+        [measure_of(metric) for metric in opened.metrics],
+        [Scorer(each.name, each.scorer, {}, each.lower_is_better) for each in opened.metrics],
+        opened.resampling,
+        drawing["seed"],
+        opened.findings,
     )
-
-
-def _is_regression(y: np.ndarray, predictions: Mapping[str, Any]) -> bool:
-    if "continuous" in (kind := type_of_target(y)):
-        return True
-    # Whole numbers can be amounts as well as classes; only amounts are predicted by fractions.
-    arrays = (plain_array(values, name) for name, values in predictions.items())
-    is_numbers = kind == "multiclass" and y.dtype.kind in "iuf"
-    return is_numbers and any(
-        each.ndim == 1 and type_of_target(each) == "continuous" for each in arrays
-    )
-
-
-def _runs_of_errors(
-    y: np.ndarray, responses: np.ndarray, names: Iterable[str], models: Sequence[Recorded]
-) -> tuple[Note, ...]:
-    def check(model: Recorded) -> Finding | None:
-        if (y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all():
-            return None  # sorted by target, and not in time
-        own = {method: responses[method][:, model.candidate] for method in model.methods}
-        return autocorrelated_losses(row_losses(y, own, model.classes))
-
-    found = zip(names, (attempt(check, model) for model in models), strict=True)
-    return tuple(Note(each.code, each.message, name) for name, each in found if each)
 
 
 def bootstrap_statistic(
-    function: Callable[[Any], Any],
-    data: Any,
+    function: Callable[[Any], ArrayLike | Mapping[str, ArrayLike]],
+    data: ArrayLike | tuple[ArrayLike, ...],
     *,
     n_replicates: int = 2000,
-    groups: Any = None,
+    groups: Column = None,
     block: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
-    """Intervals for `function(resample of data)`; BCa by default.
+    """Give intervals for `function(resample of data)`; BCa by default.
 
     Parameters
     ----------
@@ -136,10 +102,19 @@ def bootstrap_statistic(
         Gives a number, a vector or a dict. Each component is reported as a metric.
     data : array, list or data frame, or a tuple of them
         The parts of a tuple are resampled together, and passed on as a tuple.
-    groups : array or column name
+    n_replicates : int, default 2000
+        The number of resamples.
+    groups : array or column name, optional
         Draw whole groups. A column named here stays in the data.
-    block : int
+    block : int, optional
         For a series: draw runs of this many neighbouring rows, which keep their order.
+    random_state : int or None, default 0
+        Seeds the draws. None draws a new seed.
+
+    Returns
+    -------
+    Results
+        The function is the one candidate, and each resample a split.
 
     Examples
     --------
@@ -157,14 +132,21 @@ def bootstrap_statistic(
         groups = as_table(first, groups=groups, time=False).groups
     paired = {f"part_{number}": part for number, part in enumerate(others)}
     name = getattr(function, "__name__", "").strip("<>")
+    drawing = _checked_drawing(n_replicates, block, random_state)
     return _resample(
         "bootstrap_statistic",
         Job(first, None),
         {STATISTIC if name in ("", "lambda") else name: NoModel()},
         [Measure(STATISTIC, is_statistic=True)],
         [Scorer(STATISTIC, OfRows(function, is_tuple), paired)],
-        (n_replicates, groups, block, random_state),
+        draw_samples(num_samples(first), groups=groups, **drawing),
+        drawing["seed"],
     )
+
+
+def _checked_drawing(n_replicates: Any, block: Any, random_state: Any) -> dict[str, Any]:
+    n_replicates = int(check_scalar(n_replicates, "n_replicates", Integral, min_val=1))
+    return {"n_replicates": n_replicates, "block": block, "seed": checked_seed(random_state)}
 
 
 def _resample(
@@ -173,54 +155,35 @@ def _resample(
     models: Mapping[str, Any],
     measures: Sequence[Measure],
     scorers: Sequence[Scorer],
-    drawing: tuple[int, Any, int | None, int | None],
-    findings: tuple[Note, ...] = (),
-    parts: Any = None,
+    resampling: Resampling,
+    seed: int,
+    findings: Sequence[Note] = (),
 ) -> Results:
-    n_replicates, groups, block, random_state = drawing
-    n_rows, seed = num_samples(job.X), checked_seed(random_state)
-    n_replicates = int(check_scalar(n_replicates, "n_replicates", Integral, min_val=1))
-    if parts is None:
-        codes = None if groups is None else label_codes(groups, n_rows, "groups")
-        drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
-        jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
-        whole, n_groups = Samples.whole(n_rows), None if codes is None else int(codes.max()) + 1
-    else:
-        from dcv.studies.partitioned_predictions import samples_of
-
-        whole, drawn, jackknife = samples_of(parts, n_replicates, seed)
-        n_groups = parts.survey.n_groups
+    whole, drawn, jackknife, n_groups, in_time = resampling
+    n_rows = num_samples(job.X)
     design = Design(
         "fixed",
         n_rows,
-        n_replicates,
+        len(drawn),
         train_size=0,
         test_size=n_rows,
         n_tested=n_rows,
         n_groups=n_groups,
-        in_time=block is not None,
+        in_time=in_time,
         n_jackknife=len(jackknife),
     )
-    ledger = Ledger(
-        Record(
-            call,
-            ({},) * len(models),
-            tuple(measures),
-            design,
-            seed,
-            tuple(models),
-            findings=findings,
-        )
+    settings: list[Any] = [{}] * len(models)
+    record = record_of(
+        call, (), settings, measures, design, seed, Examination(findings), names=tuple(models)
     )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
-    with open_session(job, None) as session:
+    runner = Runner(lambda: record)
+    with runner.opened(job, None):
         for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
-            ledger.run(
-                session, Request(candidates, samples, scorers, seed), table, range(len(models))
-            )
-            if table == APPARENT and ledger.tables[table].failures:
-                note = next(trouble_notes(ledger.view()))
+            step = Step(table, range(len(models)), Request(candidates, samples, scorers, seed))
+            if runner.run(step).failures and table == APPARENT:
+                note = next(trouble_notes(runner.results()._view))
                 error = ValueError(f"{note.candidate or call}: {note.message}")
                 error.add_note(note.traceback or "")
                 raise error
-    return ledger.results(Live())
+    return runner.results(InMemory())

@@ -1,8 +1,6 @@
 """Keeps groups, time and the copies of a row intact in the splits that a model makes itself."""
 
 from collections.abc import Mapping
-from functools import partial
-from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +9,19 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import KFold
 
-from dcv.core.anatomy import Anatomy, is_estimator
+from dcv.core.anatomy import Anatomy, is_estimator, is_splitter
+from dcv.core.cloning import rebuilt, with_params
 from dcv.core.sklearn_private import are_valid_params
-from dcv.model_selection.routing import is_routing
 from dcv.splits.inner import InnerFolds, mark
-from dcv.splits.safe import is_number, is_share, is_splitter
-from dcv.studies.models import rebuilt, with_params
+from dcv.splits.safe import is_number, is_share
+from dcv.studies.compat.routing import is_routing
 from dcv.studies.weights import request_weights, takes_weights, weight_argument
 from dcv.studies.wrappers import (
     OnDistinctRows,
     Wrapper,
     leaves_one_out,
-    routed_marks,
+    routed_metadata,
     splits_by_itself,
-    unwrapped,
 )
 
 # Parameters that can make a model split its rows.
@@ -35,21 +32,25 @@ _GRIDS = ("param_grid", "param_distributions")
 
 
 class Guarded(Wrapper):
-    """Takes the marks of its training rows, and hands them to whatever splits them."""
+    """Takes the metadata of its training rows, and hands it to whatever splits them."""
 
-    __metadata_request__fit = {"marks": True, "sample_weight": True}  # noqa: RUF012
+    __metadata_request__fit = {"row_metadata": True, "sample_weight": True}  # noqa: RUF012
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
 
     def __init__(self, wrapped: Any, inner_seed: int) -> None:
         self.wrapped = wrapped
         self.inner_seed = inner_seed
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, marks: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, row_metadata: Any = None
+    ) -> Self:
         model = clone(self.wrapped)
         # Where the rows are cut more than once, only routing can tell each splitter which it has.
-        routes = is_routing() or (marks is not None and _splits_within_samples(model, marks))
-        if marks is not None:
-            model = armed(model, marks, self.inner_seed, routes)
+        routes = is_routing() or (
+            row_metadata is not None and _splits_within_samples(model, row_metadata)
+        )
+        if row_metadata is not None:
+            model = with_inner_cv(model, row_metadata, self.inner_seed, routes)
         params = {}
         if sample_weight is not None:
             params["sample_weight" if routes else weight_argument(model)] = sample_weight
@@ -57,22 +58,24 @@ class Guarded(Wrapper):
         with config_context(enable_metadata_routing=routes):
             if needs_requests:
                 request_weights(model)
-            model.fit(X, y, **params, **routed_marks(model, marks))
+            model.fit(X, y, **params, **routed_metadata(model, row_metadata))
         self.fitted_ = model
         return self
 
 
-def armed(model: Any, marks: np.ndarray, seed: int, routes: bool = False) -> Any:
-    """A copy whose splitters, at any depth, know the marks of the rows that it is fitted on."""
+def with_inner_cv(model: Any, metadata: np.ndarray, seed: int, routes: bool = False) -> Any:
+    """Copy a model, giving its splitters at any depth the metadata of its training rows."""
     switched = _switched_in_grids(model)
 
     def change(part: Any, path: str) -> Any:
         if not is_estimator(part):
             return part
         params = part.get_params(deep=False)
-        changes = folds_for(part, params, marks, seed, bound=marks)
-        if mark(marks, "row") is not None and "cv" not in changes:
-            is_forced = splits_by_itself(part, params, len(marks)) or _has_fixed_folds(part, params)
+        changes = folds_for(part, params, metadata, seed, bound=metadata)
+        if mark(metadata, "row") is not None and "cv" not in changes:
+            is_forced = splits_by_itself(part, params, len(metadata)) or _has_fixed_folds(
+                part, params
+            )
             if is_forced and not takes_weights(part):
                 raise ValueError(
                     f"{type(part).__name__} splits its rows by itself and takes no weights, so "
@@ -80,7 +83,7 @@ def armed(model: Any, marks: np.ndarray, seed: int, routes: bool = False) -> Any
                     "cv=ShuffleSplit(...) in place of a bootstrap."
                 )
             if is_forced or (switched & params.keys() - {"cv"}):
-                return OnDistinctRows(part, marks)
+                return OnDistinctRows(part, metadata)
         if "final_estimator" in params:
             changes["final_estimator"] = final_of(part, params["final_estimator"])
         return with_params(part, changes)
@@ -89,31 +92,18 @@ def armed(model: Any, marks: np.ndarray, seed: int, routes: bool = False) -> Any
         if final is None:
             final = change(LogisticRegression() if is_classifier(stack) else RidgeCV(), "")
         # A stack hands its last model all that was routed, asked for or not.
-        return OnDistinctRows(final, marks) if routes and not isinstance(final, Wrapper) else final
+        return (
+            OnDistinctRows(final, metadata) if routes and not isinstance(final, Wrapper) else final
+        )
 
     return rebuilt(model, change)
 
 
-def disarmed(thing: Any) -> Any:
-    """A fitted model with its user's own parameters again, so that it can be fitted elsewhere."""
-    if isinstance(thing, InnerFolds):
-        return thing.cv
-    if isinstance(thing, Wrapper):
-        return disarmed(unwrapped(thing, 0))
-    if type(thing) in (list, tuple):
-        parts = type(thing)(map(disarmed, thing))
-        return thing if all(map(is_, parts, thing)) else parts
-    for name, value in thing.get_params(deep=False).items() if is_estimator(thing) else ():
-        if (own := disarmed(value)) is not value:
-            setattr(thing, name, own)
-    return thing
-
-
 def folds_for(
-    owner: Any, params: Mapping[str, Any], marks: np.ndarray, seed: int, bound: np.ndarray | None
+    owner: Any, params: Mapping[str, Any], metadata: np.ndarray, seed: int, bound: np.ndarray | None
 ) -> dict[str, Any]:
-    """The parameters that make an estimator's own folds safe; none if it has no folds."""
-    if not _takes_folds(owner, dict(params), marks):
+    """Give the parameters that make an estimator's own folds safe; none if it has no folds."""
+    if not _takes_folds(owner, dict(params), metadata):
         return {}
     predicts_every_row = (
         "final_estimator" in params
@@ -136,10 +126,10 @@ def _has_fixed_folds(owner: Any, params: Mapping[str, Any]) -> bool:
     return _has_folds(params) and not are_valid_params(type(owner), {"cv": KFold()})
 
 
-def _takes_folds(owner: Any, params: dict[str, Any], marks: np.ndarray) -> bool:
+def _takes_folds(owner: Any, params: dict[str, Any], metadata: np.ndarray) -> bool:
     if leaves_one_out(params):
         needs_no_cv = params["store_cv_results"] or params.get("alpha_per_target")
-        return marks.dtype.names != ("row",) and not needs_no_cv
+        return metadata.dtype.names != ("row",) and not needs_no_cv
     return _has_folds(params) and not _has_fixed_folds(owner, params)
 
 
@@ -151,26 +141,29 @@ def _switched_in_grids(thing: Any) -> set[str]:
     return {key.rpartition("__")[2] for part in parts for key in part} & SWITCHES
 
 
-def splits_inside(thing: Any, marks: np.ndarray) -> bool:
-    """Whether an estimator, or a container of them, has splits that the marks bear on."""
-    anatomy, has_copies = Anatomy(), mark(marks, "row") is not None
+def splits_inside(thing: Any, n_resampled: int) -> bool:
+    """Whether an estimator, or a container of them, has splits that row metadata bears on.
+
+    `n_resampled` is the number of training rows if some are copies, and otherwise 0.
+    """
+    anatomy = Anatomy()
     return any(
         _has_folds(params := anatomy.params(part))
-        or (has_copies and splits_by_itself(part, params, len(marks)))
+        or (n_resampled and splits_by_itself(part, params, n_resampled))
         for part in filter(is_estimator, anatomy.parts(thing))
     )
 
 
-def search_splits_inside(search: Any, marks: np.ndarray) -> bool:
-    """Whether anything that a search tries does."""
+def search_splits_inside(search: Any, n_resampled: int) -> bool:
+    """Whether anything that a search tries has such splits."""
     params = search.get_params(deep=False)
-    return splits_inside(params, marks) or bool(_switched_in_grids(search))
+    return splits_inside(params, n_resampled) or bool(_switched_in_grids(search))
 
 
-def _splits_within_samples(model: Any, marks: np.ndarray) -> bool:
-    anatomy = Anatomy()
-    inside = partial(search_splits_inside, marks=marks)
+def _splits_within_samples(model: Any, metadata: np.ndarray) -> bool:
+    anatomy, n_resampled = Anatomy(), 0 if mark(metadata, "row") is None else len(metadata)
     return any(
-        (_has_folds(params := anatomy.params(part)) or "max_samples" in params) and inside(part)
+        (_has_folds(params := anatomy.params(part)) or "max_samples" in params)
+        and search_splits_inside(part, n_resampled)
         for part in filter(is_estimator, anatomy.parts(model))
     )

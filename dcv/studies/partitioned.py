@@ -1,138 +1,140 @@
-"""A study on a partitioned table. Labels come to the caller only if a splitter needs them."""
+"""A study's rows, and fixed predictions, when they are partitioned."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from numbers import Integral
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import check_scalar
+import pandas as pd
 
-from dcv.data.rows import LazyRows
 from dcv.data.table import Table
-from dcv.partitions.splits import Assigned, all_rows
+from dcv.metrics import Metric, resolve_metrics
+from dcv.metrics.recorded import Recorded
+from dcv.partitions import is_collection, is_partitioned
+from dcv.partitions.assignments import Everything, OnTrainingRows
+from dcv.partitions.opening import as_collection
+from dcv.partitions.splits import Sampled
 from dcv.partitions.table import PartitionedTable
 from dcv.results.design import design_of
-from dcv.results.record import Design, Record
+from dcv.results.record import Design
+from dcv.results.recording import Examination
 from dcv.results.ways import POISSON
-from dcv.scheduler.session import Session
-from dcv.splits.inner import marks_of
-from dcv.splits.safe import is_number, is_splitter, safe_splits
-from dcv.studies.candidates import Candidates
-from dcv.studies.design import describe_splits, describe_splitter, with_held_out
-from dcv.studies.guard import search_splits_inside, splits_inside
-from dcv.studies.models import seeded, with_params
-from dcv.studies.opening import open_session
-from dcv.studies.partitioned_table import labels_of, timeless
-from dcv.studies.study import Study, as_split_by
-from dcv.worker.request import Candidate, Job, Request, Scorer
+from dcv.splits import Rolling
+from dcv.splits.recipes import Splits
+from dcv.splits.safe import is_number
+from dcv.stats.jackknife import jackknife_parts
+from dcv.studies.data import TWO_TIMES, InMemoryData, StudyData, check_test, names_in, study_table
+from dcv.studies.responses import Predictions, Resampling, as_responses, plain_array
 
 # Test rows beyond this are scored a partition at a time, and their predictions are not kept.
 _MOST_BYTES_OF_GATHERED_TEST = 64 * 2**20
-_DESCRIBES_ROWS = np.dtype([("row", int)])
+_MOST_UNITS_TO_DEAL = 10_000
 
 
-def checked_fitting(refits: bool, epochs: Any, max_train_rows: Any) -> dict[str, Any]:
-    for name, value in (("epochs", epochs), ("max_train_rows", max_train_rows)):
-        if value is not None:
-            check_scalar(value, name, Integral, min_val=1)
-    return {"epochs": epochs, "max_train_rows": max_train_rows, "refits": refits}
+@dataclass(frozen=True)
+class PartitionedData:
+    """A `StudyData` whose features stay on the workers."""
 
+    parts: PartitionedTable
+    cv: Any = None
+    has_cheap_labels = False
 
-class PartitionedStudy(Study):
-    def __init__(
-        self,
-        models: Any,
-        parts: PartitionedTable,
-        cv: Any,
-        scoring: Any,
-        seed: int,
-        fitting: dict[str, Any],
-    ) -> None:
-        self._parts, self._fitting = parts, fitting
-        self._cv = timeless(seeded(cv, seed) if is_splitter(cv) else cv)
-        table = Table(parts.column("X"), parts.column("y"), weights=parts.column("sample_weight"))
-        self._take_in(models, table, scoring, seed)
-        self.splits = parts.splits(self._cv, seed) or safe_splits(
-            self._cv, self._labels, self._classifies, seed
-        )
-        hints: Any = {name: np.zeros(0) for name in ("groups", "time") if parts.has(name)}
-        self._splitter = describe_splitter(self._cv, Table(None, **hints), self._classifies)
+    @classmethod
+    def open(cls, X: Any, columns: Mapping[str, Any], cv: Any, classifies: bool) -> Self:
+        time, rolls = columns["time"], isinstance(cv, Rolling)
+        if rolls and cv.time is not None:
+            if not (time is None or time is False or str(time) == str(cv.time)):
+                raise ValueError(TWO_TIMES)
+            time, cv = cv.time, cv.with_time(None)
+        return cls(PartitionedTable.open(X, {**columns, "time": time}, classifies, rolls), cv)
 
     @cached_property
-    def _labels(self) -> Table:
-        return as_split_by(self._cv, labels_of(self._parts, self._cv))
+    def table(self) -> Table:
+        X, y, weights = map(self.parts.column, ("X", "y", "sample_weight"))
+        return Table(X, y, weights=weights)
 
     @cached_property
-    def _design(self) -> Design:
-        if not isinstance(self.splits, Assigned):
-            return describe_splits(self._labels, self.splits, self._classifies)
-        parts = self._parts
-        in_time = parts.has("time") and is_number(self._cv)
-        design = design_of(self.splits, n_groups=parts.survey.n_groups, in_time=in_time)
+    def labels(self) -> Table:
+        y, groups, time, weights = map(self.parts.labels, ("y", "groups", "time", "sample_weight"))
+        numbers = pd.DataFrame({"row": np.arange(self.parts.source.n_rows)}, copy=False)
+        if time is not None and not self.parts.time_is_given:
+            numbers.index, time = pd.Index(time), None
+        return study_table(numbers, y, self.cv, groups, time, weights)
+
+    @property
+    def can_be_gathered(self) -> bool:
+        return bool(self.parts.source.n_bytes.sum() <= _MOST_BYTES_OF_GATHERED_TEST)
+
+    def of_rows(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Self:
+        return replace(self, parts=self.parts.of_rows(rows))
+
+    def own_splits(self, cv: Any, seed: int) -> tuple[Splits, Design] | None:
+        parts = self.parts
+        if (splits := parts.splits(cv, seed)) is None:
+            return None
+        in_time = parts.has("time") and is_number(cv)
+        design = replace(design_of(splits), n_groups=parts.survey.n_groups, in_time=in_time)
         total, squares = parts.survey.weights
         worth = total**2 / squares / design.n_rows if total else 1
-        return replace(design, n_tested=float(design.n_tested * worth))
+        return splits, replace(design, n_tested=float(design.n_tested * worth))
 
-    def describe_splits(self) -> Design:
-        return self._design
+    def examine(self, splits: Splits, design: Design) -> Examination:
+        # The checks of features and target read rows in the caller, so they are left out.
+        return Examination([POISSON] if design.kind == "bootstrap" else [])
 
-    def _examined(self, record: Record) -> Record:
-        """The checks of features and target read rows on the caller, so they are left out."""
-        return replace(record, findings=(POISSON,) if record.design.kind == "bootstrap" else ())
-
-    def keeping_rows(self, record: Record, n_candidates: int, numbering: Any = None) -> Record:
-        if not record.predictions:
-            return record
-        design = with_held_out(record.design, self._labels, self.splits, numbering)
-        return replace(record, design=design)
-
-    def candidates_of(self, name: str) -> Any:
-        return _Candidates(self, name)
-
-    def on_all_rows(self, candidates: Sequence[Any], scorers: Sequence[Scorer]) -> Request:
-        return Request(candidates, all_rows(self._parts.source), scorers, self.seed)
-
-    def session(self) -> Session:
-        return open_session(Job(self.table.X, self.table.y), self._fitting)
-
-    def keeps_test_rows(self, test: Table) -> bool:
-        source = getattr(test.X, "source", None)
-        return source is None or source.n_bytes.sum() <= _MOST_BYTES_OF_GATHERED_TEST
-
-    def test_session(self, test: Table) -> Session:
-        if not isinstance(test.X, LazyRows):
-            return super().test_session(test)
-        # Fits on a sample are scored a partition at a time, and this model is already fitted.
-        return open_session(
-            Job(test.X, test.y), {"max_train_rows": None if self.keeps_test_rows(test) else 1}
-        )
+    def open_test(self, X: Any, y: Any, columns: Mapping[str, Any]) -> StudyData:
+        parts = self.parts
+        searched = self.labels if parts.has("groups") or parts.has("time") else Table(None)
+        searched = replace(searched, X=parts.source.empty["X"], y=self.table.y)
+        if not is_partitioned(X):
+            return InMemoryData(searched).open_test(X, y, columns)
+        X = as_collection(X)[0]
+        named = names_in(X, columns)
+        if y is not None and not isinstance(y, str) and "y" in named:
+            X = X.drop(columns=named["y"])
+        time = None if parts.has("time") and not parts.time_is_given else False
+        given = {"time": time, **named, **({} if y is None else {"y": y})}
+        test = PartitionedData(PartitionedTable.open(X, given, parts.classifies))
+        check_test(replace(test.labels, X=test.parts.source.empty["X"]), searched)
+        return test
 
 
-class _Candidates:
-    """Only a model that splits its rows again needs their marks, and so the labels."""
+def read_partitioned_predictions(
+    y_true: Any,
+    predictions: Mapping[str, Any],
+    scoring: Any,
+    n_replicates: int,
+    groups: Any,
+    block: int | None,
+    seed: int,
+) -> Predictions:
+    """Open Dask collections as a table whose features are the responses that the metrics read."""
+    if block is not None:
+        raise ValueError("block needs the series in memory. Call compute() on the columns.")
+    roles = {f"predictions {name}": values for name, values in predictions.items()}
+    given = {"y": y_true, "groups": groups, "time": False, **roles}
+    table = PartitionedTable.open(next(filter(is_collection, given.values())), given, None)
+    source = table.source
+    default = "r2" if source.classes is None else "accuracy"
+    metrics = resolve_metrics(default if scoring is None else scoring)
+    respond = partial(_responses, list(predictions), metrics, source.classes)
+    responses, models = respond(*(np.zeros((1, *source.empty[r].shape[1:])) for r in ["y", *roles]))
+    source.graph.add_derived("X", lambda *columns: respond(*columns)[0], "y", *roles)
+    source.empty["X"] = responses[:0]
 
-    def __init__(self, study: PartitionedStudy, name: str) -> None:
-        self._study, self._name, self._model = study, name, study.models[name]
-        self._plain = Candidates(self._model, name, study.table, None, np.zeros(0), study.seed)
-        self._has_copies = study.describe_splits().kind == "bootstrap"
-        if not isinstance(study.splits, Assigned):
-            self._has_copies = bool(np.bincount(study.splits[0].train).max() > 1)
+    draws = table.poisson(n_replicates, seed)
+    n_parts = int(jackknife_parts(min(table.n_units, _MOST_UNITS_TO_DEAL)).max()) + 1
+    whole, drawn, jackknife = (
+        Sampled(source, OnTrainingRows(assignment), 0, source.n_rows, 0)
+        for assignment in (Everything(), draws, table.dealt(n_parts, seed))
+    )
+    resampling = Resampling(whole, drawn, jackknife, table.survey.n_groups)
+    return Predictions(table.column("X"), table.column("y"), metrics, models, resampling, [POISSON])
 
-    @cached_property
-    def _guarded(self) -> Candidates:
-        study, labels = self._study, self._study._labels
-        marks, rows = marks_of(labels, self._has_copies), study.splits[0].train
-        return Candidates(self._model, self._name, labels, marks, rows, study.seed)
 
-    def make(self, params: Mapping[str, Any]) -> Candidate:
-        candidate, design = self._plain.make(params), self._study.describe_splits()
-        if not (self._has_copies or design.n_groups or design.in_time):
-            return candidate
-        kind = _DESCRIBES_ROWS if self._has_copies else np.dtype([("group", int)])
-        marks = np.broadcast_to(np.zeros((), kind), design.n_rows)
-        model = with_params(self._model, clone(params, safe=False))
-        needs_marks = splits_inside(model, marks) or search_splits_inside(model, marks)
-        return self._guarded.make(params) if needs_marks else candidate
+def _responses(
+    names: Sequence[str], metrics: Sequence[Metric], classes: Any, y: Any, *predictions: Any
+) -> tuple[np.ndarray, list[Recorded]]:
+    named = dict(zip(names, predictions, strict=True))
+    return as_responses(plain_array(y, "y_true"), named, metrics, classes)

@@ -1,24 +1,105 @@
-"""Fixed predictions as a model's responses, and the shortcut that scores many resamples of them."""
+"""Fixed predictions as a model's responses, their resamples, and a shortcut that scores many."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.sklearn_private import scorer_parts
+from dcv.data.labels import label_codes
 from dcv.data.rows import LazyRows
 from dcv.data.table import as_rows
-from dcv.metrics import Metric
+from dcv.findings.finding import Finding, attempt
+from dcv.findings.losses import autocorrelated_losses, row_losses
+from dcv.metrics import Metric, resolve_metrics
 from dcv.metrics.recorded import Recorded
+from dcv.results.record import Note
 from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep, SweepShortcut, Swept
-from dcv.splits.recipes import SplitBlock
+from dcv.splits.recipes import SplitBlock, Splits
+from dcv.splits.samples import Samples, resamples
+from dcv.stats.jackknife import jackknife_parts
 
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 4096
 _MOST_COUNTS = 2**26  # on a worker whose memory is limited
 
 
+class Resampling(NamedTuple):
+    """The samples of a bootstrap that fits nothing."""
+
+    whole: Splits
+    drawn: Splits
+    jackknife: Splits
+    n_groups: int | None
+    in_time: bool = False
+
+
+class Predictions(NamedTuple):
+    responses: Any  # the "features" that the models read
+    y: Any
+    metrics: Sequence[Metric]
+    models: list[Recorded]
+    resampling: Resampling
+    findings: list[Note]
+
+
+def draw_samples(
+    n_rows: int, n_replicates: int, groups: Any, block: int | None, seed: int
+) -> Resampling:
+    codes = None if groups is None else label_codes(groups, n_rows, "groups")
+    drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
+    jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
+    n_groups = None if codes is None else int(codes.max()) + 1
+    return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups, block is not None)
+
+
+def read_predictions(
+    y_true: Any,
+    predictions: Mapping[str, Any],
+    scoring: Any,
+    n_replicates: int,
+    groups: Any,
+    block: int | None,
+    seed: int,
+) -> Predictions:
+    """Check predictions that are in memory, and draw their samples."""
+    y = plain_array(y_true, "y_true")
+    if scoring is None:
+        scoring = "r2" if _is_regression(y, predictions) else "accuracy"
+    metrics = resolve_metrics(scoring)
+    responses, models = as_responses(y, predictions, metrics)
+    draws_rows = groups is None and block is None
+    findings = _runs_of_errors(y, responses, predictions, models) if draws_rows else []
+    resampling = draw_samples(len(y), n_replicates, groups, block, seed)
+    return Predictions(responses, y, metrics, models, resampling, findings)
+
+
+def _is_regression(y: np.ndarray, predictions: Mapping[str, Any]) -> bool:
+    if "continuous" in (kind := type_of_target(y)):
+        return True
+    # Whole numbers can be amounts as well as classes; only amounts are predicted by fractions.
+    arrays = (plain_array(values, name) for name, values in predictions.items())
+    is_numbers = kind == "multiclass" and y.dtype.kind in "iuf"
+    return is_numbers and any(
+        each.ndim == 1 and type_of_target(each) == "continuous" for each in arrays
+    )
+
+
+def _runs_of_errors(
+    y: np.ndarray, responses: np.ndarray, names: Iterable[str], models: Sequence[Recorded]
+) -> list[Note]:
+    def check(model: Recorded) -> Finding | None:
+        if (y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all():
+            return None  # sorted by target, and not in time
+        own = {method: responses[method][:, model.candidate] for method in model.methods}
+        return autocorrelated_losses(row_losses(y, own, model.classes))
+
+    found = zip(names, (attempt(check, model) for model in models), strict=True)
+    return [Note(each.code, each.message, name) for name, each in found if each]
+
+
 class RecordedSweep(SweepShortcut):
-    """Every sample shares the rows' responses, so they are sorted and compared only once."""
+    """Scores many samples at once. They share the rows' responses, which are sorted only once."""
 
     name = "fixed predictions"
     estimators = (Recorded,)
@@ -48,7 +129,7 @@ class RecordedSweep(SweepShortcut):
 def as_responses(
     y: np.ndarray, predictions: Mapping[str, Any], metrics: Sequence[Metric], known: Any = None
 ) -> tuple[np.ndarray, list[Recorded]]:
-    """A record for each row with what the metrics read, and a model for each set of predictions.
+    """Make a record for each row of what the metrics read, and a model for each set of them.
 
     `known` holds the classes, if these rows may lack some.
     """

@@ -1,72 +1,114 @@
 """`dcv.search`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from dcv.core.anatomy import is_splitter
 from dcv.core.errors import did_you_mean
+from dcv.results.params import plain_params
 from dcv.results.record import MAIN
 from dcv.results.results import Results
-from dcv.scheduler.session import Session
 from dcv.splits.derived import Some
+from dcv.splits.safe import is_number, set_aside
 from dcv.stats.scores import as_gains
 from dcv.strategies.bayes import Bayes
 from dcv.strategies.elimination import Exhaustive, Halving, Race
 from dcv.strategies.protocol import Strategy
 from dcv.strategies.space import Space
-from dcv.studies.entry import open_study
-from dcv.studies.final import Finalists
-from dcv.studies.ledger import Ledger
-from dcv.studies.models import checked_seed, named_models
+from dcv.studies.candidates import Candidates
+from dcv.studies.data import StudyData
+from dcv.studies.final_fit import FinalFit, design_of_test
+from dcv.studies.plan import StudyPlan
+from dcv.studies.runner import Runner, Step
 from dcv.studies.study import Study
-from dcv.worker.request import Candidate
+from dcv.studies.types import CV, Column, Features, Grid, Scoring
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
 _DEFAULT_CANDIDATES = {"grid": 0, "random": 10, "halving": 50, "race": 50, "bayes": 30}
 
 
 def search(
-    model: Any,
-    space: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    space: Grid,
+    X: Features,
+    y: Column = None,
     *,
-    strategy: str = "grid",
+    strategy: Literal["grid", "random", "halving", "race", "bayes"] = "grid",
     n_candidates: int | None = None,
     test_size: float | None = None,
-    test: Any = None,
+    test: tuple[Features, Column] | Features | None = None,
     refit: bool = True,
-    cv: Any = 5,
-    scoring: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    sample_weight: Any = None,
+    cv: CV = 5,
+    scoring: Scoring = None,
+    groups: Column = None,
+    time: Column = None,
+    sample_weight: Column = None,
     train_score: bool = False,
     predictions: bool = False,
     epochs: int | None = None,
     max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
-    """Tune a model. The arguments not listed here are those of `dcv.evaluate`.
+    """Tune a model: score candidates on the same splits, and fit the best on all the rows searched.
 
     Parameters
     ----------
+    model : estimator
+        It is cloned, and seeded from `random_state` wherever it has no seed.
     space : dict, or list of dicts
         For each parameter, a list of values or a distribution from `scipy.stats`.
-    strategy : "grid", "random", "halving", "race" or "bayes"
+    X : array, sparse matrix, list or data frame
+        Or a Dask array or frame, or the path of Parquet files, which only the workers read.
+    y : array or column name, optional
+        The target. A column that any argument names is not a feature.
+    strategy : "grid", "random", "halving", "race" or "bayes", default "grid"
         "halving" gives the best third of the candidates three times the splits, round by round.
         "race" drops a candidate once it clearly cannot gain. "bayes" proposes candidates from the
         scores so far, and needs optuna.
-    n_candidates : int
+    n_candidates : int, optional
         How many to draw: by default 10 for "random" and 30 for "bayes". "halving" and "race"
         take the whole grid, or 50 if the space has a distribution.
-    test_size : float or int
+    test_size : float or int, optional
         The share or number of rows to set aside for `final_test()`: of whole groups with `groups`,
         the latest with `time`, and keeping the shares of the classes.
-    test : (X, y)
+    test : (X, y), optional
         Test rows of your own. Columns that the study names are read from them too.
-    refit : bool
+    refit : bool, default True
         Fit the winner on all the rows searched, as `best_model`.
+    cv : int, splitter or pairs of row numbers, default 5
+        A number gives shuffled folds: stratified for a classifier, of whole groups with `groups`,
+        and moving forward with `time`. Splits that cut a group or train on the future are refused.
+    scoring : name, scorer, or a list or dict of them, optional
+        The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
+        "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
+        The default is the model's own `score`.
+    groups : array or column name, optional
+        The rows of a group stay on one side of every split, the splits inside a model included.
+    time : array, column name or False, optional
+        Models train on the past and are tested on what follows. Rows that are sorted by date are
+        taken to be in time; False says that order does not matter.
+    sample_weight : array or column name, optional
+        Weights for the scores, and for the fit of a model's last step.
+    train_score : bool, default False
+        Score each fit on its training rows too.
+    predictions : bool, default False
+        Keep the held-out predictions.
+    epochs : int, optional
+        On partitioned data, stream models whose steps all have `partial_fit`, this many times.
+    max_train_rows : int, optional
+        On partitioned data, fit the other models on a seeded sample of each split's training rows.
+    random_state : int or None, default 0
+        Seeds the splits and the models. None draws a new seed.
+
+    Returns
+    -------
+    Results
+        With `best_params`, `best_model`, `best_estimate()` and `final_test()`.
 
     Examples
     --------
@@ -79,65 +121,103 @@ def search(
     """
     if isinstance(model, dict):
         raise TypeError("search tunes one model. To try several, list them for a pipeline's step.")
-    models, seed, space = named_models(model), checked_seed(random_state), Space(space)
-    n_candidates = checked_count(strategy, n_candidates, space)
-    columns = {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
-    fitting = {"epochs": epochs, "max_train_rows": max_train_rows}
-    study, numbering, test_table = open_study(
-        models,
-        X,
-        columns,
-        cv,
-        scoring,
-        seed,
-        fitting,
-        test_size=test_size,
-        test=test,
-        refits=bool(refit),
-    )
-    chooser = _strategy(strategy, space, n_candidates, len(study.splits), seed)
-    finalists = Finalists(study, test_table)
-    record = study.record(
-        "search",
-        [],
-        strategy=strategy,
-        train_score=bool(train_score),
-        predictions=bool(predictions),
-        test=finalists.test_design,
-    )
-    ledger = Ledger(study.keeping_rows(record, len(chooser.settings) or n_candidates, numbering))
-    with study.session() as session:
-        candidates = _drive(chooser, study, ledger, session)
-        winner, best_model = ledger.view().boards[0].leader, None
-        if refit and winner is not None:
-            best_model = finalists.refit(ledger, session, candidates, winner)
-    run_final_test = finalists.tester(ledger, candidates)
-    live = study.live(
-        settings=chooser.settings, best_model=best_model, run_final_test=run_final_test
-    )
-    return ledger.results(live)
+    arguments = dict(locals())
+    return SearchStudy(models=arguments.pop("model"), **arguments).run()
 
 
-def _drive(strategy: Strategy, study: Study, ledger: Ledger, session: Session) -> list[Candidate]:
-    """Run a strategy's rounds."""
-    maker = study.candidates_of(*study.models)
-    candidates: list[Candidate] = []
-    while (ask := strategy.ask()) is not None:
-        if new := strategy.settings[len(candidates) :]:
-            candidates += map(maker.make, new)
-            ledger.add_candidates(new)
-        request = study.request(ledger.record, [candidates[number] for number in ask.candidates])
-        if len(ask.splits) < len(study.splits):
-            some = Some(study.splits, ask.splits)
-            request = replace(request, splits=some, first_split=ask.splits.start)
-        ledger.run(session, request, MAIN, ask.candidates)
-        board = ledger.view().boards[0]
-        strategy.tell(as_gains(board.scores, board.greater_is_better), board.counted)
-    return candidates
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SearchStudy(Study):
+    """The arguments of `dcv.search`, as a value. `models` holds the one model."""
+
+    call = "search"
+
+    space: Any
+    strategy: str = "grid"
+    n_candidates: int | None = None
+    test_size: float | None = None
+    test: Any = None
+    refit: bool = True
+
+    def plan(self) -> StudyPlan:
+        space = Space(self.space)
+        n_drawn = checked_count(self.strategy, self.n_candidates, space)
+        settings = []
+        if self.strategy != "bayes":
+            settings = space.sample(n_drawn, self.random_state) if n_drawn else space.grid()
+        whole = self._open()
+        searched, test = self._set_aside(whole)
+        n_candidates = len(settings) or n_drawn
+        plan = self._plan(
+            whole, settings, n_candidates, searched, space.parts, strategy=self.strategy
+        )
+        if test is not None:
+            plan.scorers(test)  # checks the weights before any work
+            record = replace(plan.record, test=design_of_test(test, plan.rows.design.n_rows))
+            plan = replace(plan, record=record, test=test)
+        request = plan.request(list(map(self._candidates(plan).make, settings)))
+        return replace(plan, settings=settings, steps=[Step(MAIN, range(len(settings)), request)])
+
+    def run(self) -> Results:
+        plan = self.plan()
+        record, strategy, maker = plan.record, self._strategy(plan), self._candidates(plan)
+        candidates = list(plan.steps[0].request.candidates)
+        runner = Runner(lambda: record)
+        final = FinalFit(plan, runner, candidates, {**self._limits, "refits": bool(self.refit)})
+        with final.opened():
+            while (ask := strategy.ask()) is not None:
+                if new := strategy.settings[len(candidates) :]:
+                    candidates += map(maker.make, new)
+                    record = replace(record, params=record.params + plain_params(new))
+                request = plan.request([candidates[number] for number in ask.candidates])
+                if len(ask.splits) < len(request.splits):
+                    some = Some(request.splits, ask.splits)
+                    request = replace(request, splits=some, first_split=ask.splits.start)
+                runner.run(Step(MAIN, ask.candidates, request))
+                metric = runner.results()._view.boards[0]
+                strategy.tell(as_gains(metric.scores, metric.greater_is_better), metric.counted)
+            is_refitted = self.refit and metric.leader is not None
+            best_model = final.model(metric.leader) if is_refitted else None
+        return runner.results(
+            plan.in_memory(settings=strategy.settings, best_model=best_model, **final.for_results())
+        )
+
+    def _set_aside(
+        self, whole: StudyData
+    ) -> tuple[tuple[StudyData, np.ndarray] | None, StudyData | None]:
+        """Give the rows to search with their positions (None for all), and those to test on."""
+        cv, test = self.cv, self.test
+        if self.test_size is None:
+            X, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
+            time = getattr(cv, "time", None) if self.time is None else self.time
+            columns = self._columns | {"time": time}
+            return None, None if test is None else whole.open_test(X, y, columns)
+        if test is not None:
+            raise ValueError("Pass test_size or test, not both.")
+        if not (is_number(cv) or is_splitter(cv)) or hasattr(cv, "test_fold"):
+            raise ValueError(
+                "cv numbers the rows, but test_size takes some away. Pass the test rows as "
+                "test=(X, y)."
+            )
+        sides = set_aside(self.test_size, cv, whole.labels, self._classifies, self.random_state)
+        searched, tested = map(np.sort, sides)
+        kernel = searched if get_tags(*self.models.values()).input_tags.pairwise else None
+        return (whole.of_rows(searched, kernel), searched), whole.of_rows(tested, kernel)
+
+    def _candidates(self, plan: StudyPlan) -> Candidates:
+        ((name, model),) = self.models.items()
+        return Candidates(name, model, plan.rows)
+
+    def _strategy(self, plan: StudyPlan) -> Strategy:
+        n_splits = len(plan.rows.splits)
+        if self.strategy != "bayes":
+            return _FIXED_LISTS[self.strategy](list(plan.settings), n_splits)
+        space = Space(self.space)
+        n_drawn = checked_count(self.strategy, self.n_candidates, space)
+        return Bayes(space, n_drawn, n_splits, self.random_state)
 
 
 def checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:
-    """How many candidates to draw; 0 for the whole grid."""
+    """Check the strategy, and say how many candidates to draw; 0 for the whole grid."""
     if not isinstance(strategy, str) or strategy not in _DEFAULT_CANDIDATES:
         raise ValueError(
             f"Unknown strategy {strategy!r}.{did_you_mean(strategy, _DEFAULT_CANDIDATES)} "
@@ -153,10 +233,3 @@ def checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:
     if not isinstance(n_candidates, Integral) or int(n_candidates) < 1:
         raise ValueError(f"n_candidates must be a whole number above 0; got {n_candidates!r}.")
     return int(n_candidates)
-
-
-def _strategy(name: str, space: Space, n_candidates: int, n_splits: int, seed: int) -> Strategy:
-    if name == "bayes":
-        return Bayes(space, n_candidates, n_splits, seed)
-    settings = space.sample(n_candidates, seed) if n_candidates else space.grid()
-    return _FIXED_LISTS[name](settings, n_splits)

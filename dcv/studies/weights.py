@@ -7,8 +7,9 @@ from typing import Any
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from dcv.core.anatomy import Anatomy, is_estimator
-from dcv.model_selection.routing import is_routing
+from dcv.core.anatomy import is_estimator
+from dcv.core.cloning import rebuilt
+from dcv.studies.compat.routing import is_routing
 
 
 def is_search(model: Any) -> bool:
@@ -21,7 +22,7 @@ def takes_weights(model: Any) -> bool:
 
 
 def weight_argument(model: Any, params: Mapping[str, Any] | None = None) -> str:
-    """The name under which `fit` takes weights for the last step, once `params` are set."""
+    """Find the name under which `fit` takes weights for the last step, once `params` are set."""
     if is_routing():
         if not get_routing_for_object(model).consumes("fit", ["sample_weight"]):
             raise ValueError(
@@ -44,11 +45,19 @@ def weight_argument(model: Any, params: Mapping[str, Any] | None = None) -> str:
 
 
 def request_weights(model: Any) -> None:
-    """Under routing, have weights go where they would without: to predictors and scorers."""
-    for part in filter(is_estimator, Anatomy().parts(model)):
+    """Under routing, have weights go where they would without: to predictors and scorers.
+
+    This changes `model` in place, apart from its frozen parts, which are the user's own objects.
+    """
+
+    def request(part: Any, path: str) -> Any:
         for method in ("fit", "score"):
             setter = getattr(part, f"set_{method}_request", None)
             if setter and "sample_weight" in inspect.signature(setter).parameters:
                 setter(sample_weight=hasattr(part, "predict"))
-        if hasattr(part, "cv") and vars(part).get("scoring") in get_scorer_names():
+        if is_estimator(part) and hasattr(part, "cv") and vars(part).get("scoring") in names:
             part.scoring = get_scorer(part.scoring).set_score_request(sample_weight=True)
+        return part
+
+    names = get_scorer_names()
+    rebuilt(model, request)

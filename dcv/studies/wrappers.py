@@ -1,22 +1,26 @@
-"""Estimators that stand in for another, and pass all else on to it."""
+"""Estimators that wrap another while it is fitted, and taking them off again."""
 
+from operator import is_
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from dcv.core.anatomy import SCALARS
 from dcv.data.rows import take
-from dcv.model_selection.routing import is_routing
-from dcv.splits.inner import mark, own_marks
+from dcv.splits.inner import InnerFolds, mark, own_marks
+from dcv.studies.compat.routing import is_routing
 
 # From this many rows on, histogram boosting stops early unless it is told not to.
 _AUTOMATIC_STOPPING = 10_000
 
 
 class Wrapper(BaseEstimator):
-    """The parameters of `wrapped` keep their names, so that a grid over them still applies."""
+    """Passes all on to `wrapped`, whose parameters keep their names so that a grid applies."""
 
     wrapped: Any
 
@@ -45,57 +49,36 @@ class Wrapper(BaseEstimator):
         return self.fitted_.score(X, y, **weights)
 
 
-class AlreadyFitted(Wrapper):
-    """Lets a fitted model be scored as a trial."""
-
-    def __init__(self, wrapped: Any) -> None:
-        self.wrapped = self.fitted_ = wrapped
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        return self
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"wrapped": self.wrapped}
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = False  # the columns are already those of its training rows
-        return tags
-
-
 class OnDistinctRows(Wrapper):
     """Fits a model that splits its rows by itself on each row once, with its count as a weight."""
 
     __metadata_request__fit = {"groups": True, "sample_weight": True}  # noqa: RUF012
 
-    def __init__(self, wrapped: Any, bound_marks: np.ndarray) -> None:
+    def __init__(self, wrapped: Any, bound_metadata: np.ndarray) -> None:
         self.wrapped = wrapped
-        self.bound_marks = bound_marks
+        self.bound_metadata = bound_metadata
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        model, marks = clone(self.wrapped), own_marks(X, groups, self.bound_marks)
-        rows = mark(marks, "row")
+        model, metadata = clone(self.wrapped), own_marks(X, groups, self.bound_metadata)
+        rows = mark(metadata, "row")
         if rows is not None and splits_by_itself(model, model.get_params(deep=False), len(rows)):
             _, firsts, original = np.unique(rows, return_index=True, return_inverse=True)
             if len(firsts) < len(rows):
                 if getattr(model, "early_stopping", None) == "auto":
                     model.set_params(early_stopping=True)
-                X, y, marks = (take(part, firsts) for part in (X, y, marks))
+                X, y, metadata = (take(part, firsts) for part in (X, y, metadata))
                 X = X[:, firsts] if get_tags(model).input_tags.pairwise else X
                 sample_weight = np.bincount(original, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        model.fit(X, y, **weights, **routed_marks(model, marks))
+        model.fit(X, y, **weights, **routed_metadata(model, metadata))
         self.fitted_ = model
         return self
 
 
-def routed_marks(model: Any, marks: np.ndarray | None) -> dict[str, Any]:
-    """The fit argument that takes marks to a model's splitters, while routing is on."""
+def routed_metadata(model: Any, metadata: np.ndarray | None) -> dict[str, Any]:
+    """Make the fit argument that takes row metadata to a model's splitters, while routing is on."""
     is_wanted = is_routing() and get_routing_for_object(model).consumes("fit", ["groups"])
-    return {"groups": marks} if is_wanted and marks is not None else {}
+    return {"groups": metadata} if is_wanted and metadata is not None else {}
 
 
 def splits_by_itself(model: Any, params: dict[str, Any], n_rows: int) -> bool:
@@ -108,9 +91,44 @@ def splits_by_itself(model: Any, params: dict[str, Any], n_rows: int) -> bool:
 
 
 def leaves_one_out(params: dict[str, Any]) -> bool:
-    """`RidgeCV` and `RidgeClassifierCV` do, unless they are given a `cv`."""
+    """Whether these are the parameters of a `RidgeCV` or `RidgeClassifierCV` without a `cv`."""
     return "store_cv_results" in params and params["cv"] is None
 
 
-def unwrapped(wrapper: Wrapper, seconds: float) -> Any:
+def unwrapped(wrapper: Wrapper, seconds: float = 0) -> Any:
     return getattr(wrapper, "fitted_", wrapper.wrapped)
+
+
+def without_wrappers(model: Any) -> Any:
+    """Put the user's own estimators and splitters back into a fitted model, in place.
+
+    Every attribute is followed, and not only parameters, since fitted parts are clones of those.
+    """
+    seen: dict[int, Any] = {}
+    pending = []
+
+    def restored(thing: Any) -> Any:
+        if isinstance(thing, InnerFolds):
+            return thing.cv
+        if isinstance(thing, Wrapper):
+            return restored(unwrapped(thing))
+        if type(thing) is tuple:
+            parts = tuple(map(restored, thing))
+            return thing if all(map(is_, parts, thing)) else parts
+        if not isinstance(thing, (*SCALARS, type, ModuleType, FrozenEstimator)):
+            if id(thing) not in seen:
+                pending.append(thing)
+            seen[id(thing)] = thing
+        return thing
+
+    model = restored(model)
+    while pending:
+        holder = pending.pop()
+        if isinstance(holder, np.ndarray) and holder.dtype == object:
+            holder = np.asarray(holder).flat
+        elif not isinstance(holder, dict | list):
+            holder = getattr(holder, "__dict__", {})
+        for key, part in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+            if (own := restored(part)) is not part:
+                holder[key] = own
+    return model

@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.tree import ExtraTreeRegressor
 
 import dcv
+from dcv.core.seeds import seeded
 from dcv.splits import Rolling
-from dcv.studies.models import seeded
 from tests.studies.cases import DAYS, GROUPS, NUMBERED, WEIGHTS, Spy, X, Xc, spied, y, yc
 
 FOLDS = sk.KFold(5, shuffle=True, random_state=0)

@@ -1,4 +1,4 @@
-"""Outcomes as scikit-learn tells them: error scores, one warning for failures, its arrays."""
+"""Outcomes as scikit-learn reports them: error scores, one warning for failures, its arrays."""
 
 import sys
 import warnings
@@ -10,11 +10,11 @@ import numpy as np
 
 from dcv.core.outcomes import Outcomes, Part, Status, Warned
 from dcv.core.sklearn_private import named_scorers, report_fit_failures
-from dcv.model_selection.routing import UNNAMED
+from dcv.studies.compat.routing import UNNAMED
 
 
 def error_handling(error_score: Any) -> dict[str, Any]:
-    """The fields of a request that `error_score` sets."""
+    """Give the fields of a request that `error_score` sets."""
     return {"raise_fit_errors": error_score == "raise", "on_score_error": error_score}
 
 
@@ -41,7 +41,7 @@ def _namespace_of(filename: str) -> dict[str, Any]:
 
 
 def _rebuilt(warned: Warned) -> Warning:
-    """The store keeps only the name of a warning's class."""
+    """Make a warning from the name of its class, which is all that the store keeps."""
     kinds = [Warning]
     for kind in kinds:
         if kind.__name__ == warned.category and kind.__str__ is Warning.__str__:
@@ -63,7 +63,7 @@ def _warn(warned: Warned, namespace: dict[str, Any]) -> None:
 
 
 def raise_if_stopped(outcomes: Outcomes) -> None:
-    """For calls that tolerate no failure. A crash or a timeout has no exception of its own."""
+    """Raise for the first crash or timeout, which has no exception of its own."""
     for failure, cells in outcomes.failures.items():
         is_late = outcomes.status[cells[0]] == Status.TIMEOUT
         raise (TimeoutError if is_late else RuntimeError)(failure.traceback)
@@ -80,7 +80,7 @@ def report_failures(outcomes: Outcomes, error_score: Any) -> None:
 
 
 def metric_names(scorer: Any, outcomes: Sequence[Outcomes]) -> list[str] | None:
-    """The names of several metrics, in order; None for a lone score."""
+    """List the names of several metrics, in order; None for a lone score."""
     if (members := named_scorers(scorer)) is not None:
         return list(members)
     found = dict.fromkeys(name for table in outcomes for name in table.metric_names())
@@ -88,7 +88,7 @@ def metric_names(scorer: Any, outcomes: Sequence[Outcomes]) -> list[str] | None:
 
 
 def scores_of(outcomes: Outcomes, part: Part, name: str, error_score: Any) -> np.ndarray:
-    """Candidates by splits, with `error_score` where there is no score."""
+    """Give the scores as candidates by splits, with `error_score` where there is no score."""
     scores = outcomes.score_table(part, name)
     failed = outcomes.status != Status.OK
     is_whole = name not in outcomes.fractional

@@ -7,39 +7,44 @@ gives its subclasses.
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 
+from dcv.core.anatomy import package_of
 from dcv.core.outcomes import Outcomes, Status
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import (
     BaseSuccessiveHalving,
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
     fit_context,
     named_scorers,
     num_samples,
 )
-from dcv.model_selection.answers import (
+from dcv.splits.drawn import draw_splits
+from dcv.studies.compat.callbacks import Task, TrialTasks, callbacks_in
+from dcv.studies.compat.reporting import (
     error_handling,
     metric_names,
     report_failures,
     scores_of,
     warn_again,
 )
-from dcv.model_selection.callbacks import Task, TrialTasks, callbacks_in
-from dcv.model_selection.routing import UNNAMED, as_scorers
-from dcv.splits.drawn import draw_splits
+from dcv.studies.compat.routing import UNNAMED, as_scorers
 from dcv.worker.request import Candidate, Request
 
+SKLEARN_SEARCHES = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
+# Runs one round, whose candidates are these rows of the search's table.
+RunRound = Callable[[Request, range], Outcomes]
 
-@dataclass(frozen=True)
-class SearchRound:
-    request: Request
-    outcomes: Outcomes
+
+def is_plain_search(model: Any) -> bool:
+    """Whether this is one of scikit-learn's searches or a drop-in, and no other subclass."""
+    return isinstance(model, SKLEARN_SEARCHES) and package_of(type(model)) in ("sklearn", "dcv")
 
 
 class Tuning:
@@ -59,7 +64,8 @@ class Tuning:
         self._split_params = split_params(routed.splitter.split)
         self._scorers = as_scorers(self.scorer, routed.scorer.score, y)
         self.has_chosen = False
-        self.rounds: list[SearchRound] = []
+        self.rounds: list[tuple[Request, range]] = []  # the last may still be running
+        self.outcomes: list[Outcomes] = []
         self._extra_columns: dict[str, list[Any]] = defaultdict(list)
         self._table: dict[str, Any] = {}
         context = None
@@ -67,7 +73,7 @@ class Tuning:
             context = search._init_callback_context(max_subtasks=1 + (search.refit is not False))
         self.task = Task(search, context, X, y, params)
 
-    def search_with(self, run: Callable[[Request], Outcomes]) -> None:
+    def search_with(self, run: RunRound) -> None:
         """Set everything on the search but what comes of the refit."""
         search = self.search
         self.task.begin()
@@ -88,17 +94,19 @@ class Tuning:
 
     def _evaluate(
         self,
-        run: Callable[[Request], Outcomes],
+        run: RunRound,
         candidate_params: Iterable[Mapping[str, Any]],
         cv: Any = None,
         more_results: Mapping[str, Any] | None = None,
         callback_ctx: Any = None,
     ) -> dict[str, Any]:
         request = self._request(list(candidate_params), cv or self._cv, callback_ctx)
-        outcomes = run(request)
+        first = self.rounds[-1][1].stop if self.rounds else 0
+        self.rounds.append((request, range(first, first + len(request.candidates))))
+        outcomes = run(*self.rounds[-1])
         warn_again(outcomes)
         report_failures(outcomes, self.search.error_score)
-        self.rounds.append(SearchRound(request, outcomes))
+        self.outcomes.append(outcomes)
         for key, values in (more_results or {}).items():
             self._extra_columns[key].extend(values)
         self._table = self._tabulate()
@@ -133,11 +141,16 @@ class Tuning:
             **error_handling(search.error_score),
         )
 
+    def winner(self) -> Candidate:
+        """Give the best candidate. Its `finish` puts the fitted model into the search."""
+        finish = partial(_install_refit, self.search)
+        return Candidate(self.estimator, self.search.best_params_, self.fit_params, finish)
+
     def metric_names(self) -> list[str] | None:
-        return metric_names(self.scorer, [each.outcomes for each in self.rounds])
+        return metric_names(self.scorer, self.outcomes)
 
     def _tabulate(self) -> dict[str, Any]:
-        tables = [each.outcomes for each in self.rounds]
+        tables = self.outcomes
 
         def scores(part: Any, name: str) -> np.ndarray:
             return np.vstack([scores_of(t, part, name, self.search.error_score) for t in tables])
@@ -148,10 +161,10 @@ class Tuning:
             "score_time": np.vstack([table.score_time for table in tables]),
         }
         names = self.metric_names()
-        for part in self.rounds[0].request.parts:
+        for part in self.rounds[0][0].parts:
             several = {name: scores(part, name) for name in names or ()}
             trials[f"{part}_scores"] = several or scores(part, UNNAMED)
-        settings = [c.params for each in self.rounds for c in each.request.candidates]
+        settings = [c.params for request, _ in self.rounds for c in request.candidates]
         return self.search._format_results(
             settings, self.search.n_splits_, [trials], self._extra_columns
         )
@@ -173,8 +186,8 @@ class Tuning:
                 search.best_score_ = self._table[f"mean_test_{metric}"][search.best_index_]
 
     def _eligible(self, metric: Any) -> dict[str, Any]:
-        """The table, with no chance for a candidate that crashed or hung, whatever its score."""
-        status = np.vstack([each.outcomes.status for each in self.rounds])
+        """Give the table, with no chance for a candidate that crashed or hung."""
+        status = np.vstack([each.status for each in self.outcomes])
         is_stopped = (status >= Status.CRASHED).any(axis=1)
         if not is_stopped.any() or callable(self.search.refit):
             return self._table
@@ -191,20 +204,15 @@ class Tuning:
 
 @fit_context(prefer_skip_nested_validation=False)
 def tune(
-    search: Any,
-    X: Any,
-    y: Any,
-    params: Mapping[str, Any],
-    run: Callable[[Request], Outcomes],
-    split_params: Callable,
+    search: Any, X: Any, y: Any, params: Mapping[str, Any], run: RunRound, split_params: Callable
 ) -> Tuning:
-    """All of a search's `fit` but the refit."""
+    """Do all of a search's `fit` but the refit."""
     tuning = Tuning(search, X, y, params, split_params)
     tuning.search_with(run)
     return tuning
 
 
-def install_refit(search: Any, estimator: Any, seconds: float) -> Any:
+def _install_refit(search: Any, estimator: Any, seconds: float) -> Any:
     """Complete a search with its winner, fitted on all its rows."""
     search.best_estimator_ = estimator
     search.refit_time_ = seconds

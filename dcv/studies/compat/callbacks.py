@@ -1,8 +1,8 @@
 """Tells scikit-learn's callbacks, where the release has them, how a search goes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dcv.core.anatomy import Anatomy
@@ -25,11 +25,11 @@ class Task:
 
     def begin(self) -> None:
         if self.context is not None:
-            self.context.call_on_fit_task_begin(**self._news())
+            self.context.call_on_fit_task_begin(**self._arguments())
 
     def end(self) -> None:
         if self.context is not None:
-            self.context.call_on_fit_task_end(**self._news())
+            self.context.call_on_fit_task_end(**self._arguments())
 
     @contextmanager
     def fitting(self, estimator: Any) -> Iterator[None]:
@@ -43,7 +43,11 @@ class Task:
         finally:
             self.end()
 
-    def _news(self) -> dict[str, Any]:
+    def refitting(self, estimator: Any) -> AbstractContextManager[None]:
+        context = self.context and self.context.subcontext(task_name="refit-with-best-params")
+        return replace(self, context=context).fitting(estimator)
+
+    def _arguments(self) -> dict[str, Any]:
         weights = self.fit_params.get("sample_weight")
         metadata = None if weights is None else {"sample_weight": weights}
         return {"estimator": self.search, "X": self.X, "y": self.y, "metadata": metadata}

@@ -69,7 +69,7 @@ def _from_fit(*callees: str) -> MethodMapping:
 
 
 def as_scorers(scorer: Any, params: Mapping[str, Any], y: Any) -> list[Scorer]:
-    """The members of a multi-metric scorer one by one, where that gives the same scores."""
+    """Take a multi-metric scorer apart into its members, where that gives the same scores."""
     members = named_scorers(scorer)
     if members is None or not _are_separable(list(members.values()), y):
         return [Scorer(UNNAMED, scorer, params)]

@@ -1,0 +1,142 @@
+"""Runs a study's requests, and keeps its tables and its run folder up to date."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from dcv.core.outcomes import Outcomes
+from dcv.results.assembly import tables_from
+from dcv.results.record import MAIN, Record
+from dcv.results.results import InMemory, Results
+from dcv.results.stored import StudyWriter
+from dcv.scheduler.session import Listener
+from dcv.store.checkpointer import Checkpointer
+from dcv.store.journal import Journal
+from dcv.store.trials import Trials
+from dcv.studies.nested import flattened, has_search_to_flatten, with_inner_work
+from dcv.studies.opening import open_session
+from dcv.worker.request import Job, Request
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A request, and the rows of a table that it fills from the column `request.first_split` on."""
+
+    table: str
+    rows: Sequence[int]
+    request: Request
+    inner_work: Outcomes | None = None  # of the nested search whose winner this request fits
+
+
+class Runner:
+    """Runs the steps of one study, and is the observer of its sessions.
+
+    `describe` gives the study's record, and is called only when that is needed. Without it the
+    trials are no study: they are stored and resumed, but have no `Results`.
+    """
+
+    def __init__(self, describe: Callable[[], Record] | None) -> None:
+        self._describe = describe
+        self._steps: dict[Step, Outcomes | None] = {}  # None until the step has ended
+        self._unwritten: list[Step] = []
+        self._writer: StudyWriter | None = None
+        self._first_request: Request | None = None  # a rerun of the study makes it too
+
+    @contextmanager
+    def opened(
+        self, job: Job, fitting: Mapping[str, Any] | None, n_jobs: int | None = None
+    ) -> Iterator[None]:
+        """Open the session in which steps run. A runner may open several, one after another."""
+        self.session = open_session(job, fitting, n_jobs)
+        self.session.observer = self if self._describe else None
+        self.session.open_live_page = self._open_live_page
+        with self.session:
+            yield
+
+    def _open_live_page(self, client: Any, dashboard: Any, progress: Any) -> Any:
+        from dcv.dashboard.broadcast import Broadcast
+
+        return Broadcast(client, dashboard, progress, self.session.results_so_far)
+
+    def run(self, step: Step, listener: Listener | None = None) -> Outcomes:
+        """Run a step, with the inner trials of its searches flattened, and give its outcomes."""
+        request = step.request
+        if step.table == MAIN:
+            self._first_request = self._first_request or request
+        if not has_search_to_flatten(request):
+            return self._run_together([step], [listener])[0]
+        outcomes = Outcomes(*request.shape)
+        for parts in flattened(self.session, request):
+            steps = [
+                Step(step.table, [step.rows[row] for row in rows], part, inner_work)
+                for rows, part, inner_work in parts
+            ]
+            for (rows, part, _), found in zip(parts, self._run_together(steps), strict=True):
+                outcomes.paste(found, rows, part.first_split - request.first_split)
+        if listener is not None:
+            listener(range(request.shape[0]), range(request.shape[1]), outcomes)
+        return outcomes
+
+    def _run_together(
+        self, steps: list[Step], listeners: Sequence[Listener | None] = ()
+    ) -> list[Outcomes]:
+        with self.session.lock:
+            self._steps.update(dict.fromkeys(steps))
+            self._unwritten += steps
+        found = self.session.run([step.request for step in steps], listeners)
+        found = list(map(with_inner_work, found, (step.inner_work for step in steps)))
+        with self.session.lock:
+            self._steps.update(zip(steps, found, strict=True))
+        return found
+
+    def _outcomes_of(self, step: Step, checkpointer: Checkpointer | None) -> Outcomes | None:
+        run = checkpointer and checkpointer.run_of(step.request)
+        if self._steps[step] is None and run and run.outcomes.finished.any():
+            return with_inner_work(run.outcomes, step.inner_work)
+        return self._steps[step]
+
+    def results(
+        self, in_memory: InMemory | None = None, checkpointer: Checkpointer | None = None
+    ) -> Results:
+        """Give the results of the steps that have ended; with a checkpointer, of all so far."""
+        assert self._describe is not None
+        record = self._describe()
+        parts = (
+            (step.table, step.rows, step.request.first_split, outcomes)
+            for step in self._steps
+            if (outcomes := self._outcomes_of(step, checkpointer))
+        )
+        return Results(record, tables_from(record, parts), in_memory)
+
+    def results_so_far(self, checkpointer: Checkpointer) -> Results:
+        return self.results(None, checkpointer)
+
+    def write(self, checkpointer: Checkpointer) -> None:
+        """Bring the study's run folder up to date, if it has one."""
+        trials, writer = checkpointer.trials, self._writer
+        if writer is not None and (trials is None or trials.journal.folder != writer.folder):
+            # A final test may come after the `with` block that named the folder.
+            if any(self._steps[step] for step in self._unwritten):
+                with closing(Journal(writer.folder, writes=True)) as journal:
+                    self._write(Trials(journal), checkpointer, lambda request: None)
+        elif trials is not None:
+            self._write(trials, checkpointer, checkpointer.name_of)
+
+    def _write(
+        self, trials: Trials, checkpointer: Checkpointer, name_of: Callable[[Request], str | None]
+    ) -> None:
+        """Link each step to its trials in the folder, or else write a copy of its outcomes."""
+        assert self._describe is not None
+        writer = self._writer = self._writer or StudyWriter(trials.journal.folder)
+        repeats = None if self._first_request is None else name_of(self._first_request)
+        writer.describe(trials, self._describe(), repeats)
+        for step in list(self._unwritten):
+            place = (step.table, step.rows, step.request.first_split)
+            if step.inner_work is None and (name := name_of(step.request)):
+                writer.link(trials, *place, name)
+            elif outcomes := self._outcomes_of(step, checkpointer):
+                writer.put(trials, *place, outcomes)
+            else:
+                continue
+            self._unwritten.remove(step)
