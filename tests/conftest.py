@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import dcv
+from dcv.scheduler import dispatch, placement
 from tests.processes import local_cluster
 
 settings.register_profile(
@@ -15,6 +16,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Work moves only when a test asks, so its place depends on neither load nor order.
+
+    Unlike a fixture, this also holds in doctests and in fixtures of a wider scope.
+    """
+    dispatch.reason_to_stay = lambda *arguments: "the test has not asked for workers"
+
+
+@pytest.fixture
+def automatic_placement(monkeypatch):
+    """Lets work move by itself, as it does for users."""
+    monkeypatch.setattr(dispatch, "reason_to_stay", placement.reason_to_stay)
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import html
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +25,11 @@ def is_terminal(stream: Any) -> bool:
     return False
 
 
-def is_notebook() -> bool:
+def choose_display() -> Callable[[], AbstractContextManager[Show]]:
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    return hasattr(shell, "kernel")
+    if hasattr(shell, "kernel"):
+        return in_notebook
+    return on_terminal if is_terminal(sys.stderr) else as_lines
 
 
 @contextmanager
@@ -38,10 +40,10 @@ def on_terminal() -> Iterator[Show]:
     from rich.table import Table
     from rich.text import Text
 
-    def show(standing: ProgressState) -> None:
+    def show(state: ProgressState) -> None:
         line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(standing.total, standing.done, width=16), Text(standing.text))
-        live.update(Group(line, Text(standing.advice)) if standing.advice else line, refresh=True)
+        line.add_row(ProgressBar(state.total, state.done, width=16), Text(state.text))
+        live.update(Group(line, Text(state.advice)) if state.advice else line, refresh=True)
 
     console = Console(file=sys.stderr)
     with Live(console=console, auto_refresh=False, redirect_stdout=is_terminal(sys.stdout)) as live:
@@ -52,9 +54,9 @@ def on_terminal() -> Iterator[Show]:
 def in_notebook() -> Iterator[Show]:
     from IPython.display import display
 
-    def show(standing: ProgressState) -> None:
-        text = f"{standing.text}  {standing.advice}"
-        bar = f'<progress value="{standing.done}" max="{standing.total}"></progress> '
+    def show(state: ProgressState) -> None:
+        text = f"{state.text}  {state.advice}"
+        bar = f'<progress value="{state.done}" max="{state.total}"></progress> '
         handle.update({"text/plain": text, "text/html": bar + html.escape(text)}, raw=True)
 
     handle = display({"text/plain": ""}, raw=True, display_id=True)
@@ -63,4 +65,4 @@ def in_notebook() -> Iterator[Show]:
 
 @contextmanager
 def as_lines() -> Iterator[Show]:
-    yield lambda standing: print(standing.text, standing.advice, file=sys.stderr)
+    yield lambda state: print(state.text, state.advice, file=sys.stderr)

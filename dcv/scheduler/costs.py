@@ -1,7 +1,7 @@
 """What trials have been seen to cost, and so what the rest are expected to."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
 
 from dcv.worker.batch import BlockResult, TrialBlock
 
@@ -10,10 +10,10 @@ class Costs:
     """Seconds for each split. The latest measurement counts, as the first includes warming up."""
 
     def __init__(self) -> None:
+        self.mean = 0.0  # of one unit, with its part of the shared steps; 0 until one is measured
+        self.of_shared_steps: dict[int, float] = defaultdict(float)  # for each group
         self._of_unit: dict[tuple[int, int], float] = {}
-        self._of_shared_steps: dict[int, float] = {}
-        self._sum_over_units = 0.0
-        self._all_shared_seconds = 0.0
+        self._sum_over_units = self._all_shared_seconds = 0.0
         self._n_measured = 0
 
     def learn(self, block: TrialBlock, group: int, result: BlockResult) -> None:
@@ -23,25 +23,16 @@ class Costs:
             self._n_measured += n_splits
         # A block that found its first steps already fitted says nothing about them.
         shared = result.shared_seconds / len(block.splits)
-        self._of_shared_steps[group] = max(shared, self._of_shared_steps.get(group, 0))
+        self.of_shared_steps[group] = max(shared, self.of_shared_steps[group])
         self._all_shared_seconds += result.shared_seconds
-
-    @property
-    def are_known(self) -> bool:
-        return bool(self._of_unit)
-
-    def is_measured(self, plan: int, unit: int) -> bool:
-        return (plan, unit) in self._of_unit
-
-    def of_units(self, plan: int, units: Sequence[int]) -> list[float]:
-        usual = self._sum_over_units / len(self._of_unit) if self._of_unit else math.inf
-        return [self._of_unit.get((plan, unit), usual) for unit in units]
-
-    def of_shared_steps(self, group: int) -> float:
-        return self._of_shared_steps.get(group, 0.0)
-
-    @property
-    def mean(self) -> float:
-        """Of one unit on one split, with its part of the shared steps."""
         own = self._sum_over_units / len(self._of_unit)
-        return own + self._all_shared_seconds / self._n_measured
+        self.mean = own + self._all_shared_seconds / self._n_measured
+
+    def is_measured(self, block: TrialBlock) -> bool:
+        """Whether the block's first unit has run before."""
+        return (block.plan, block.units[0]) in self._of_unit
+
+    def of_units(self, block: TrialBlock) -> list[float]:
+        """Give each unit's own seconds. One that has not run is taken for an average one."""
+        usual = self._sum_over_units / len(self._of_unit) if self._of_unit else math.inf
+        return [self._of_unit.get((block.plan, unit), usual) for unit in block.units]

@@ -1,29 +1,34 @@
 """Runs a session's plans in the place that was chosen for them, and shows their progress."""
 
-import math
-import threading
+import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes
+from dcv.data.rows import approximate_bytes
 from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.dask.obstacles import check_callbacks_reach_workers
 from dcv.scheduler.handover import Handover
-from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.local.workers import LocalWorkers, start_workers
 from dcv.scheduler.loop import RunLoop
-from dcv.scheduler.placement import place
+from dcv.scheduler.placement import OWN_CODE_STAYS, Placement, moving_pays, place, reason_to_stay
 from dcv.scheduler.progress import Progress
-from dcv.worker.batch import TrialBlock
+from dcv.scheduler.queue import Assignment
+from dcv.scheduler.threads import keep_freed_memory
+from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
 if TYPE_CHECKING:
     from dcv.scheduler.dask.on_cluster import OnCluster
+
+_log = logging.getLogger("dcv")
 
 
 class LivePage(Protocol):
@@ -39,7 +44,7 @@ OpenLivePage = Callable[[Any, Callable[[], str | None], Callable[[], ProgressSta
 
 
 class Dispatcher:
-    """Owns the executors and the progress line of one session."""
+    """Owns the connection to workers and the progress line of one session."""
 
     def __init__(
         self,
@@ -52,10 +57,9 @@ class Dispatcher:
         self._open_live_page = open_live_page
         self._placement = place(options)
         self._cleanup = ExitStack()
-        self._progress = self._cleanup.enter_context(Progress(job, options))
+        self._progress = self._cleanup.enter_context(Progress(options))
         self._cluster: OnCluster | None = None
-        self._cluster_lock = threading.Lock()
-        self._seconds_a_trial = math.inf
+        self._seconds_spent = 0.0  # in earlier rounds that could have moved
 
     def run(
         self,
@@ -64,74 +68,81 @@ class Dispatcher:
         on_block: Callable[[TrialBlock, Outcomes], None],
     ) -> None:
         """Fill the unfinished cells of each plan's table, and report each block as it arrives."""
-        loop = RunLoop(plans, tables, [on_block], self._lock, self._seconds_a_trial)
+        loop, where = RunLoop(plans, tables, on_block, self._lock), self._placement
         self._progress.follow(loop)
-        if loop.queue.n_left:
-            self._drive(loop)
-            self._seconds_a_trial = loop.queue.costs.mean
+        if not loop.queue.n_left:
+            return
+        n_bytes = approximate_bytes(self.job.X) if where.only_if_it_pays else 0
+        if where.only_if_it_pays and (reason := reason_to_stay(plans, self.options, n_bytes)):
+            where = Placement(reason=reason)
+        if where.reason == OWN_CODE_STAYS and loop.queue.n_left > 1:
+            self._progress.advice = OWN_CODE_STAYS
+        try:
+            if where.only_if_it_pays:
+                _log.info(f"dcv: beginning in this process: {where.reason}.")
+                self._hand_over(loop, n_bytes)
+            elif where.cluster is not None or where.n_local_workers:
+                name = "local workers" if where.n_local_workers else "the cluster"
+                _log.info(f"dcv: running on {name}: {where.reason}.")
+                loop.drive(self._send(plans, self._start() if where.n_local_workers else None))
+            else:
+                _log.info(f"dcv: running in this process: {where.reason}.")
+                loop.run_here(partial(self._run_here, plans))
+        except BaseException:
+            self._close_cluster()
+            raise
 
     def close(self) -> None:
         with self._cleanup:
             self._close_cluster()
 
-    def _drive(self, loop: RunLoop) -> None:
-        placement = self._placement
-        has_callbacks = any(plan.has_callbacks for plan in loop.plans)
-        if placement.only_if_it_pays and not has_callbacks:
-            self._hand_over(loop)
-        elif placement.cluster is not None:
-            self._drive_on(self._cluster or self._open(self._client_of(placement.cluster)), loop)
-        elif placement.n_local_workers and not placement.only_if_it_pays:
-            self._drive_on(self._cluster or self._open_local(self._start_local()), loop)
-        else:
-            loop.drive(InProcess(self.job, loop.plans))
+    def _run_here(self, plans: Sequence[Plan], assignment: Assignment) -> list[BlockResult]:
+        keep_freed_memory()
+        batch = Batch([entry.block for entry in assignment.entries], assignment.patience)
+        # Some estimators catch an interrupt, and would be scored half trained.
+        with interrupts_raised_again(at_once=True):
+            return run_batch(self.job, plans, batch)
 
-    def _drive_on(self, cluster: "OnCluster", loop: RunLoop) -> None:
-        try:
-            check_callbacks_reach_workers(cluster.client, loop.plans)
-            cluster.begin(loop.plans)
-            loop.drive(cluster)
-        except BaseException:
+    def _hand_over(self, loop: RunLoop, n_bytes: int) -> None:
+        began = time.monotonic() - self._seconds_spent
+
+        def pays(seconds_left: float, are_connected: bool) -> bool:
+            return moving_pays(time.monotonic() - began, seconds_left, n_bytes, are_connected)
+
+        run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans)
+        has_failed = Handover(loop, run, pays, self._start, send).run()
+        self._seconds_spent = time.monotonic() - began
+        if has_failed:
+            self._placement = Placement(reason="a move to local workers has failed")
             self._close_cluster()
-            raise
 
-    def _hand_over(self, loop: RunLoop) -> None:
-        def connect(local: LocalWorkers) -> "OnCluster | None":
-            local.connect()
-            # The loop may end meanwhile, and the session with it.
-            with self._cluster_lock:
-                if loop.over.is_set():
-                    return None
-                cluster = self._cluster or self._open_local(local)
-                cluster.begin(loop.plans, must_go=False)
-                return cluster
-
-        try:
-            Handover(self.job, loop, self._start_local, connect).run()
-        finally:
-            if self._cluster is not None and self._cluster.has_tasks:
-                self._close_cluster()
-
-    def _start_local(self) -> LocalWorkers:
+    def _start(self) -> LocalWorkers:
         return start_workers(self._placement.n_local_workers, self._progress.is_shown)
 
-    def _open_local(self, local: LocalWorkers) -> "OnCluster":
-        n_workers = self._placement.n_local_workers
-        local.connect()
-        with interrupts_raised_again(at_once=False):  # or nobody would `leave`
-            return self._open(local.join(n_workers), local, n_workers)
+    def _send(self, plans: Sequence[Plan], local: LocalWorkers | None) -> "OnCluster":
+        """Send plans to these local workers, or else to the placement's cluster."""
+        cluster = self._cluster or self._open(local)
+        check_callbacks_reach_workers(cluster.client, plans)
+        cluster.begin(plans, must_go=not self._placement.only_if_it_pays)
+        return cluster
 
-    def _open(
-        self, client: Any, local: LocalWorkers | None = None, most_slots: int | None = None
-    ) -> "OnCluster":
-        from dcv.scheduler.dask.on_cluster import OnCluster
+    def _open(self, local: LocalWorkers | None) -> "OnCluster":
+        with interrupts_raised_again(at_once=False):  # a package cut off in mid-import stays broken
+            from dcv.scheduler.dask.on_cluster import OnCluster
 
-        self._cluster = OnCluster(client, self.job, self.options, local, most_slots)
+        if local is None:
+            client = self._client_of(self._placement.cluster)
+            self._cluster = OnCluster(client, self.job, self.options, None, None)
+        else:
+            local.connect()
+            with interrupts_raised_again(at_once=False):  # or nobody would `leave`
+                client = local.join(n_workers := self._placement.n_local_workers)
+                self._cluster = OnCluster(client, self.job, self.options, local, n_workers)
         if self._open_live_page is not None:
             page = self._open_live_page(
                 client,
                 lambda: local.dashboard if local else client.dashboard_link,
-                self._progress.standing,
+                self._progress.state,
             )
             self._cleanup.callback(page.close)
             # A session may open its cluster more than once.
@@ -155,7 +166,7 @@ class Dispatcher:
         return client
 
     def _close_cluster(self) -> None:
-        with interrupts_raised_again(at_once=False), self._cluster_lock:
-            cluster, self._cluster = self._cluster, None
-            if cluster is not None:
+        if self._cluster is not None:
+            with interrupts_raised_again(at_once=False):
+                cluster, self._cluster = self._cluster, None
                 cluster.close()

@@ -1,194 +1,155 @@
-"""Watches a loop that runs in the caller, and adds threads or local workers once that pays."""
+"""Runs a loop in the caller, while a thread moves the rest to local workers once that pays."""
 
+import contextvars
+import logging
+import math
+import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 from dcv.core.errors import ClusterError
-from dcv.data.rows import approximate_bytes
-from dcv.scheduler.crew import Crew, crew_size
-from dcv.scheduler.in_process import InProcess
 from dcv.scheduler.local.workers import LocalWorkers, running_workers
-from dcv.scheduler.loop import Executor, RunLoop
+from dcv.scheduler.loop import Executor, RunBatch, RunLoop
 from dcv.scheduler.queue import Assignment
-from dcv.scheduler.side_effects import SideEffects
-from dcv.scheduler.threads import blas_limit_restored, n_cores, prompt_thread_switches
-from dcv.shortcuts.protocol import SweepShortcut
-from dcv.worker.request import Job
+from dcv.scheduler.threads import at_most_native_threads, n_cores
+from dcv.worker.batch import BlockResult
 
-# Seconds of work on one core that justify each step.
-_TO_ADD_THREADS, _TO_ADD_THREADS_TO_SWEEPS = 0.012, 0.15
-_TO_START_WORKERS = 0.6
-_TO_START_BESIDE_THREADS = 2.5
-_TO_CONNECT = 0.8
-_TO_SEND, _TO_PREFER_WORKERS = 0.035, 0.08
-# Code of the user's own may have side effects, which a small job should keep in this process.
-_TO_SEND_USERS_CODE = 0.25
-_TO_REPLACE_GOOD_THREADS = 6.0
-_TO_REST = 0.5  # with less, the caller, which is at it already, keeps its core
-_SHORTEST_FIT_FOR_THREADS = 0.002
-_GOOD_SHARE_OF_CORES, _AN_IDLE_CORE = 0.9, 0.6
-_LARGE_TABLE_BYTES = 32e6
-_BYTES_SENT_A_SECOND = 2e9
-_FIRST_LOOK_SECONDS = 0.003
-_FEW_FITS_A_CORE = 5
-_USE_OPENMP = ("sklearn.cluster", "sklearn.ensemble._hist", "sklearn.manifold", "sklearn.neighbors")
+_POLL_SECONDS = 0.01
+_PAUSE_SECONDS, _SECONDS_BETWEEN_PAUSES = 0.025, 0.5
+_LONGEST_PAUSE_SECONDS = 5.0  # the paused fit may hold a lock that the thread needs
+_log = logging.getLogger("dcv")
 
-# Work that this process has done alone, and that workers would have sped up.
-_regret = 0.0
+T = TypeVar("T")
 
 
 class Handover:
+    """One loop's move to workers that nobody asked for. If the move fails, the caller carries on.
+
+    `pays(seconds_left, are_connected)` is the rule, `start` launches the workers without waiting
+    for them, and `connect` sends them the work.
+    """
+
     def __init__(
         self,
-        job: Job,
         loop: RunLoop,
+        run: RunBatch,
+        pays: Callable[[float, bool], bool],
         start: Callable[[], LocalWorkers],
-        connect: Callable[[LocalWorkers], Executor | None],
+        connect: Callable[[LocalWorkers], Executor],
     ) -> None:
-        self._job = job
-        self._loop = loop
-        self._start = start
-        self._connect = connect
-        self._has_taken_over = self._threads_are_good = False
+        self._loop, self._run, self._pays = loop, run, pays
+        self._start, self._connect = start, connect
+        self._workers = running_workers()
         self._error: BaseException | None = None
-        self._promptness = ExitStack()  # while the caller fits beside the talk with workers
-        self._has_left_workers = threading.Event()
-        self._began, self._cpu_at_start = time.monotonic(), time.process_time()
-        self._thread = threading.Thread(target=self._watch, name="dcv-handover", daemon=True)
-        plans = loop.plans
-        units = [plan.units[unit] for plan in plans for group in plan.groups for unit in group]
-        # A sweep's first block prepares the whole table, so it says little about the next.
-        self._is_sweep = all(isinstance(unit.shortcut, SweepShortcut) for unit in units)
-        size, has_users_code = approximate_bytes(job.X), any(plan.has_users_code for plan in plans)
-        self._is_large = size >= _LARGE_TABLE_BYTES
-        self._uses_openmp = any(m.startswith(_USE_OPENMP) for plan in plans for m in plan.modules)
-        # In a sweep of a large table, BLAS uses the cores by itself.
-        is_left_to_blas = self._is_sweep and self._is_large
-        n_threads = 1 if is_left_to_blas else crew_size(job, loop, self._is_sweep)
-        self._crew = Crew(loop, n_threads, self._executor)
-        self._worthwhile = _TO_SEND + 2 * size / _BYTES_SENT_A_SECOND
-        self._least_in_all = _TO_SEND_USERS_CODE * has_users_code
+        self._is_moving = self._has_failed = False
+        self._ended, self._may_fit = threading.Event(), threading.Event()
+        self._may_fit.set()
+        self._n_cores_held: Callable[[], int] = lambda: 1
 
-    def _executor(self) -> InProcess:
-        return InProcess(self._job, self._loop.plans, self._native_threads)
-
-    def run(self) -> None:
-        global _regret
-        here, n_pieces = self._executor(), self._loop.queue.n_left
-        # With few fits on a large table, the caller, which has the rows at hand, keeps its core.
-        may_rest = not (self._is_large and n_pieces <= _FEW_FITS_A_CORE * n_cores())
-
-        def is_relieved() -> bool:
-            is_long = self._loop.queue.seconds_left() > _TO_REST
-            return self._has_taken_over and may_rest and is_long
-
-        with blas_limit_restored if self._crew.size > 1 and not self._is_sweep else nullcontext():
-            if n_pieces > 1:
-                self._thread.start()
-            self._work(here, is_relieved)
-        seconds = time.monotonic() - self._began
-        is_sizeable = n_pieces > 1 and seconds > self._worthwhile + self._least_in_all
-        if is_sizeable and not self._threads_are_good:
-            _regret += seconds
-
-    def _work(self, here: InProcess, is_relieved: Callable[[], bool]) -> None:
+    def run(self) -> bool:
+        """Run the loop to its end. Gives whether a move was tried and failed."""
+        context = contextvars.copy_context()
+        thread = threading.Thread(target=context.run, args=(self._move,), name="dcv", daemon=True)
+        thread.start()
         try:
-            while not self._loop.over.is_set():  # the others may leave work behind
-                self._loop.drive(here, is_relieved)
-                self._promptness.close()
-                self._join()
+            self._loop.run_here(self._run_beside_workers, lambda: self._is_moving)
+            self._ended.wait()  # a `join` that Ctrl-C has cut short would pass the next time
+            if self._error is not None:
+                raise self._error
+            self._loop.run_here(self._run)  # what a failed move has left
         finally:
-            error = self._error or self._crew.error
             self._loop.stop()
-            self._promptness.close()
-            self._crew.interrupt()
-            self._join()
-        if error is not None:
-            raise error
+            thread.join()
+        return self._has_failed
 
-    def _join(self) -> None:
-        self._crew.join()
-        with self._loop.lock:
-            has_taken_over = self._has_taken_over
-        if has_taken_over:
-            self._has_left_workers.wait()
-
-    def _native_threads(self, assignment: Assignment) -> int | None:
-        """How many a batch in the caller may use. Those that spin would crawl beside other work."""
-        if self._loop.runs_alone(assignment):
-            return None
-        may_send = self._thread.is_alive() and running_workers() and not self._is_sweep
-        if self._has_taken_over or may_send:
-            return 1
-        # OpenMP's count cannot be lowered once a fit has begun.
-        is_expected = self._uses_openmp and self._crew.size > 1 and not self._crew.has_started
-        return n_cores() // self._crew.size if self._crew.is_working or is_expected else None
-
-    def _watch(self) -> None:
+    def _move(self) -> None:
+        executor = None
         try:
-            cluster = self._wait_until_it_pays()
-            with self._loop.lock:
-                if cluster is None or self._loop.over.is_set():
-                    return
-                self._promptness.enter_context(prompt_thread_switches)
-            executor = self._connect(cluster)
-            with self._loop.lock:
-                self._has_taken_over = executor is not None and not self._loop.over.is_set()
-                self._crew.is_dismissed |= self._has_taken_over
-            if self._has_taken_over and executor is not None:
-                self._loop.drive(executor)
-        except ClusterError:
-            self._has_taken_over = False  # nobody asked for workers, so the caller carries on
+            if workers := self._wait_until_it_pays():
+                self._is_moving = True
+                executor = self._with_caller_paused(lambda: self._connect(workers))
+                self._loop.drive(executor, lambda: self._n_cores_held())
         except BaseException as error:
-            if self._has_taken_over:
+            if executor is None or isinstance(error, ClusterError):
+                _log.info(f"dcv: staying in this process, as the move to workers failed: {error}")
+                self._has_failed = True
+            else:
                 self._error = error
                 self._loop.stop()
         finally:
-            self._has_left_workers.set()
+            self._ended.set()
 
     def _wait_until_it_pays(self) -> LocalWorkers | None:
-        pause, side_effects = _FIRST_LOOK_SECONDS, SideEffects(self._loop)
-        while not self._loop.over.wait(pause):
-            pause = min(1.3 * pause, 0.05)
-            cluster = running_workers()
-            is_ready = cluster is not None and cluster.is_connected
-            left = self._loop.seconds_left(may_guess=not self._is_sweep)
-            spent = time.monotonic() - self._began
-            suits_workers = is_ready and not (self._is_sweep or self._is_large)
-            prefers_workers = suits_workers and spent + left > _TO_PREFER_WORKERS
-            if not prefers_workers and self._threads_will_do(left):
+        while not self._loop.over.wait(_POLL_SECONDS):
+            workers, (left, _) = self._workers, self._loop.work_left()
+            if not self._pays(left, workers is not None and workers.is_connected):
                 continue
-            is_small = left < self._worthwhile or spent + left < self._least_in_all
-            if is_small or not side_effects.seem_absent():
-                continue
-            if cluster is None:
-                # Starting them is dear if threads, ours or OpenMP's, leave no core idle.
-                n_idle = n_cores() - (time.process_time() - self._cpu_at_start) / spent
-                needed = _TO_START_WORKERS if n_idle > _AN_IDLE_CORE else _TO_START_BESIDE_THREADS
-                if _regret + spent > _TO_START_WORKERS / 4 and _regret + left > needed:
-                    with prompt_thread_switches:
-                        self._start()
-            elif is_ready or (cluster.is_up and _regret + left > _TO_CONNECT):
-                return cluster
+            if workers is None:
+                _log.info(f"dcv: starting local workers, as about {left:.1f} s of work is left.")
+                self._workers = self._with_caller_paused(self._start)
+            elif workers.is_up:
+                _log.info(f"dcv: moving to local workers, as about {left:.1f} s of work is left.")
+                return workers
         return None
 
-    def _threads_will_do(self, seconds_left: float) -> bool:
-        crew = self._crew
-        if crew.size < 2:
-            return False
-        if not crew.has_started:
-            enough = _TO_ADD_THREADS_TO_SWEEPS if self._is_sweep else _TO_ADD_THREADS
-            costs = self._loop.queue.costs
-            if costs.are_known and costs.mean < _SHORTEST_FIT_FOR_THREADS and not self._is_sweep:
-                return False
-            if self._loop.seconds_left(may_guess=True) > enough:
-                crew.start()
-            return True
-        # Sweeps are mostly numpy, and one slow block among their many must not start workers.
-        share = 1.0 if self._is_sweep else crew.review()
-        if share is None or (self._is_sweep and time.monotonic() - self._began < _TO_START_WORKERS):
-            return True
-        self._threads_are_good = share * crew.size / n_cores() >= _GOOD_SHARE_OF_CORES
-        return self._threads_are_good and seconds_left < _TO_REPLACE_GOOD_THREADS
+    def _with_caller_paused(self, step: Callable[[], T]) -> T:
+        """Hold back the caller's next batch, and prolong the next pause of a long fit."""
+        self._may_fit.clear()
+        try:
+            return step()
+        finally:
+            self._may_fit.set()
+
+    def _run_beside_workers(self, assignment: Assignment) -> Sequence[BlockResult]:
+        """Run a batch in the caller, with no more native threads than workers will leave it."""
+        self._may_fit.wait(_LONGEST_PAUSE_SECONDS)
+        share, limit = max(1, n_cores() // self._loop.work_left()[1]), n_cores()
+        # Limits and signals belong to the process, so only one thread may set them.
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and self._workers is not None:
+            # OpenMP crawls beside other work, and its count cannot be lowered in mid-fit.
+            limit = share if self._is_moving or self._workers.is_up else max(share, limit - 1)
+        began, cpu_before = time.monotonic(), time.process_time()
+
+        def n_cores_held() -> int:
+            n_busy = (time.process_time() - cpu_before) / (time.monotonic() - began + 1e-6)
+            return min(limit, max(share, math.ceil(n_busy - 0.2)))
+
+        self._n_cores_held = n_cores_held
+        if not is_main:
+            return self._run(assignment)
+        with at_most_native_threads(limit), self._pausing_long_fits():
+            return self._run(assignment)
+
+    @contextmanager
+    def _pausing_long_fits(self) -> Iterator[None]:
+        """Make a long fit stand still now and then, so that the thread is sure to get the GIL.
+
+        Beside Python code, a thread waits for the GIL after each system call: 5 ms at best, and
+        without end if the fit lets go of it briefly and often. A timer of CPU time needs no GIL.
+        """
+        due = time.monotonic() + _SECONDS_BETWEEN_PAUSES
+
+        def pause(*signal_and_frame: object) -> None:
+            nonlocal due
+            if time.monotonic() > due and self._loop.queue.n_left and not self._ended.is_set():
+                due = math.inf  # the timer goes on, and must not nest pauses
+                time.sleep(_PAUSE_SECONDS / 2)
+                self._may_fit.wait(_LONGEST_PAUSE_SECONDS)
+                time.sleep(_PAUSE_SECONDS / 2)
+                due = time.monotonic() + _SECONDS_BETWEEN_PAUSES
+
+        if signal.getsignal(signal.SIGVTALRM) is not signal.SIG_DFL:  # a profiler's
+            yield
+            return
+        signal.signal(signal.SIGVTALRM, pause)
+        try:
+            signal.siginterrupt(signal.SIGVTALRM, False)
+            signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS_BETWEEN_PAUSES, 0.1)
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, signal.SIG_DFL)

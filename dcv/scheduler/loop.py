@@ -1,6 +1,6 @@
 """The one run loop: hand batches to free slots, and take in their outcomes as they come."""
 
-import math
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -14,10 +14,12 @@ from dcv.scheduler.queue import Assignment, WorkQueue
 from dcv.worker.batch import BlockResult, TrialBlock
 from dcv.worker.plan import Plan
 
-_SECONDS_TO_SCHEDULE_A_TASK = 0.003
-_MOST_OF_A_SHARE = 0.75  # the rest makes up for wrong estimates
-_OVERTIME = 1.3
-_BLIND_SECONDS = 0.25  # for a batch whose cost nobody knows yet
+CALLER = "this process"  # the slot of the caller's own thread
+_CALLERS_BATCH_SECONDS = 0.05  # about the most finished work that Ctrl-C can lose there
+_SILENT_SECONDS = 60.0
+_log = logging.getLogger("dcv")
+
+RunBatch = Callable[[Assignment], Sequence[BlockResult]]
 
 
 class BatchResult(NamedTuple):
@@ -27,210 +29,160 @@ class BatchResult(NamedTuple):
 
 
 class Executor(Protocol):
-    """Somewhere to run batches. A slot runs one at a time."""
+    """Workers that run batches. A slot runs one at a time."""
 
     batch_seconds: float
-    shortest_batch_seconds: float
-    has_latency: bool  # then a slot is sent its next batch before it ends this one
-    has_fixed_slots: bool  # then no work need be held back for slots that may join
 
     def slots(self) -> Sequence[Hashable]: ...
 
     def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
-        """A chance to ask for more slots. The work is in seconds on one core, and in blocks."""
+        """Ask for more slots, if it can. The work is in seconds on one core, and in blocks."""
 
     def submit(self, assignment: Assignment, n_idle_slots: int) -> None: ...
 
     def collect(self) -> Sequence[BatchResult]:
-        """What has come back, after a short wait at most."""
+        """Give what has come back, after a short wait at most."""
 
     def wake(self) -> None:
         """End the wait in `collect`."""
 
 
 class RunLoop:
-    """Plans that run together. Several threads may drive one loop, each with its own executor."""
+    """Fills the tables of plans that run together.
+
+    One thread may be in `run_here` while another is in `drive`.
+    """
 
     def __init__(
         self,
         plans: Sequence[Plan],
-        outcomes: Sequence[Outcomes],
-        listeners: Sequence[Callable[[TrialBlock, Outcomes], None]],
+        tables: Sequence[Outcomes],
+        on_block: Callable[[TrialBlock, Outcomes], None],
         lock: AbstractContextManager[object],
-        seconds_before: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`seconds_before` is what a trial cost in the loop before this one."""
-        self._seconds_before = seconds_before
-        self.plans = plans
-        self.outcomes = outcomes
-        self.queue = WorkQueue(plans, [table.status for table in outcomes])
-        self.lock = lock
+        self.plans, self.tables, self.lock, self.clock = plans, tables, lock, clock
+        self.queue = WorkQueue(plans, [table.status for table in tables], clock)
         self.over = threading.Event()
-        self._listeners = listeners
-        self.n_returned = 0
-        self._running: dict[Executor, dict[Hashable, list[Assignment]]] = {}
+        self._on_block = on_block
+        self._running: dict[Hashable, list[Assignment]] = defaultdict(list)
+        self._wake: Callable[[], None] = lambda: None
+        self._quiet_since: float | None = clock()  # None once the wait has been reported
 
-    def drive(self, executor: Executor, is_relieved: Callable[[], bool] = lambda: False) -> None:
-        """Run until the loop is over; in this process, until nothing is left to begin.
+    def run_here(self, run: RunBatch, is_relieved: Callable[[], bool] = lambda: False) -> None:
+        """Run batches on this thread until none is left. Once relieved, finish only the claim."""
+        while not self.over.is_set():
+            with self.lock:
+                if is_relieved() and CALLER not in self.queue.claims:
+                    return
+                if (assignment := self.queue.take_block(CALLER, _CALLERS_BATCH_SECONDS)) is None:
+                    return
+                self._running[CALLER].append(assignment)
+            self._take_in([BatchResult(assignment, run(assignment))])
+            self._wake()
 
-        Once relieved, it takes only what it has claimed.
+    def drive(self, executor: Executor, n_cores_held: Callable[[], int] = lambda: 0) -> None:
+        """Keep the executor busy until the loop is over. After an error, its work is queued again.
+
+        While the caller fits, `n_cores_held()` of the slots stay empty.
         """
         with self.lock:
-            running = self._running[executor] = defaultdict(list)
-        slots: Sequence[Hashable] = ()
+            self.queue.sort_by_cost()
+            self._wake = executor.wake
         try:
             while not self.over.is_set():
-                # Ctrl-C waits for these steps, which would be left half done.
-                with self.lock, interrupts_raised_again(at_once=False):
-                    before, slots = slots, executor.slots()
-                    for slot in set(before).difference(slots) if before is not slots else ():
-                        self.queue.release(slot)
-                    rests = is_relieved()
-                    self._fill(executor, slots, rests)
-                    if not self.queue.n_left and not self._assignments():
-                        self.stop()
-                    is_idle_here = not executor.has_latency and not any(running.values())
-                    if self.over.is_set() or (is_idle_here and (rests or not self.queue.n_left)):
-                        break
-                executor.expect(self._work_left)
-                for returned in executor.collect():
-                    with self.lock, interrupts_raised_again(at_once=False):
-                        running[returned.assignment.slot].remove(returned.assignment)
-                        self._take_in(returned)
+                self._fill(executor, n_cores_held())
+                executor.expect(self.work_left)
+                self._take_in(executor.collect())
+                self._report_long_wait()
         finally:
             with self.lock:
-                for assignments in self._running.pop(executor).values():
-                    for assignment in assignments:
-                        self.queue.settle(assignment, ())
-                for slot in slots:
-                    self.queue.release(slot)
-                self._wake_all()
+                for slot in self._running.keys() - {CALLER}:
+                    for assignment in self._running.pop(slot):
+                        self.queue.settle(assignment, (), is_lost=False)
+                self.queue.keep_claims_of({CALLER})
 
     def stop(self) -> None:
+        self.over.set()
+        self._wake()
+
+    def work_left(self) -> tuple[float, int]:
+        """Give the seconds on one core that have not begun, and the blocks that have not ended."""
         with self.lock:
-            self.over.set()
-            self._wake_all()
+            running, n_left, now = self._assignments(), self.queue.n_left, self.clock()
+            paces = [(now - a.issued) / sum(e.size for e in a.entries) for a in running]
+            pace = max(paces, default=0.0)
+            # After quick trials, a few of those that wait may be as slow as one that still runs.
+            seconds = max(n_left * (self.queue.costs.mean or pace), min(n_left, 4) * pace)
+            return seconds, n_left + len(running)
 
-    def _wake_all(self) -> None:
-        for executor in self._running:
-            executor.wake()
-
-    def seconds_left(self, may_guess: bool) -> float:
-        """Of work that has not begun, on one core. A guess goes by what is still running."""
+    def seconds_to_go(self) -> float:
+        """Estimate the time to the end on the slots now in use. It is 0 while unknown."""
         with self.lock:
-            if not may_guess:
-                return self.queue.seconds_left() if self.n_returned > 1 else 0.0
-            age = max(
-                (time.monotonic() - assignment.issued for assignment in self._assignments()),
-                default=0,
-            )
-            # After quick models, what waits may be as slow as the one that has not come back.
-            return max(self.queue.seconds_left(guess=age), age * min(self.queue.n_left, 4))
-
-    def _work_left(self) -> tuple[float, int]:
-        with self.lock:
-            return self.seconds_left(may_guess=True), self.queue.n_left + len(self._assignments())
-
-    def seconds_to_go(self) -> float | None:
-        """By the clock, on the slots now in use."""
-        with self.lock:
-            assignments = self._assignments()
-            if not assignments or not self.queue.costs.are_known:
-                return None
-            return self._seconds_unfinished() / len({assignment.slot for assignment in assignments})
-
-    def _seconds_unfinished(self) -> float:
-        now, ends = (
-            time.monotonic(),
-            [assignment.issued + assignment.seconds for assignment in self._assignments()],
-        )
-        return self.queue.seconds_left() + sum(end - now for end in ends if now < end < math.inf)
-
-    def _even_share(self, slots: Sequence[Hashable]) -> float:
-        """The seconds after which all would end together. Half a trial more rounds to nearest."""
-        if not self.queue.costs.are_known:
-            return math.inf
-        n_slots = max(
-            1, len(slots), len({assignment.slot for assignment in self._assignments()}) + 1
-        )
-        return self._seconds_unfinished() / n_slots + self.queue.costs.mean / 2
-
-    @property
-    def n_running(self) -> int:
-        with self.lock:
-            return len(self._assignments())
-
-    def runs_alone(self, assignment: Assignment) -> bool:
-        """Whether nothing else will run for nearly all the time that this assignment takes."""
-        with self.lock:
-            others = [other for other in self._assignments() if other is not assignment]
-            return not self.queue.n_left and _n_ending(others, assignment.seconds) == len(others)
+            running = self._assignments()
+            n_unfinished = self.queue.n_left + sum(e.size for a in running for e in a.entries)
+            return n_unfinished * self.queue.costs.mean / max(1, len({a.slot for a in running}))
 
     def _assignments(self) -> list[Assignment]:
-        return [t for running in self._running.values() for ts in running.values() for t in ts]
+        return [assignment for held in self._running.values() for assignment in held]
 
-    def _fill(self, executor: Executor, slots: Sequence[Hashable], only_claimed: bool) -> None:
-        queue, running = self.queue, self._running[executor]
-        # Batches shrink toward the end, so that all slots finish together.
-        share = self._even_share(slots)
-        shortest = max(executor.shortest_batch_seconds, _SECONDS_TO_SCHEDULE_A_TASK * len(slots))
-        seconds = min(executor.batch_seconds, max(_MOST_OF_A_SHARE * share, min(shortest, share)))
-        # Batches in the caller use one of the cores that its local workers would.
-        elsewhere = [r for other, r in self._running.items() if not other.has_latency]
-        n_lent = sum(any(r.values()) for r in elsewhere) if executor.has_latency else 0
-        n_lent = min(n_lent, len(slots) - 1)  # its threads may be taking turns at one core
-        free = [slot for slot in slots[: len(slots) - n_lent] if not running[slot]]
-        are_short = self._seconds_before < _BLIND_SECONDS / 2
-        may_deal = executor.has_fixed_slots or (executor.has_latency and are_short)
-        is_start = may_deal and not (self.n_returned or self._assignments())
-        issued = queue.deal(free, are_short) if is_start else []
-        in_order = not executor.has_latency
-        for slot in free if queue.n_left and not issued else ():
-            if assignment := queue.take(slot, seconds, only_claimed, in_order):
-                issued.append(assignment)
-        n_idle = 0
-        if issued and not queue.n_left:
-            last = [assignments[0] for assignments in running.values() if len(assignments) == 1]
-            n_idle = len(free) - len(issued) + _n_ending(last, min(t.seconds for t in issued))
+    def _fill(self, executor: Executor, n_cores_held: int) -> None:
+        slots, queue, running = executor.slots(), self.queue, self._running
+        # Ctrl-C waits for these steps, which would be left half done.
+        with self.lock, interrupts_raised_again(at_once=False):
+            queue.keep_claims_of({*slots, CALLER})
+            if running[CALLER] or CALLER in queue.claims:
+                slots = slots[: max(0, len(slots) - n_cores_held)]
+            # Batches shrink toward the end, so that all slots finish together.
+            share = queue.n_left * queue.costs.mean / max(1, len(slots))
+            seconds = min(max(share / 2, executor.batch_seconds / 5), executor.batch_seconds)
+            free = [slot for slot in slots if not running[slot]]
+            issued = [each for slot in free if (each := queue.take(slot, seconds))]
+            for assignment in issued:
+                running[assignment.slot].append(assignment)
+            n_idle = 0 if queue.n_left else len(free) - len(issued)
+            for slot in slots:
+                needs_spare = self._needs_spare(slot, len(slots), executor)
+                if needs_spare and (spare := queue.take(slot, seconds)):
+                    issued.append(spare)
+                    running[slot].append(spare)
+            for assignment in issued:
+                executor.submit(assignment, n_idle // len(issued))
 
-        def submit(assignment: Assignment, n_idle_slots: int) -> None:
-            is_blind = assignment.seconds == math.inf
-            assignment.patience = _BLIND_SECONDS if is_blind else _OVERTIME * max(seconds, shortest)
-            running[assignment.slot].append(assignment)
-            executor.submit(assignment, n_idle_slots)
+    def _needs_spare(self, slot: Hashable, n_slots: int, executor: Executor) -> bool:
+        """Whether to send a slot its next batch now, which hides the round trip."""
+        if len(self._running[slot]) != 1:
+            return False
+        current, n_left = self._running[slot][0], self.queue.n_left
+        is_short = current.seconds < 4 * executor.batch_seconds
+        is_on_time = self.clock() - current.issued < 2 * current.seconds
+        is_plenty = n_left * self.queue.costs.mean > 2 * n_slots * current.seconds
+        return is_short and is_on_time and is_plenty and n_left > n_slots
 
-        for assignment in issued:
-            submit(assignment, n_idle // len(issued))
-        for slot in slots if executor.has_latency else ():
-            held = running[slot]
-            wants_more = len(held) == 1 and self._has_plenty(held[0], len(slots), executor)
-            if wants_more and (assignment := queue.take(slot, seconds)):
-                submit(assignment, 0)
+    def _take_in(self, arrivals: Sequence[BatchResult]) -> None:
+        with self.lock, interrupts_raised_again(at_once=False):
+            for assignment, results, is_lost in arrivals:
+                self._running[assignment.slot].remove(assignment)
+                self.queue.settle(assignment, results, is_lost)
+                for entry, result in zip(assignment.entries, results, strict=False):
+                    block, self._quiet_since = entry.block, self.clock()
+                    rows = block.candidates(self.plans[block.plan])
+                    self.tables[block.plan].paste(result.outcomes, rows, block.splits.start)
+                    self._on_block(block, result.outcomes)
+            if not self.queue.n_left and not any(self._running.values()):
+                self.over.set()
 
-    def _has_plenty(self, current: Assignment, n_slots: int, executor: Executor) -> bool:
-        is_short = current.seconds < max(2, 1.5 * executor.batch_seconds)
-        is_on_time = time.monotonic() - current.issued < 2 * current.seconds
-        enough = self.queue.seconds_left() > 2 * n_slots * current.seconds
-        return is_short and is_on_time and enough and self.queue.n_left > n_slots
-
-    def _take_in(self, returned: BatchResult) -> None:
-        assignment = returned.assignment
-        if returned.lost_its_worker:
-            self.queue.settle_lost(assignment)
-            return
-        self.n_returned += 1
-        self.queue.settle(assignment, returned.results)
-        for entry, result in zip(assignment.entries, returned.results, strict=False):
-            block = entry.block
-            candidates = block.candidates(self.plans[block.plan])
-            self.outcomes[block.plan].paste(result.outcomes, candidates, block.splits.start)
-            for listener in self._listeners:
-                listener(block, result.outcomes)
-
-
-def _n_ending(assignments: Sequence[Assignment], seconds: float) -> int:
-    """How many of these should end early in a batch that begins now, and takes so long."""
-    horizon = time.monotonic() + seconds / 5
-    return sum(
-        assignment.issued + assignment.seconds < horizon < math.inf for assignment in assignments
-    )
+    def _report_long_wait(self) -> None:
+        """Say once what is awaited, when nothing has finished for longer than expected."""
+        with self.lock:
+            if self._quiet_since is None:
+                return
+            waited, running = self.clock() - self._quiet_since, self._assignments()
+            if running and waited > max(_SILENT_SECONDS, 3 * self.queue.costs.mean):
+                self._quiet_since = None
+                oldest = min(running, key=lambda assignment: assignment.issued).slot
+                _log.warning(
+                    f"dcv: nothing has finished for {waited:.0f} s. Waiting for the batches that "
+                    f"run ({len(running)}), the oldest on {getattr(oldest, 'worker', oldest)}. "
+                    "If a fit may hang, dcv.options(timeout=...) ends it."
+                )

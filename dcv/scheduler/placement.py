@@ -1,24 +1,38 @@
-"""Where a call's work runs: the first rule that applies decides."""
+"""Where a call's work runs. The rules and thresholds are those of docs/running.md."""
 
+import logging
 import multiprocessing
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from dcv.core.errors import ClusterError
 from dcv.core.options import Options
 from dcv.scheduler.threads import n_cores
+from dcv.shortcuts.protocol import SweepShortcut
 from dcv.worker.config import is_in_trial
+from dcv.worker.plan import Plan
+
+SECONDS_TO_START = 1.0  # of work on one core, to start local workers for it
+SECONDS_TO_SEND = 0.1  # of work that is left, to send it to workers that are up
+BYTES_SENT_A_SECOND = 1e9  # the time to send the table comes on top of that
+LARGE_TABLE_BYTES = 32e6  # from here on, BLAS fills the cores in a sweep
+
+OWN_CODE_STAYS = "your own code stays in this process; n_jobs=-1 would use all cores"
+_log = logging.getLogger("dcv")
 
 
 @dataclass(frozen=True)
 class Placement:
-    """In this process, unless it names a cluster or a number of local workers."""
+    """A cluster, a number of local workers, or with neither, this process."""
 
     cluster: Any = None  # a client, a cluster or an address
     n_local_workers: int = 0
-    only_if_it_pays: bool = False
+    only_if_it_pays: bool = False  # nobody asked for the local workers
+    reason: str = field(default="", compare=False)
 
 
 def is_inside_worker() -> bool:
@@ -28,28 +42,58 @@ def is_inside_worker() -> bool:
 
 
 def place(options: Options) -> Placement:
+    """Choose a place from the options alone. The first rule that applies decides."""
     n_jobs = options.n_jobs
     if is_inside_worker():
-        return Placement()
+        return Placement(reason="the call is inside a worker or a trial")
+    if getattr(options.client, "asynchronous", False):
+        raise ClusterError(
+            "dcv cannot use an asynchronous client or cluster here: the call would block the "
+            "event loop that it needs. Pass a synchronous Client or the scheduler's address, or "
+            "make the call with `await asyncio.to_thread(...)`."
+        )
     if options.client is not None:
-        return Placement(cluster=options.client)
+        return Placement(cluster=options.client, reason="client= names it")
     if n_jobs == 1 and options.timeout is None:
-        return Placement()
+        return Placement(reason="n_jobs is 1")
     if (client := _current_client()) is not None:
-        return Placement(cluster=client)
+        if not client.asynchronous:
+            return Placement(cluster=client, reason="its client is current")
+        _log.warning("dcv: the current Dask client is asynchronous, so its cluster is not used.")
     if n_jobs is not None or options.timeout is not None:
         asked = -1 if n_jobs is None else n_jobs
-        return Placement(n_local_workers=asked if asked > 0 else max(1, n_cores() + 1 + asked))
-    # Whoever started a pool of processes has already filled the cores.
-    is_pooled = multiprocessing.current_process().name != "MainProcess"
-    if is_pooled or n_cores() == 1 or os.name != "posix":
-        return Placement()
-    return Placement(n_local_workers=n_cores(), only_if_it_pays=True)
+        n_workers = asked if asked > 0 else max(1, n_cores() + 1 + asked)
+        return Placement(n_local_workers=n_workers, reason="n_jobs or timeout is set")
+    if multiprocessing.current_process().name != "MainProcess":
+        return Placement(reason="it belongs to a pool, which already fills the cores")
+    if n_cores() == 1 or os.name != "posix":
+        return Placement(reason="this machine has one core, or cannot run local workers")
+    return Placement(None, n_cores(), only_if_it_pays=True, reason="no place is asked for")
 
 
 def _current_client() -> Any:
     # There is none unless someone has imported distributed, which takes a while.
     with suppress(AttributeError, KeyError, ValueError):
         client = sys.modules["distributed.client"].Client.current()
-        return None if client.asynchronous or client.status == "closed" else client
+        return None if client.status == "closed" else client
     return None
+
+
+def reason_to_stay(plans: Sequence[Plan], options: Options, n_bytes: int) -> str | None:
+    """Say why these plans go to workers only when asked, or give None if they may move."""
+    if any(plan.has_callbacks for plan in plans):
+        return "callbacks report to this process"
+    if any(plan.has_users_code for plan in plans) and not options.moves_own_code:
+        return OWN_CODE_STAYS
+    units = (plan.units[unit] for plan in plans for group in plan.groups for unit in group)
+    if n_bytes >= LARGE_TABLE_BYTES and all(isinstance(u.shortcut, SweepShortcut) for u in units):
+        return "BLAS fills the cores on a table of this size"
+    return None
+
+
+def moving_pays(spent: float, left: float, n_bytes: int, are_connected: bool) -> bool:
+    """Decide on local workers from the seconds spent so far and those left on one core."""
+    to_send = SECONDS_TO_SEND + n_bytes / BYTES_SENT_A_SECOND
+    needed = SECONDS_TO_SEND if are_connected else SECONDS_TO_START
+    # The first trials include imports and cold caches, so an early estimate is far too high.
+    return left > to_send and spent + left > needed and spent > needed / 4

@@ -1,45 +1,33 @@
 """Follows work that lasts, and says how far it has come."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from dcv.core.options import Options
-from dcv.core.outcomes import Outcomes, Status
-from dcv.planning.planner import make_plan
-from dcv.scheduler.bars import (
-    ProgressState,
-    as_lines,
-    in_notebook,
-    is_notebook,
-    is_terminal,
-    on_terminal,
-)
+from dcv.core.outcomes import Status
+from dcv.scheduler import bars
+from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.loop import RunLoop
-from dcv.worker.plan import Plan
-from dcv.worker.request import Job
 
 _DELAY_SECONDS = 1.0
 _REFRESH_SECONDS = 0.25
 _PIPED_REFRESH_SECONDS = 5.0
-_SAVING_WORTH_TELLING = 3
 
 
 class Progress:
-    def __init__(self, job: Job, options: Options) -> None:
-        self._job = job
-        self._options = options
-        self._is_notebook = is_notebook()
-        can_show = self._is_notebook or is_terminal(sys.stderr)
-        self.is_shown = can_show if options.progress is None else options.progress
+    """Context manager that shows the progress of a session's loops, from a thread of its own."""
+
+    def __init__(self, options: Options) -> None:
+        self._display = bars.choose_display()
+        self._is_live = self._display is not bars.as_lines
+        self.is_shown = self._is_live if options.progress is None else options.progress
         self.dashboard: Callable[[], str | None] = lambda: None
-        self._latest: tuple[RunLoop, np.ndarray] | None = None  # with the counts of those before
-        self._advice: str | None = None
+        self._latest: tuple[RunLoop, np.ndarray] | None = None  # with earlier loops' counts
+        self.advice = ""
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._show, name="dcv-progress", daemon=True)
 
@@ -55,60 +43,54 @@ class Progress:
         self._latest = None
 
     def follow(self, loop: RunLoop) -> None:
-        self._latest = loop, _counts(*self._latest) if self._latest else np.zeros(3, int)
+        before = np.zeros(3, int)
+        if self._latest:
+            before = self._latest[1] + _counts(self._latest[0], of_trials=True)
+        self._latest = loop, before
 
     def _show(self) -> None:
         if self._ended.wait(_DELAY_SECONDS):
             return
-        is_live = self._is_notebook or is_terminal(sys.stderr)
-        display = in_notebook if self._is_notebook else on_terminal if is_live else as_lines
-        with display() as show:
+        with self._display() as show:
             while not self._ended.is_set():
                 if self._latest:
-                    show(self.standing())
-                self._ended.wait(_REFRESH_SECONDS if is_live else _PIPED_REFRESH_SECONDS)
+                    show(self.state())
+                self._ended.wait(_REFRESH_SECONDS if self._is_live else _PIPED_REFRESH_SECONDS)
             if self._latest:
-                show(self.standing())
+                show(self.state())
 
-    def standing(self) -> ProgressState:
+    def state(self) -> ProgressState:
         assert self._latest is not None
         loop, before = self._latest
         with loop.lock:
-            done, failed, total = _counts(loop, before).tolist()
-            best = _best_so_far(loop.plans[0], loop.outcomes[0])
-        parts = [f"{done:,}/{total:,} trials"]
-        if done < total and (seconds := loop.seconds_to_go()) is not None:
-            parts.append(f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
-        parts += [f"{failed:,} failed", best]
-        if self._advice is None:
-            self._advice = self._saving(loop.plans[0])
-        extras = (self.dashboard(), self._advice)
-        return ProgressState(
-            done, total, ", ".join(filter(None, parts)), "  ".join(filter(None, extras))
-        )
-
-    def _saving(self, plan: Plan) -> str:
-        if not self._options.exact:
-            return ""
-        inexact = make_plan(self._job, plan.request, replace(self._options, exact=False))
-        ratio = plan.n_fits / max(inexact.n_fits, 1)
-        is_worth_it = ratio >= _SAVING_WORTH_TELLING
-        return f"exact=False would need {ratio:.0f} times fewer fits" if is_worth_it else ""
+            trials, passes = _counts(loop, of_trials=True), _counts(loop, of_trials=False)
+            if trials.any():
+                done, failed, total = (before + trials).tolist()
+                parts = [f"{done:,}/{total:,} trials", f"{failed:,} failed", _best_so_far(loop)]
+            else:
+                done, _, total = passes.tolist()
+                parts = [f"reading partitions {done:,}/{total:,}"]
+        if seconds := loop.seconds_to_go():
+            parts.insert(1, f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
+        extras = "  ".join(filter(None, (self.dashboard(), self.advice)))
+        return ProgressState(done, total, ", ".join(filter(None, parts)), extras)
 
 
-def _counts(loop: RunLoop, before: np.ndarray) -> np.ndarray:
-    """The trials done, failed and asked for."""
-    tables = [table.status for table in loop.outcomes]
-    counts = [((each >= Status.OK).sum(), (each > Status.OK).sum(), each.size) for each in tables]
-    return sum(map(np.array, counts), before)
+def _counts(loop: RunLoop, of_trials: bool) -> np.ndarray:
+    """Count the cells that are done, failed and asked for: of trials, or of passes."""
+    counts = np.zeros(3, int)
+    for plan, table in zip(loop.plans, loop.tables, strict=True):
+        if (plan.request is not None) == of_trials:
+            counts += table.finished.sum(), (table.status > Status.OK).sum(), table.status.size
+    return counts
 
 
-def _best_so_far(plan: Plan, outcomes: Outcomes) -> str:
-    """Among the candidates that have come furthest, by the first metric."""
-    names = outcomes.metric_names()
-    if not names:
+def _best_so_far(loop: RunLoop) -> str:
+    """Give the best mean of the first metric, among the candidates that have come furthest."""
+    request, outcomes = loop.plans[0].request, loop.tables[0]
+    if request is None or not (names := outcomes.metric_names()):
         return ""
-    scorer = next((s for s in plan.request.scorers if s.name in names), None)
+    scorer = next((s for s in request.scorers if s.name in names), None)
     name = scorer.name if scorer else names[0]
     scores = outcomes.scores["test", name]
     counts = np.isfinite(scores).sum(axis=1)

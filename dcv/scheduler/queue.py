@@ -3,9 +3,8 @@
 import heapq
 import itertools
 import math
-import time
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,238 +14,208 @@ from dcv.scheduler.costs import Costs
 from dcv.worker.batch import BlockResult, TrialBlock
 from dcv.worker.plan import Plan
 
-_NOT_BEGUN, _NOT_MEASURED = math.inf, 1e12
-_SMALLEST_THEFT_SECONDS = 0.25
-_MOST_DEALT = 128  # trials for one slot
+_SECONDS_TO_SHARE_A_CLAIM = 0.25  # the least gain for which first steps are fitted twice
+_MOST_UNITS_FROM_A_CLAIM = 256  # in one batch, so that cutting it stays cheap
 
 
 @dataclass(frozen=True)
 class QueuedBlock:
-    """Trials that wait, or run, together."""
+    """Trials of one group that wait, or run, together."""
 
     block: TrialBlock
     group: int
     losses: int = 0  # how often a worker has died while it held them
 
-    def with_(self, **changes: object) -> "QueuedBlock":
-        return replace(self, block=replace(self.block, **changes))  # type: ignore[arg-type]
+    @property
+    def size(self) -> int:
+        return len(self.block.units) * len(self.block.splits)
+
+    def with_(self, **changes: Any) -> "QueuedBlock":
+        return replace(self, block=replace(self.block, **changes))
 
 
 @dataclass(eq=False)
 class Assignment:
-    """One task's worth of entries."""
+    """One batch for one slot."""
 
     slot: Any
-    entries: list[QueuedBlock] = field(default_factory=list)
-    seconds: float = 0.0  # expected; infinite before anything has been measured
-    patience: float = math.inf  # after these seconds, what has not begun comes back
-    issued: float = field(default_factory=time.monotonic)
+    entries: list[QueuedBlock]
+    seconds: float  # expected; infinite before anything has been measured
+    patience: float  # after these seconds, what has not begun comes back
+    issued: float
 
 
 class WorkQueue:
-    """Hands out the costliest trials first, in batches of a given expected duration.
+    """Hands out trials in batches of a given expected duration.
 
+    They come in the plans' order, group by group and split by split, until `sort_by_cost`.
     A slot that takes part of a group on one split claims the rest, since its worker then holds
     the fitted first steps. An idle slot takes from a claim only when that beats waiting.
     """
 
-    def __init__(self, plans: Sequence[Plan], statuses: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, plans: Sequence[Plan], statuses: Sequence[np.ndarray], clock: Callable[[], float]
+    ) -> None:
         self.costs = Costs()
         self.n_left = 0  # units times splits
-        self._plans = plans
-        self._heap: list[tuple[float, tuple[int, ...], QueuedBlock]] = []
-        self._claims: dict[Hashable, tuple[QueuedBlock, float]] = {}
+        self.claims: dict[Hashable, QueuedBlock] = {}
+        self._plans, self._clock = plans, clock
+        self._began = clock()
+        self._is_by_cost = False
+        self._heap: list[tuple[tuple[float, int, int], int, QueuedBlock]] = []
         self._tie_breaks = itertools.count()
-        groups = itertools.count()
-        for number, (plan, status) in enumerate(zip(plans, statuses, strict=True)):
-            is_fresh = not status.any()
-            for units in plan.groups:
-                entry = QueuedBlock(
-                    TrialBlock(number, tuple(units), range(status.shape[1])), next(groups)
-                )
-                rest = [entry] if is_fresh else self._unfinished(entry, status[self._rows(entry)])
-                for each in rest:
-                    self._add(each)
-
-    def seconds_left(self, guess: float = 0.0) -> float:
-        """On one core. `guess` is the cost of a trial while none has been measured."""
-        return self.n_left * (self.costs.mean if self.costs.are_known else guess)
-
-    def take(
-        self, slot: Hashable, seconds: float, only_claimed: bool = False, in_order: bool = False
-    ) -> Assignment | None:
-        """`in_order` ends one group before the next, which is as good for a single slot."""
-        assignment = Assignment(slot)
-        while assignment.seconds < seconds:
-            has_work = slot in self._claims or (self._heap and not only_claimed)
-            if not has_work and (assignment.entries or only_claimed or not self._steal(slot)):
-                break
-            room = seconds - assignment.seconds
-            if slot in self._claims:
-                has_room = self._from_claim(assignment, room)
-            else:
-                has_room = self._from_heap(assignment, room, in_order)
-            if not has_room:
-                break
-        self.n_left -= sum(map(_size, assignment.entries))
-        return assignment if assignment.entries else None
-
-    def deal(self, slots: Sequence[Hashable], are_short: bool) -> list[Assignment]:
-        """Before any cost is known, the same trials for each slot, on splits of its own.
-
-        A small job then takes one loop trip. In a long one, most of them come back untouched.
-        Where splits are too few for that, one slot might be left with all the slow fits, so
-        those are dealt only if they are expected to be short.
-        """
-        assignments = [Assignment(slot, seconds=math.inf) for slot in slots]
-        # There and back, since splits often grow from first to last.
-        turns, room = itertools.cycle([*assignments, *assignments[::-1]]), _MOST_DEALT * len(slots)
-        while self._heap and slots:
-            entry = self._heap[0][2]
-            block = entry.block
-            at_once = self._plans[block.plan].units[block.units[0]].splits_at_once
-            n_blocks = min(math.ceil(len(block.splits) / at_once), room // len(block.units))
-            if n_blocks < (1 if are_short and len(block.units) == 1 else len(slots)):
-                break
-            heapq.heappop(self._heap)
-            room -= n_blocks * len(block.units)
-            splits = block.splits[: n_blocks * at_once]
-            step = at_once * math.ceil(n_blocks / (8 * len(slots)))
-            starts = range(0, len(splits), step)
-            for assignment, (*run,) in itertools.groupby(starts, lambda _: next(turns)):
-                assignment.entries.append(entry.with_(splits=splits[run[0] : run[-1] + step]))
-                self.n_left -= _size(assignment.entries[-1])
-            if rest := block.splits[len(splits) :]:
-                self._push(entry.with_(splits=rest))
-        return [assignment for assignment in assignments if assignment.entries]
-
-    def settle(self, assignment: Assignment, results: Sequence[BlockResult]) -> None:
-        """Learn from what a task did, and put what it left at the front."""
-        for entry, result in itertools.zip_longest(assignment.entries, results):
-            if result is None:
+        groups = ((number, units) for number, plan in enumerate(plans) for units in plan.groups)
+        for group, (number, units) in enumerate(groups):
+            block = TrialBlock(number, tuple(units), range(statuses[number].shape[1]))
+            status = statuses[number][block.candidates(plans[number])]
+            for entry in self._unfinished(QueuedBlock(block, group), status):
                 self._add(entry)
-                continue
+
+    def sort_by_cost(self) -> None:
+        """From now on, hand out one split of each unmeasured group first, then the costliest."""
+        self._is_by_cost, self._began = True, self._clock()
+        self._heap = sorted((self._rank(entry), tie, entry) for _, tie, entry in self._heap)
+
+    def take_block(self, slot: Hashable, seconds: float) -> Assignment | None:
+        """Take the next block. A trial of unknown cost goes alone, so that none waits behind it."""
+        if (entry := self._next(slot)) is None:
+            return None
+        part, cost = self._cut(slot, seconds if self.costs.is_measured(entry.block) else 0)
+        return Assignment(slot, [part], cost, seconds, self._clock())
+
+    def take(self, slot: Hashable, seconds: float) -> Assignment | None:
+        """Take blocks for about so many seconds, with at most one of each unmeasured group."""
+        if self._next(slot) is None and not self._share_a_claim(slot):
+            return None
+        first, expected = self._cut(slot, seconds)
+        entries, groups = [first], {first.group}
+        while slot not in self.claims and (entry := self._next(slot)):
+            is_second_guess = entry.group in groups and not self.costs.is_measured(entry.block)
+            if is_second_guess or expected + self._least_cost(entry) > seconds:
+                break
+            part, cost = self._cut(slot, seconds - expected)
+            entries.append(part)
+            groups.add(part.group)
+            expected += cost
+        return Assignment(slot, entries, expected, 1.3 * seconds, self._clock())
+
+    def settle(self, assignment: Assignment, results: Sequence[BlockResult], is_lost: bool) -> None:
+        """Learn from what a batch did, and take back what it left."""
+        for entry in assignment.entries[len(results) :]:
+            self._add(replace(entry, losses=entry.losses + is_lost))
+        for entry, result in zip(assignment.entries, results, strict=False):
             self.costs.learn(entry.block, entry.group, result)
-            if not result.outcomes.finished.all():
-                for rest in self._unfinished(entry, result.outcomes.status):
-                    self._give_back(assignment.slot, rest)
+            for rest in self._unfinished(entry, result.outcomes.status):
+                self._give_back(assignment.slot, rest)
 
-    def settle_lost(self, assignment: Assignment) -> None:
-        for entry in assignment.entries:
-            self._add(replace(entry, losses=entry.losses + 1))
+    def keep_claims_of(self, slots: Collection[Hashable]) -> None:
+        """Return the claims of all other slots to the queue."""
+        for slot in self.claims.keys() - slots:
+            self._push(self.claims.pop(slot))
 
-    def release(self, slot: Hashable) -> None:
-        if slot in self._claims:
-            self._push(self._claims.pop(slot)[0])
+    def _add(self, entry: QueuedBlock) -> None:
+        self.n_left += entry.size
+        self._push(entry)
 
-    def _from_heap(self, assignment: Assignment, seconds: float, in_order: bool) -> bool:
-        entry = self._costliest()
-        block = entry.block
-        at_once = self._plans[block.plan].units[block.units[0]].splits_at_once
-        each = self._cost_of_split(entry)
-        is_too_much = each * at_once > seconds
-        if is_too_much and assignment.entries:
-            return False
-        heapq.heappop(self._heap)
-        n_splits = at_once
-        if not is_too_much and self.costs.is_measured(block.plan, block.units[0]):
-            n_splits *= int(seconds / max(each * at_once, 1e-6))
-        taken = entry.with_(splits=block.splits[:n_splits])
-        if len(block.splits) > n_splits:
-            self._push(
-                entry.with_(splits=block.splits[n_splits:]), _NOT_BEGUN if in_order else None
-            )
-        if is_too_much and len(block.units) > 1:
-            self._claims[assignment.slot] = (taken, time.monotonic())
-        else:
-            assignment.entries.append(taken)
-            assignment.seconds += each * len(taken.block.splits)
-        return True
+    def _push(self, entry: QueuedBlock) -> None:
+        heapq.heappush(self._heap, (self._rank(entry), next(self._tie_breaks), entry))
 
-    def _from_claim(self, assignment: Assignment, seconds: float) -> bool:
-        entry, since = self._claims.pop(assignment.slot)
+    def _rank(self, entry: QueuedBlock) -> tuple[float, int, int]:
+        if not self._is_by_cost:
+            return 0, entry.group, entry.block.splits.start
+        cost = self._least_cost(entry) if self.costs.is_measured(entry.block) else math.inf
+        return -cost, entry.block.splits.start, entry.group
+
+    def _next(self, slot: Hashable) -> QueuedBlock | None:
+        """Look at the slot's claim, or else at the top of the heap."""
+        while self._heap and slot not in self.claims:
+            rank, tie, entry = self._heap[0]
+            if rank[0] > -math.inf or not self.costs.is_measured(entry.block):
+                return entry
+            heapq.heapreplace(self._heap, (self._rank(entry), tie, entry))  # measured meanwhile
+        return self.claims.get(slot)
+
+    def _cut(self, slot: Hashable, seconds: float) -> tuple[QueuedBlock, float]:
+        """Remove about so many seconds from the start of `_next`. Also gives their cost."""
+        if slot in self.claims:
+            return self._cut_units(slot, self.claims.pop(slot), seconds, 0)
+        entry = heapq.heappop(self._heap)[2]
+        block, least = entry.block, self._least_cost(entry)
+        at_once = self._splits_at_once(block)
+        n_steps = max(1, int(seconds / max(least, 1e-6))) if self.costs.is_measured(block) else 1
+        part = entry.with_(splits=block.splits[: n_steps * at_once])
+        if rest := block.splits[n_steps * at_once :]:
+            self._push(entry.with_(splits=rest))
+        if least > seconds and len(block.units) > 1:
+            return self._cut_units(slot, part, seconds, self.costs.of_shared_steps[entry.group])
+        self.n_left -= part.size
+        return part, least * math.ceil(len(part.block.splits) / at_once)
+
+    def _cut_units(
+        self, slot: Hashable, entry: QueuedBlock, seconds: float, shared_seconds: float
+    ) -> tuple[QueuedBlock, float]:
+        """Take the first units of a group on one split, and claim the others for the slot."""
         units = entry.block.units
-        running = np.cumsum(self.costs.of_units(entry.block.plan, units[:256]))
-        count = max(1, int(running.searchsorted(seconds)))
-        assignment.entries.append(entry.with_(units=units[:count]))
-        assignment.seconds += float(running[count - 1])
+        first = replace(entry.block, units=units[:_MOST_UNITS_FROM_A_CLAIM])
+        ends = shared_seconds + np.cumsum(self.costs.of_units(first))
+        count = max(1, int(ends.searchsorted(seconds)))
         if count < len(units):
-            self._claims[assignment.slot] = (entry.with_(units=units[count:]), since)
-        return count == len(units)
+            self.claims[slot] = entry.with_(units=units[count:])
+        self.n_left -= count * len(entry.block.splits)
+        return entry.with_(units=units[:count]), float(ends[count - 1])
 
-    def _steal(self, thief: Hashable) -> bool:
-        def gain(slot: Hashable) -> float:
-            entry, since = self._claims[slot]
-            if not self.costs.are_known:
-                return time.monotonic() - since - _SMALLEST_THEFT_SECONDS
-            own = self.costs.of_units(entry.block.plan, entry.block.units)
-            return sum(own) - self.costs.of_shared_steps(entry.group)
+    def _share_a_claim(self, slot: Hashable) -> bool:
+        """Give an idle slot half of the longest claim, if that is worth its first steps."""
 
-        victim = max(self._claims, key=gain, default=None)
-        if victim is None or gain(victim) < _SMALLEST_THEFT_SECONDS:
+        def gain(owner: Hashable) -> float:
+            if not self.costs.mean:  # nothing has come back, so trials take at least this long
+                return self._clock() - self._began
+            entry = self.claims[owner]
+            return sum(self.costs.of_units(entry.block)) - self.costs.of_shared_steps[entry.group]
+
+        owner = max(self.claims, key=lambda o: (gain(o), self.claims[o].size), default=None)
+        if owner is None or gain(owner) < _SECONDS_TO_SHARE_A_CLAIM:
             return False
-        entry, since = self._claims.pop(victim)
-        half = len(entry.block.units) // 2
-        if half:
-            self._claims[victim] = (entry.with_(units=entry.block.units[:half]), since)
-        self._claims[thief] = (entry.with_(units=entry.block.units[half:]), since)
+        entry = self.claims.pop(owner)
+        if half := len(entry.block.units) // 2:
+            self.claims[owner] = entry.with_(units=entry.block.units[:half])
+        self.claims[slot] = entry.with_(units=entry.block.units[half:])
         return True
 
     def _give_back(self, slot: Hashable, entry: QueuedBlock) -> None:
-        block = entry.block
-        claimed, since = self._claims.get(slot, (entry.with_(units=()), time.monotonic()))
-        same_rows = (claimed.group, claimed.block.splits) == (entry.group, block.splits)
-        if same_rows and len(block.splits) == 1:
-            self._claims[slot] = (entry.with_(units=block.units + claimed.block.units), since)
-            self.n_left += _size(entry)
+        """Return what is left of a block: to the slot's claim, if it may hold the first steps."""
+        block, claimed = entry.block, self.claims.get(slot, entry.with_(units=()))
+        is_same_split = (claimed.group, claimed.block.splits) == (entry.group, block.splits)
+        if is_same_split and len(block.splits) == 1:
+            self.claims[slot] = entry.with_(units=block.units + claimed.block.units)
+            self.n_left += entry.size
         else:
             self._add(entry)
 
-    def _costliest(self) -> QueuedBlock:
-        # A entry's priority falls once it is measured; that is noticed when it comes to the top.
-        while True:
-            stored, tie_break, entry = self._heap[0]
-            if stored != -_NOT_MEASURED or (priority := self._priority(entry)) == _NOT_MEASURED:
-                return entry
-            heapq.heapreplace(self._heap, (-priority, tie_break, entry))
+    def _splits_at_once(self, block: TrialBlock) -> int:
+        return self._plans[block.plan].units[block.units[0]].splits_at_once
 
-    def _priority(self, entry: QueuedBlock) -> float:
-        is_measured = self.costs.is_measured(entry.block.plan, entry.block.units[0])
-        return self._cost_of_split(entry) if is_measured else _NOT_MEASURED
-
-    def _cost_of_split(self, entry: QueuedBlock) -> float:
-        own = self.costs.of_units(entry.block.plan, entry.block.units)
-        return sum(own) + self.costs.of_shared_steps(entry.group)
-
-    def _add(self, entry: QueuedBlock) -> None:
-        self.n_left += _size(entry)
-        self._push(entry, _NOT_BEGUN)
-
-    def _push(self, entry: QueuedBlock, priority: float | None = None) -> None:
-        priority = self._priority(entry) if priority is None else priority
-        order = (entry.group, entry.block.splits.start, next(self._tie_breaks))
-        heapq.heappush(self._heap, (-priority, order, entry))
-
-    def _rows(self, entry: QueuedBlock) -> list[int]:
-        return entry.block.candidates(self._plans[entry.block.plan])
+    def _least_cost(self, entry: QueuedBlock) -> float:
+        """Give the seconds for all of an entry's units on the fewest splits that they can take."""
+        shared = self.costs.of_shared_steps[entry.group]
+        return (sum(self.costs.of_units(entry.block)) + shared) * self._splits_at_once(entry.block)
 
     def _unfinished(self, entry: QueuedBlock, status: np.ndarray) -> Iterator[QueuedBlock]:
-        """What is left of a entry: a new one for each run of splits that lack the same trials."""
-        units = self._plans[entry.block.plan].units
-        status = np.minimum(status, Status.OK)
-        changes = np.flatnonzero((status[:, 1:] != status[:, :-1]).any(axis=0)) + 1
-        for start, stop in itertools.pairwise([0, *changes.tolist(), status.shape[1]]):
-            state = dict(zip(self._rows(entry), status[:, start].tolist(), strict=True))
-            left = []
-            for unit in entry.block.units:
-                members = units[unit].candidates
-                if all(state[member] == Status.PENDING for member in members):
-                    left.append(unit)
-                else:
-                    left += [member for member in members if state[member] != Status.OK]
-            if left:
-                yield entry.with_(units=tuple(left), splits=entry.block.splits[start:stop])
-
-
-def _size(entry: QueuedBlock) -> int:
-    return len(entry.block.units) * len(entry.block.splits)
+        """Cut what is left of an entry into runs of splits that lack the same trials."""
+        if not status.any():
+            yield entry
+        elif status.min() < Status.OK:
+            plan = self._plans[entry.block.plan]
+            status, rows = np.minimum(status, Status.OK), entry.block.candidates(plan)
+            changes = np.flatnonzero((status[:, 1:] != status[:, :-1]).any(axis=0)) + 1
+            for start, stop in itertools.pairwise([0, *changes.tolist(), status.shape[1]]):
+                state = dict(zip(rows, status[:, start].tolist(), strict=True))
+                left = []
+                for unit in entry.block.units:
+                    members = plan.units[unit].candidates
+                    if all(state[member] == Status.PENDING for member in members):
+                        left.append(unit)
+                    else:
+                        left += [member for member in members if state[member] != Status.OK]
+                if left:
+                    yield entry.with_(units=tuple(left), splits=entry.block.splits[start:stop])

@@ -2,8 +2,15 @@ import os
 import pty
 import re
 from contextlib import suppress
+from types import SimpleNamespace
 
+import dcv
+from dcv.core.options import Options
+from dcv.scheduler.progress import Progress
+from tests.models import Probe
+from tests.parity import regression_data
 from tests.processes import run_script, start_script
+from tests.scheduler.fakes import Study
 
 STUDY = """
     import dcv
@@ -32,3 +39,33 @@ def test_a_terminal_shows_how_far_it_is_and_where_the_dashboard_is(tmp_path):
 
 def test_it_is_silent_when_piped(tmp_path):
     assert run_script(tmp_path, STUDY) == ("", "")
+
+
+def test_it_says_how_own_code_could_use_all_cores(automatic_placement, monkeypatch, capsys):
+    monkeypatch.setattr("dcv.scheduler.placement.n_cores", lambda: 2)
+    monkeypatch.setattr("dcv.scheduler.progress._DELAY_SECONDS", 0)
+    for n_jobs in (None, 1):
+        with dcv.options(progress=True, n_jobs=n_jobs):
+            dcv.evaluate(Probe(seconds=0.05), *regression_data())
+        assert ("n_jobs=-1 would use all cores" in capsys.readouterr().err) == (n_jobs is None)
+
+
+def test_passes_over_partitions_are_not_counted_as_trials():
+    progress, texts = Progress(Options(progress=False)), []
+    for n_splits, request in [
+        (12, None),
+        (5, SimpleNamespace()),
+        (12, None),
+        (2, SimpleNamespace()),
+    ]:
+        study = Study([1], n_splits, lambda unit: 10)
+        study.plan.request = request
+        progress.follow(study.loop)
+        study.loop.run_here(study.run_in_caller, lambda study=study: len(study.trials) == 3)
+        texts.append(progress.state().text)
+    assert texts == [
+        "reading partitions 3/12, 00:01:30 left",
+        "3/5 trials, 00:00:20 left, 0 failed",
+        "reading partitions 3/12, 00:01:30 left",
+        "5/7 trials, 0 failed",
+    ]

@@ -1,70 +1,48 @@
-"""Each block of work is done once, and the numbers are the same wherever it is done."""
+"""The queue hands out each trial once, in whatever state batches come back."""
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.pipeline import make_pipeline
 
-from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes, Status
-from dcv.model_selection import KFold
-from dcv.planning.planner import make_plan
 from dcv.scheduler.queue import WorkQueue
-from dcv.splits.drawn import draw_splits
 from dcv.worker.batch import BlockResult
-from dcv.worker.request import Candidate, Job, Request
-from tests.models import Probe, Step
-from tests.parity import regression_data
-
-X, y = regression_data()
+from tests.scheduler.fakes import fake_plan
 
 
-def grid_on(cv):
-    """Two groups of four candidates that share their first step."""
-    model = make_pipeline(Step(), Probe())
-    grid = [{"step__factor": f, "probe__shift": s} for f in (1, 2) for s in range(4)]
-    request = Request([Candidate(model, p) for p in grid], draw_splits(cv, X, y), [], seed=0)
-    plan = make_plan(Job(X, y), request, Options())
-    return plan, WorkQueue([plan], [np.zeros(request.shape, np.int8)])
-
-
-@given(st.data())
-def test_the_backlog_hands_out_every_trial_exactly_once(data):
-    plan, queue = grid_on(KFold(6))
-    done = np.zeros(plan.request.shape, int)
-    running = queue.deal(range(data.draw(st.integers(0, 7))), data.draw(st.booleans()))
-    draws = np.random.default_rng(data.draw(st.integers(0, 9999)))
+@given(st.integers(0, 9999), st.sampled_from([0, 0.4]))
+def test_every_trial_that_is_not_stored_is_handed_out_exactly_once(seed, share_stored):
+    plan, draws = fake_plan([4, 4, 1]), np.random.default_rng(seed)
+    done = (draws.random((9, 6)) < share_stored).astype(int)
+    queue, running = WorkQueue([plan], [done * Status.OK], draws.random), []
     while queue.n_left or running:
-        running += filter(None, [queue.take(draws.integers(7), draws.choice([0.01, 1, 50]))])
+        if draws.random() < 0.05:
+            queue.sort_by_cost()
+            queue.keep_claims_of({0, 1})
+        take = queue.take if draws.random() < 0.7 else queue.take_block
+        running += filter(None, [take(draws.integers(7), draws.choice([0.01, 1, 50]))])
         if not running or draws.random() < 0.3:
             continue
         assignment = running.pop(draws.integers(len(running)))
-        if draws.random() < 0.2:
-            queue.settle_lost(assignment)
-            continue
         results = []
-        for entry in assignment.entries[: draws.integers(1, 4)]:
-            rows, splits = entry.block.candidates(plan), entry.block.splits
+        for entry in assignment.entries[: draws.integers(4)]:
+            rows, splits = entry.block.units, entry.block.splits
             table = Outcomes(len(rows), len(splits))
             table.status.T.flat[: draws.integers(1, 9)] = Status.OK
             done[np.ix_(rows, splits)] += table.finished
-            results.append(BlockResult(table, {entry.block.units[0]: (draws.exponential(), 1)}))
-        queue.settle(assignment, results)
+            results.append(BlockResult(table, {rows[0]: (draws.exponential(), 1)}))
+        queue.settle(assignment, results, is_lost=not results)
     assert (done == 1).all()
 
 
-def test_a_deal_gives_each_slot_every_group_and_as_many_trials():
-    _, queue = grid_on(KFold(5))
-    assignments = queue.deal("ab", are_short=False)
-    hands = [
-        [(entry.group, n) for entry in each.entries for n in entry.block.splits]
-        for each in assignments
-    ]
-    assert hands[0] == [(0, 0), (0, 3), (0, 4), (1, 2), (1, 3)]
-    assert hands[1] == [(0, 1), (0, 2), (1, 0), (1, 1), (1, 4)]
-    assert queue.n_left == 0
-
-
-def test_nothing_is_dealt_if_one_slot_could_be_left_with_all_the_slow_fits():
-    _, queue = grid_on(KFold(2))
-    assert queue.deal("abc", are_short=False) == [] and queue.n_left == 16
+def test_what_a_shortcut_declines_comes_back_as_single_candidates():
+    plan = fake_plan([1, 1])
+    plan.units.append(type(plan.units[0])(candidates=(0, 1), splits_at_once=3))
+    plan.groups = [[2]]
+    queue = WorkQueue([plan], [np.zeros((2, 3))], lambda: 0.0)
+    table = Outcomes(2, 3)
+    table.status[:] = Status.OK
+    table.status[1, 1:] = Status.DECLINED
+    queue.settle(queue.take("a", 1), [BlockResult(table, {2: (0.01, 3)})], is_lost=False)
+    blocks = [queue.take_block("a", 1).entries[0].block for _ in range(queue.n_left)]
+    assert [(each.units, list(each.splits)) for each in blocks] == [((1,), [1]), ((1,), [2])]
