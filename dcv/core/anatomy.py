@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ def score_method_of(kind: type) -> Any:
 
 def module_of(thing: Any) -> str:
     """Name the module that defines a function, a class, or an object's class."""
+    if isinstance(thing, ModuleType):
+        return thing.__name__
     return str(getattr(thing, "__module__", None) or type(thing).__module__)
 
 
@@ -102,9 +104,24 @@ class _CodeFinder(pickle.Pickler):
             if isinstance(thing, FunctionType):
                 inside = [cell.cell_contents for cell in thing.__closure__ or ()]
             elif not (is_code or (isinstance(thing, np.ndarray) and thing.dtype != object)):
-                inside = thing.__reduce_ex__(4)[1:]
+                inside = [getattr(thing, "__dict__", {}).get("__wrapped__")]
+                inside += thing.__reduce_ex__(4)[1:]
         # As the state of an empty tuple, so that an object which holds itself is visited once.
         return tuple, (), [list(part) if isinstance(part, Iterator) else part for part in inside]
+
+
+def fingerprint(thing: Any) -> bytes:
+    """Hash an object's state, to tell later in this process whether it has changed."""
+    hashed = hashlib.sha256()
+    _StatePickler(SimpleNamespace(write=hashed.update), protocol=5).dump(thing)
+    return hashed.digest()
+
+
+class _StatePickler(pickle.Pickler):
+    def reducer_override(self, thing: Any) -> Any:
+        if thing is not int and isinstance(thing, type | FunctionType | ModuleType):
+            return int, (id(thing),)
+        return NotImplemented
 
 
 class Anatomy:

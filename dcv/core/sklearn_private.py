@@ -1,5 +1,6 @@
 """Every private name of scikit-learn that dcv uses. Tests fail here first when one moves."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import _fit_context as fit_context
-from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
+from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
     BaseSuccessiveHalving,
     HalvingGridSearchCV,
@@ -103,6 +104,38 @@ def calls_own_score(scorer: Any) -> bool:
 def named_scorers(scorer: Any) -> dict[str, Any] | None:
     """The members of a multi-metric scorer; None for a single one."""
     return scorer._scorers if isinstance(scorer, _MultimetricScorer) else None
+
+
+def noting_errors(scorer: Any, errors: list[Exception]) -> Any:
+    """Wrap a scorer so that what it raises is listed, even where scikit-learn then catches it."""
+    members = named_scorers(scorer)
+    if members is None and not isinstance(scorer, _BaseScorer):
+        return _NotingErrors(scorer, errors)
+    noting = copy.copy(scorer)
+    if members is None:
+        noting._score = _NotingErrors(scorer._score, errors)
+    else:
+        noting._scorers = {name: noting_errors(each, errors) for name, each in members.items()}
+    return noting
+
+
+@dataclass(repr=False)
+class _NotingErrors:
+    __wrapped__: Any
+    errors: list[Exception]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        except Exception as error:
+            self.errors.append(error)
+            raise
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
 
 
 def takes_sample_weight(scorer: Any) -> bool:

@@ -1,17 +1,30 @@
 """Take, copy and compare rows of arrays, sparse matrices, frames and lists."""
 
 import sys
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dcv.core.anatomy import package_of
 from dcv.core.sklearn_private import safe_indexing
+
+_IMMUTABLE = frozenset(
+    {str, bytes, int, float, complex, bool, type(None), Decimal, date, datetime, time, timedelta}
+    | {pd.Timestamp, pd.Timedelta, type(pd.NA), type(pd.NaT), *np.sctypeDict.values()}
+)
 
 
 class LazyRows:
     """Rows that are not in memory, and are read when they are taken."""
+
+    source: Any  # what a function that is mapped over the data gets
+    role: str
+    fit_method: Any  # how a trial that takes its rows is counted in a study's work
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -20,12 +33,16 @@ class LazyRows:
         raise NotImplementedError
 
     def own_splits(self, splitter: Any) -> Any:
-        """The splitter's splits as a recipe that lists no rows; None if there is none."""
+        """Give the splitter's splits as a recipe that lists no rows; None if there is none."""
+        raise NotImplementedError
+
+    def plan_units(self, planner: Any) -> list[int]:
+        """Plan the candidates that need not gather their rows, and give the others."""
         raise NotImplementedError
 
 
 def take(data: Any, rows: np.ndarray) -> Any:
-    """A copy of these rows, in the container that scikit-learn would give."""
+    """Copy these rows, in the container that scikit-learn would give."""
     if data is None:
         return None
     if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
@@ -37,16 +54,63 @@ def take(data: Any, rows: np.ndarray) -> Any:
 
 
 def private_copy(data: Any) -> Any:
-    """A copy that may be written to without changing `data`."""
+    """Copy data so that writing to the copy cannot change it, as far as `copies_deeply` says."""
+    kind = type(data)
+    if kind is dict:
+        return dict(zip(data, private_copy(list(data.values())), strict=True))
+    if kind in (list, tuple, set):
+        return kind(data) if _are_immutable(data) else kind(map(private_copy, data))
     if isinstance(data, np.ndarray):
-        return data.copy(order="K")
-    if isinstance(data, pd.DataFrame | pd.Series | list) or sp.issparse(data):
+        copied = data.copy(order="K")
+        if data.dtype == object and not _are_immutable(data.flat):
+            np.frompyfunc(private_copy, 1, 1)(data, out=copied)
+        return copied
+    if isinstance(data, pd.DataFrame | pd.Series):
+        copied = data.copy()
+        for place, values in _object_columns(data):
+            if not _are_immutable(values):
+                column = pd.Series(private_copy(values), data.index, object)
+                if data.ndim == 1:
+                    return column.rename(data.name)
+                copied.isetitem(place, column)
+        return copied
+    if sp.issparse(data):
         return data.copy()
-    if type(data) is tuple:
-        return tuple(map(private_copy, data))
-    if type(data) is dict:
-        return {name: private_copy(part) for name, part in data.items()}
-    return data.clone() if hasattr(data, "clone") else data
+    return data.clone() if package_of(kind) == "polars" else data
+
+
+def copies_deeply(data: Any) -> bool:
+    """Whether `private_copy` is known to give an equal object that shares nothing writable."""
+    kind = type(data)
+    if kind in (dict, list, tuple, set) or (kind is np.ndarray and data.dtype == object):
+        items = data.values() if kind is dict else data.ravel() if kind is np.ndarray else data
+        return _are_immutable(items) or all(map(copies_deeply, items))
+    if kind in (pd.DataFrame, pd.Series):
+        return all(copies_deeply(values) for _, values in _object_columns(data))
+    if package_of(kind) == "polars":
+        return kind.__name__ == "DataFrame" and "Object" not in map(str, data.dtypes)
+    if kind is np.ndarray:
+        return not data.dtype.hasobject
+    return (sp.issparse(data) and package_of(kind) == "scipy") or _are_immutable([data])
+
+
+def holds_containers(data: Any) -> bool:
+    """Whether the rows that `take` gives would still share something writable with the data."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return any(holds_containers(values) for _, values in _object_columns(data))
+    if isinstance(data, np.ndarray):
+        return data.dtype == object and not _are_immutable(data.flat)
+    return isinstance(data, list | tuple) and not _are_immutable(data)
+
+
+def _are_immutable(items: Iterable[Any]) -> bool:
+    return set(map(type, items)) <= _IMMUTABLE
+
+
+def _object_columns(data: Any) -> Iterator[tuple[int, np.ndarray]]:
+    for place, kind in enumerate([data.dtype] if data.ndim == 1 else data.dtypes):
+        if kind == np.dtype(object):
+            yield place, (data if data.ndim == 1 else data.iloc[:, place]).to_numpy()
 
 
 def is_plain_frame(data: Any) -> bool:
@@ -58,15 +122,22 @@ def is_plain_frame(data: Any) -> bool:
 
 
 def are_equal(left: Any, right: Any) -> bool:
+    """Whether two copies of the same rows still hold the same values."""
+    if left is right or type(left) is not type(right):
+        return left is right
     if sp.issparse(left):
         return left.shape == right.shape and are_equal(left.tocoo().data, right.tocoo().data)
     if isinstance(left, np.ndarray) and left.dtype != object:
         return np.array_equal(left, right, equal_nan=left.dtype.kind == "f")
     if hasattr(left, "equals"):
         return bool(left.equals(right))
-    if isinstance(left, np.ndarray | list):
-        return pd.Series(list(left), dtype=object).equals(pd.Series(list(right), dtype=object))
-    return left is right
+    if isinstance(left, dict):
+        return are_equal(list(left.items()), list(right.items()))
+    if isinstance(left, np.ndarray):
+        return are_equal(left.tolist(), right.tolist())
+    if isinstance(left, list | tuple):
+        return len(left) == len(right) and all(map(are_equal, left, right))
+    return (type(left) is set or _are_immutable([left])) and left == right
 
 
 def approximate_bytes(data: Any) -> int:

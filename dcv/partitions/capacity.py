@@ -1,9 +1,6 @@
 """How much memory a trial has where it will run, and the errors for work that needs more."""
 
-import ctypes
-import math
-import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +8,11 @@ import psutil
 from dask.utils import format_bytes
 
 from dcv.partitions.source import Source
+from dcv.partitions.splits import largest_sizes
 from dcv.scheduler.placement import Placement
+from dcv.worker.request import Fitting, Request
 
 _USABLE_SHARE = 0.8  # Dask pauses a worker beyond it
-_NEAR_SHARE = 0.7
 _INTERPRETER_BYTES = 300 * 2**20
 _COPIES_IN_A_READ = 5  # the file's bytes, Arrow's table, the frame, and what allocators keep
 _COPIES_IN_A_FIT = 3  # the rows, their checked copy, and what a step makes of them
@@ -23,6 +21,8 @@ _BYTES_TO_LIST_A_ROW = 40
 
 @dataclass(frozen=True)
 class Capacity:
+    """How many tasks run at once, and how much memory each may use."""
+
     n_slots: int
     room: float  # bytes for each
 
@@ -61,6 +61,27 @@ class Capacity:
             "Use smaller partitions, or larger workers.",
         )
 
+    def holds_table(self, source: Source) -> bool:
+        """Whether a task has room for all of X beside a fit."""
+        return _bytes_to_gather(source, source.n_rows, 0) + 2 * source.n_bytes.sum() < self.room
+
+    def require_gathered(
+        self, source: Source, request: Request, row: int, fitting: Fitting, reason: str | None
+    ) -> None:
+        """Raise unless a task can gather a candidate's training rows. `reason` is why it must."""
+        candidate, (n_train, n_test) = request.candidates[row], largest_sizes(request.splits)
+        choices = "Use larger workers or fewer threads in each"
+        if fitting.refits and fitting.max_train_rows is None:
+            n_train, choices = max(n_train, source.n_rows), f"{choices}, or refit=False"
+        size = format_bytes(int(source.n_bytes.sum() * n_train / source.n_rows))
+        self.require(
+            _bytes_to_gather(source, n_train, n_test),
+            f"{candidate.name or type(candidate.estimator).__name__} needs its training rows "
+            f"together{f' ({reason})' if reason else ''}. Fitting {n_train:,.0f} rows ({size})",
+            f"{choices}; or, in dcv.evaluate and dcv.search, pass epochs= with a model whose steps "
+            "all have partial_fit, or max_train_rows= to train on a sample.",
+        )
+
     def require(self, needed: float, what: str, choices: str) -> None:
         if needed > self.room:
             raise MemoryError(
@@ -69,28 +90,10 @@ class Capacity:
             )
 
 
-def bytes_to_gather(source: Source, n_train: float, n_test: float) -> float:
+def _bytes_to_gather(source: Source, n_train: float, n_test: float) -> float:
     rows = (_COPIES_IN_A_FIT * n_train + 2 * n_test) * source.n_bytes.sum() / source.n_rows
     listed = source.n_rows if n_test else n_train
     return rows + _BYTES_TO_LIST_A_ROW * listed + _COPIES_IN_A_READ * source.n_bytes.max()
-
-
-def is_near_limit() -> bool:
-    """Whether this is a worker that Dask may soon pause. An idle one would stay paused."""
-    with suppress(KeyError, ValueError):
-        worker = sys.modules["distributed.worker"].get_worker()
-        from dcv.scheduler.dask_private import memory_limit
-
-        return psutil.Process().memory_info().rss > _NEAR_SHARE * (memory_limit(worker) or math.inf)
-    return False
-
-
-def give_back_memory() -> None:
-    """Allocators keep what was freed, and Dask counts that against a worker's limit."""
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _available() -> int:

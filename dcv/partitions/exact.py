@@ -1,82 +1,54 @@
 """Ridge and least squares from sums of products, with the algebra of the in-memory shortcut."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression, Ridge
 
-from dcv.core.outcomes import Outcomes, Status
+from dcv.core.outcomes import Outcomes, ShortcutUse, Status
 from dcv.metrics.mergeable import Spread
-from dcv.partitions.lanes import Lane, run_lanes
+from dcv.partitions.capacity import Capacity
 from dcv.partitions.linear_fits import LinearFits, fitted_estimator
-from dcv.partitions.scoresheet import Scoresheet
-from dcv.partitions.scoring import Scoring
+from dcv.partitions.scoresheet import Scoresheet, Scoring, runs
 from dcv.partitions.source import Source, role_of
 from dcv.partitions.sums import Summed, Sums
-from dcv.planning.matching import Family, Matcher
-from dcv.planning.tree import Tree
-from dcv.scheduler.session import Session
+from dcv.results.ways import EXACT
 from dcv.shortcuts.linear.model import Model
 from dcv.shortcuts.linear.primal import Primal
-from dcv.shortcuts.protocol import Decline, Step, SweepShortcut
-from dcv.worker.plan import Node, Plan
-from dcv.worker.request import Candidate
+from dcv.shortcuts.protocol import Decline, Params, Step
+from dcv.worker.plan import Unit
+from dcv.worker.request import Request
+from dcv.worker.split_data import JobData
 
-UNPROVEN = "its columns are collinear, badly scaled or not finite, so sums would lose digits"
+_UNPROVEN = "its columns are collinear, badly scaled or not finite, so sums would lose digits"
 _MOST_FEATURES = 1000
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearFamily:
     """Candidates that differ only in their penalty."""
 
     candidates: list[int]
     model: Model
     weights: Any
 
-
-def linear_families(source: Source, plan: Plan) -> tuple[list[Linear], dict[int, str]]:
-    """With the reason for each linear candidate that is in none."""
-    tree, users = Tree(), defaultdict(list)
-    for number, route in enumerate(plan.routes):
-        if type(route.last.estimator) in (Ridge, LinearRegression):
-            users[route.last].append(number)
-    found: list[Linear] = []
-
-    def objection(family: Family) -> str | None:
-        first: Node = family.nodes[0]
-        pairs = zip(family.nodes, family.members, strict=True)
-        candidates, members = zip(
-            *((n, own) for node, own in pairs for n in users[node]), strict=True
-        )
-        try:
-            _check_columns(source)
-            if any(node.fit_params for node in first.path[:-1]):
-                raise Decline("an earlier step takes fit arguments")
-            before = [Step(type(node.estimator), tree.params(node)) for node in first.path[:-1]]
-            weights = role_of(first.fit_params.get("sample_weight"))
-            if np.shape(first.fit_params.get("sample_weight", source.starts[:0])) not in (
-                (0,),
-                (source.n_rows,),
-            ):
-                raise Decline("the weights are not one number for each row")
-            found.append(Linear(list(candidates), Model.of(members, before), weights))
-        except Decline as reason:
-            return str(reason)
-        return None
-
-    matcher = Matcher(tree, exact=True)
-    list(matcher.families(users, (SweepShortcut,), objection))
-    return found, {n: why for node, (_, why) in matcher.declined.items() for n in users[node]}
+    @classmethod
+    def of(
+        cls, members: Mapping[int, Params], before: Sequence[Step], fit_params: Params, n_rows: int
+    ) -> "LinearFamily":
+        weights = fit_params.get("sample_weight")
+        if weights is not None and np.shape(weights) != (n_rows,):
+            raise Decline("the weights are not one number for each row")
+        return cls(list(members), Model.of(list(members.values()), before), role_of(weights))
 
 
-def _check_columns(source: Source) -> None:
+def check_columns(source: Source) -> None:
+    """Raise `Decline` unless sums of products can be made of the features and the target."""
     X, y = source.empty["X"], source.empty.get("y")
     if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2 or y is None:
         raise Decline("the features are not a dense table with a target")
@@ -87,40 +59,44 @@ def _check_columns(source: Source) -> None:
         raise Decline(f"there are more than {_MOST_FEATURES} features")
 
 
-@dataclass(frozen=True)
-class ExactFits:
-    """All linear families of a request. Its table has their candidates, one after another."""
+@dataclass(frozen=True, kw_only=True)
+class ExactFit(Unit):
+    """All linear families of a request. It declines the fits that the sums cannot vouch for."""
 
-    session: Session
-    source: Source
-    sums: Sums
+    request: Request
     scoring: Scoring
-    families: Sequence[Linear]
-    candidates: Sequence[Candidate]
+    families: Sequence[LinearFamily]
+    tile: tuple[int, int]  # the candidates and splits whose responses a worker can hold
+    runs_in_caller = True
 
-    def run(self, numbers: range, n_test: float, lanes: Sequence[Lane]) -> Outcomes:
-        """On a block of splits. What cannot be vouched for is left DECLINED."""
-        scoring, start = self.scoring, time.perf_counter()
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        job, scoring, start = data.job, self.scoring, time.perf_counter()
         needed = [None, scoring.weights, *(family.weights for family in self.families)]
         weightings = {id(weights): weights for weights in needed}
-        found = self.sums.of(scoring.assignment, numbers, list(weightings.values()))
+        numbers = scoring.numbers[splits.start : splits.stop]
+        found = job.memo[Sums].of(data, scoring.assignment, numbers, list(weightings.values()))
         summed = dict(zip(weightings, found, strict=True))
         with np.errstate(all="ignore"):
-            fits, proven = self._solve(summed, n_test)
+            fits, proven = self._solve(job.X.source, summed)
+        for row in np.flatnonzero(~proven.all(axis=1))[:1]:
+            gathered = job.X.source, self.request, self.candidates[row], job.fitting, _UNPROVEN
+            job.memo[Capacity].require_gathered(*gathered)
         out, fitted = Outcomes(*fits.shape), time.perf_counter()
+        out.status[:] = np.where(proven, Status.OK, Status.DECLINED)
         if proven.any():
-            self._score(fits, proven, summed[id(scoring.weights)], numbers, lanes, out)
-        out.status[:] = np.where(proven, np.maximum(out.status, Status.OK), Status.DECLINED)
+            self._score(data, splits, fits, summed, out)
+            out.shortcuts[ShortcutUse(EXACT)] = int(proven.sum())
         out.shared[:], out.n_fits = proven, len(self.families)
         out.fit_time[:] = (fitted - start) / proven.size
         out.score_time[:] = (time.perf_counter() - fitted) / proven.size
         return out
 
-    def _solve(self, summed: dict[int, Summed], n_test: float) -> tuple[LinearFits, np.ndarray]:
-        plain, empty = summed[id(None)], self.source.empty
-        n_scored = np.maximum(n_test if plain.test is None else plain.test.count, 1)
+    def _solve(self, source: Source, summed: dict[int, Summed]) -> tuple[LinearFits, np.ndarray]:
+        plain, n_features = summed[id(None)], source.empty["X"].shape[1]
+        n_test = self.request.splits.mean_sizes()[1] if plain.test is None else plain.test.count
+        n_scored = np.maximum(n_test, 1)
         solved = [
-            Primal(each.model, empty["X"].shape[1], summed[id(each.weights)].train, plain.train)
+            Primal(each.model, n_features, summed[id(each.weights)].train, plain.train)
             .lines(plain.total, n_scored)
             .scored_on(n_scored)
             for each in self.families
@@ -130,45 +106,41 @@ class ExactFits:
             for name in ("slopes", "intercepts", "proven")
         )
         slopes[~proven], intercepts[~proven] = 0, 0
-        owners = [family for family in self.families for _ in family.candidates]
-
-        def model(row: int, split: int) -> Any:
-            only = np.eye(len(slopes))[split : split + 1]
-            moments = (each.train.mixed(only) for each in (summed[id(owners[row].weights)], plain))
-            lines = slopes[split, row], intercepts[split, row]
-            return fitted_estimator(self.candidates[row], empty, *lines, *moments)
-
-        return LinearFits(slopes, intercepts, empty["y"].ndim == 1, model), proven.T
+        return LinearFits(slopes, intercepts, source.empty["y"].ndim == 1), proven.T
 
     def _score(
-        self,
-        fits: LinearFits,
-        proven: np.ndarray,
-        summed: Summed,
-        numbers: range,
-        lanes: Sequence[Lane],
-        out: Outcomes,
+        self, data: JobData, splits: range, fits: LinearFits, summed: Any, out: Outcomes
     ) -> None:
-        scoring, lines = self.scoring, replace(fits, model=None)
+        scoring, proven = self.scoring, out.status == Status.OK
         if not scoring.is_mergeable:
-            request = replace(scoring.request, keep_models=False)
-            on_rows = replace(scoring, statistics=(), request=request)
-            make_fits = partial(_some, lines, proven)
-            scored = run_lanes(self.session, on_rows, numbers, lanes, make_fits)
-            out.paste(scored, range(len(proven)), 0)
-            scoring = replace(scoring, readings=(), forms=())
-        sheet = Scoresheet(scoring, fits, numbers)  # type: ignore[arg-type]
-        if known := self._from_moments(scoring, fits, proven, summed):
+            tiles: Any = list(product(*map(runs, fits.shape, self.tile)))
+            score = partial(
+                _score_tile, replace(scoring, statistics=()), fits, proven, splits, tiles
+            )
+            scored = data.map("score", score, range(len(tiles)), is_kept=False)
+            for (rows, columns), tile in zip(tiles, scored, strict=True):
+                out.paste(tile, rows, columns.start)
+            scoring = replace(scoring, uses=(), forms=())
+        sheet = Scoresheet(scoring, fits, splits)
+        if known := self._from_moments(scoring, fits, proven, summed[id(scoring.weights)]):
             sheet.summaries = known
         elif sheet.summaries:
-            sheet.fill(self.session, self.source, lines)
-        with self.session.job.config.applied():
-            sheet.finish(out, proven)
+            sheet.add_by_pass(data)
+        source = data.job.X.source
+        sheet.finish(source, out, partial(self._model, source, fits, summed))
+
+    def _model(self, source: Source, fits: LinearFits, summed: Any, row: int, split: int) -> Any:
+        candidate = self.candidates[row]
+        weights = next(each.weights for each in self.families if candidate in each.candidates)
+        only = np.eye(fits.shape[1])[split : split + 1]
+        moments = (summed[id(each)].train.mixed(only) for each in (weights, None))
+        lines = fits.slopes[split, row], fits.intercepts[split, row]
+        return fitted_estimator(self.request.candidates[candidate], source.empty, *lines, *moments)
 
     def _from_moments(
         self, scoring: Scoring, fits: LinearFits, proven: np.ndarray, summed: Summed
     ) -> list[np.ndarray] | None:
-        """Squared errors need no second pass, unless the fit is so close that they cancel."""
+        """Read squared errors off the sums, unless the fit is so close that they cancel."""
         sides = {"train": summed.train, "test": summed.test, "all": summed.total}
         rows = [sides[part] for part in scoring.request.parts for _ in scoring.forms]
         if None in rows or not all(isinstance(form, Spread) for form in scoring.forms):
@@ -182,8 +154,20 @@ class ExactFits:
         return None if any(each is None for each in found) else found
 
 
-def _some(
-    fits: LinearFits, proven: np.ndarray, _: Source, candidates: range, splits: range, out: Outcomes
-) -> Any:
-    out.status[~proven[np.ix_(candidates, splits)]] = Status.DECLINED
-    return fits.some(candidates, splits)
+def _score_tile(
+    scoring: Scoring,
+    fits: LinearFits,
+    proven: np.ndarray,
+    splits: range,
+    tiles: Sequence[tuple[range, range]],
+    source: Source,
+    number: int,
+) -> Outcomes:
+    """Score some candidates on some splits, by metrics that need a whole fold's responses."""
+    rows, columns = tiles[number]
+    out = Outcomes(len(rows), len(columns))
+    out.status[:] = np.where(proven[np.ix_(rows, columns)], Status.OK, Status.DECLINED)
+    sheet = Scoresheet(scoring, fits.some(rows, columns), splits[columns.start : columns.stop])
+    sheet.add_by_reading(source)
+    sheet.finish(source, out)
+    return out

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
-from dcv.partitions.scoring import Said
+from dcv.partitions.scoresheet import PartitionResponses
 from dcv.partitions.sums import as_doubles
 from dcv.shortcuts.linear.inverses import EPSILON, dots, times
 from dcv.shortcuts.linear.moments import Moments
@@ -22,10 +22,11 @@ _TOLERANCE = 1e-10
 
 @dataclass(frozen=True)
 class LinearFits:
+    """Linear models for candidates by splits, as the `Fits` of a scoresheet."""
+
     slopes: np.ndarray  # (splits, candidates, targets, features)
     intercepts: np.ndarray
     is_flat: bool
-    model: Callable[[int, int], Any] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -35,7 +36,7 @@ class LinearFits:
         cells = np.ix_(splits, candidates)
         return replace(self, slopes=self.slopes[cells], intercepts=self.intercepts[cells])
 
-    def on(self, X: Any, run: slice) -> Callable[[int, np.ndarray], Iterator[Said]]:
+    def on(self, X: Any, run: slice) -> Callable[[int, np.ndarray], Iterator[PartitionResponses]]:
         features = as_doubles(getattr(X, "iloc", X)[run])
         n_splits, n_candidates, n_targets, n_features = self.slopes.shape
         lines = self.slopes.reshape(n_splits, -1, n_features)
@@ -43,17 +44,17 @@ class LinearFits:
         every = lines[:, 0] @ features.T if lines.shape[1] == 1 else None
         features = features if every is not None else np.ascontiguousarray(features)
 
-        def respond(split: int, rows: np.ndarray) -> Iterator[Said]:
+        def respond(split: int, rows: np.ndarray) -> Iterator[PartitionResponses]:
             values = lines[split] @ features[rows].T if every is None else every[split].take(rows)
             values = values.reshape(n_candidates, 1, n_targets, -1)
             values += self.intercepts[split, :, None, :, None]
             predicted = values[:, :, 0] if self.is_flat else values.swapaxes(2, 3)
-            yield Said(range(n_candidates), {"predict": predicted}, None, _LIKE)
+            yield PartitionResponses(range(n_candidates), {"predict": predicted}, None, _LIKE)
 
         return respond
 
     def spread_on(self, rows: Moments, is_wanted: np.ndarray) -> np.ndarray | None:
-        """The summaries of `Spread` on each split's rows; None if rounding would show in them."""
+        """Give the summaries of `Spread` on each split's rows; None if rounding would show."""
         slopes = self.slopes[:, :, 0]
         line = np.concatenate([-slopes, np.ones((*slopes.shape[:2], 1))], axis=-1)
         bias = dots(line, rows.mean[:, None]) - self.intercepts[..., 0]
@@ -76,7 +77,7 @@ def fitted_estimator(
     weighted: Moments,
     unweighted: Moments,
 ) -> Any:
-    """Fitted on two made-up rows, for its bookkeeping, and then given what was solved."""
+    """Make the fitted estimator: fit two made-up rows, then put in what was solved."""
     model = clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
     X, y = (np.stack([np.full(empty[role].shape[1:], n) for n in (0.0, 1.0)]) for role in "Xy")
     with warnings.catch_warnings(action="ignore"):

@@ -1,40 +1,177 @@
-"""Estimators that are fitted on splits, as a scoresheet asks them."""
+"""Units that fit estimators without gathering a split: by `partial_fit`, or on a sample."""
 
+import time
+from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
-from dcv.core.outcomes import Failure, Outcomes, Status
+from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
 from dcv.core.sklearn_private import check_response_method
-from dcv.data.rows import private_copy, take
-from dcv.partitions.scoring import Said, Scoring
+from dcv.data.rows import copies_deeply, private_copy, take
+from dcv.partitions.scoresheet import PartitionResponses, Scoresheet, Scoring, rows_counted
+from dcv.partitions.source import Partition, Source, give_back_memory, role_of
+from dcv.results.ways import STREAMED, SUBSAMPLED
 from dcv.worker.config import recording_warnings
-from dcv.worker.scoring import response_method
+from dcv.worker.plan import Unit
+from dcv.worker.request import Request
+from dcv.worker.seeding import TrialSeeder
+from dcv.worker.split_data import JobData
+from dcv.worker.steps import CandidatePath, Node
+from dcv.worker.trial import PlainFit
+
+# For each candidate and split, the fitted steps.
+FittedSteps = Sequence[Sequence[Sequence[Any]]]
 
 
-class Transforms:
+@dataclass(frozen=True, kw_only=True)
+class _PartitionedFit(Unit):
+    """Fits some candidates on some splits, and scores them all in one read of the partitions."""
+
+    scoring: Scoring
+    paths: Sequence[CandidatePath]
+    fit_method: ClassVar[str]
+
+    @abstractmethod
+    def fit(self, data: JobData, splits: range, out: Outcomes) -> tuple[FittedSteps, Any]:
+        """Give the fitted steps, and a function of a cell that gives its model."""
+
+    @property
+    def may_write(self) -> bool:
+        return any(node.may_write_to_input for path in self.paths for node in path.last.path)
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        out, request = Outcomes(len(self.paths), len(splits)), self.scoring.request
+        out.status[:] = Status.OK
+        with TrialSeeder(data.job.must_repeat) as seeder:
+            if any(node.may_use_global_generator for p in self.paths for node in p.last.path):
+                seeder.seed_globally((request.seed, request.first_split + splits.start))
+            steps, model_of = self.fit(data, splits, out)
+            start = time.perf_counter()
+            sheet = Scoresheet(self.scoring, _Models(steps, self, out), splits)
+            sheet.add_by_reading(data.job.X.source)
+            sheet.finish(data.job.X.source, out, model_of)
+        out.score_time[:] = (time.perf_counter() - start) / out.status.size
+        out.drew_random_numbers |= seeder.used_rng
+        out.shortcuts[ShortcutUse(self.fit_method)] = out.status.size
+        return out
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledFit(_PartitionedFit):
+    """Plain fits on a sample of each split's training rows."""
+
+    fits: Request  # whose splits are those samples
+    fit_method = SUBSAMPLED
+
+    def fit(self, data: JobData, splits: range, out: Outcomes) -> tuple[FittedSteps, Any]:
+        for column in range(len(splits)):
+            for row, (candidate, path) in enumerate(zip(self.candidates, self.paths, strict=True)):
+                unit = PlainFit((candidate,), request=self.fits, path=replace(path, scorers=()))
+                out.paste(unit.run(data, splits[column : column + 1]), [row], column)
+        del out.shortcuts[data.job.X.fit_method]
+        models = out.kept.pop("model")
+        return [[[model] for model in row] for row in models], models.item
+
+
+def why_not_streamed(path: CandidatePath) -> str | None:
+    for node in path.last.path:
+        step = node.build()
+        if not (hasattr(step, "partial_fit") or _needs_no_fit(step)):
+            return f"{type(step).__name__} has no partial_fit"
+        if unknown := node.fit_params.keys() - {"sample_weight"}:
+            return f"its fit takes {min(unknown)}"
+    return None
+
+
+def _needs_no_fit(step: Any) -> bool:
+    return hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
+
+
+class StreamedFit(_PartitionedFit):
+    """Fits by `partial_fit`: a pass for each transformer, then `epochs` for the last steps."""
+
+    fit_method = STREAMED
+
+    def fit(self, data: JobData, splits: range, out: Outcomes) -> tuple[FittedSteps, Any]:
+        source, start = data.job.X.source, time.perf_counter()
+        users: dict[Node, list[int]] = defaultdict(list)
+        for row, path in enumerate(self.paths):
+            for node in path.last.path:
+                users[node].append(row)
+        built = [{node: node.build() for node in users} for _ in splits]
+        lasts = list(dict.fromkeys(path.last for path in self.paths))
+        earlier = [n for n in users if n not in lasts and not _needs_no_fit(built[0][n])]
+        depths = sorted({len(node.path) for node in earlier})
+        passes = [([n for n in earlier if len(n.path) == d], source.occupied) for d in depths]
+        for epoch in range(data.job.fitting.epochs or 0):
+            draws = np.random.default_rng([self.scoring.request.seed, epoch])
+            passes.append((lasts, draws.permutation(source.occupied).tolist()))
+        for nodes, order in passes:
+            for number in order:
+                self._learn(source, number, {n: users[n] for n in nodes}, splits, built, out)
+                give_back_memory()
+        out.fit_time[:] = (time.perf_counter() - start) / out.status.size
+        out.n_fits = len(users) * len(splits)
+        steps = [[[own[n] for n in path.last.path] for own in built] for path in self.paths]
+        return steps, lambda row, split: self.paths[row].model_of(steps[row][split])
+
+    def _learn(
+        self, source: Source, number: int, users: Any, splits: range, built: Any, out: Outcomes
+    ) -> None:
+        """Read a partition once, and pass its training rows to these steps of every split."""
+        assignment = self.scoring.assignment
+        weights = {node: role_of(node.fit_params.get("sample_weight")) for node in users}
+        roles = ["X", *source.empty.keys() & {"y"}, *weights.values(), *assignment.roles]
+        part: Partition = source.read(number, roles)
+        keys = assignment.keys(part)
+        for split, own in enumerate(built):
+            (counts,), _ = self.scoring.sides(keys, splits[split : split + 1])
+            if not len(rows := rows_counted(counts)):
+                continue
+            transforms = _Transforms(take(part.columns["X"], rows), self.may_write)
+            for node in (n for n in users if (out.status[users[n], split] == Status.OK).any()):
+                params: dict[str, Any] = {}
+                if weights[node] is not None:
+                    params["sample_weight"] = take(part.values(weights[node]), rows)
+                if is_classifier(own[node]):
+                    params["classes"] = self.scoring.classes
+                with _charged_to(out, users[node], split):
+                    X = transforms.after([own[each] for each in node.path[:-1]])
+                    own[node].partial_fit(X, take(part.columns.get("y"), rows), **params)
+                    del X
+            del transforms
+
+
+class _Transforms:
     """Rows after fitted steps. Models come in the order of the tree, so the last path is kept."""
 
     def __init__(self, X: Any, may_be_written_to: bool) -> None:
         self._lend = private_copy if may_be_written_to else lambda rows: rows
-        self._steps: list[Any] = []
-        self._rows = [X]
+        self._kept: list[tuple[list[Any], Any]] = [([], X)]
 
-    def after(self, steps: Sequence[Any]) -> Any:
-        for depth, step in enumerate(steps):
-            if depth >= len(self._steps) or self._steps[depth] is not step:
-                del self._steps[depth:], self._rows[depth + 1 :]
-                self._rows.append(step.transform(self._lend(self._rows[depth])))
-                self._steps.append(step)
-        return self._lend(self._rows[len(steps)])
+    def after(self, steps: list[Any]) -> Any:
+        while list(map(id, self._kept[-1][0])) != list(map(id, steps[: len(self._kept[-1][0])])):
+            self._kept.pop()
+        passed, X = self._kept[-1]
+        X = self._lend(X)
+        for depth in range(len(passed), len(steps)):
+            X = steps[depth].transform(X)
+            if copies_deeply(X):
+                self._kept.append((steps[: depth + 1], X))
+                X = self._lend(X)
+        return X
 
 
 @contextmanager
-def charged_to(out: Outcomes, candidates: Sequence[int], split: int) -> Iterator[None]:
+def _charged_to(out: Outcomes, candidates: Sequence[int], split: int) -> Iterator[None]:
     """Record what goes wrong as a failure of these trials."""
     with recording_warnings() as caught:
         try:
@@ -47,33 +184,32 @@ def charged_to(out: Outcomes, candidates: Sequence[int], split: int) -> Iterator
 
 
 @dataclass
-class Models:
-    """`steps[candidate][split]` lists fitted steps; `model` makes them what the user gave."""
+class _Models:
+    """Fitted estimators, as the `Fits` of a scoresheet."""
 
-    steps: Sequence[Sequence[Sequence[Any]]]
-    model: Callable[[int, int], Any]
-    scoring: Scoring
+    steps: FittedSteps
+    unit: _PartitionedFit
     out: Outcomes
-    may_write: bool = True  # to their input
 
-    def __post_init__(self) -> None:
-        self.shape = self.out.shape
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.out.shape
 
-    def on(self, X: Any, run: slice) -> Callable[[int, np.ndarray], Iterator[Said]]:
+    def on(self, X: Any, run: slice) -> Callable[[int, np.ndarray], Iterator[PartitionResponses]]:
         return partial(self._respond, X, run.start)
 
-    def _respond(self, X: Any, first: int, split: int, rows: np.ndarray) -> Iterator[Said]:
-        transforms, said = Transforms(take(X, first + rows), self.may_write), []
-        for candidate in np.flatnonzero(self.out.status[:, split] == Status.OK).tolist():
-            *earlier, last = self.steps[candidate][split]
-            with charged_to(self.out, [candidate], split):
-                for reading in self.scoring.readings:
-                    check_response_method(last, list(reading.methods))
-                methods: Any = {response_method(each, last) for each in self.scoring.readings}
+    def _respond(self, X: Any, first: int, split: int, rows: np.ndarray) -> Iterator[Any]:
+        transforms = _Transforms(take(X, first + rows), self.unit.may_write)
+        uses, given = self.unit.scoring.uses, []
+        for row in np.flatnonzero(self.out.status[:, split] == Status.OK).tolist():
+            *earlier, last = self.steps[row][split]
+            with _charged_to(self.out, [row], split):
+                for use in uses:
+                    check_response_method(last, list(use.methods))
                 responses = {
                     method: np.asarray(getattr(last, method)(transforms.after(earlier)))[None, None]
-                    for method in methods
+                    for method in dict.fromkeys(str(use.method_of(last)) for use in uses)
                 }
                 classes = getattr(last, "classes_", None)
-                said.append(Said(range(candidate, candidate + 1), responses, classes, last))
-        return iter(said)
+                given.append(PartitionResponses(range(row, row + 1), responses, classes, last))
+        return iter(given)

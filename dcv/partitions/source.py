@@ -1,28 +1,36 @@
-"""The handle from which a worker reads partitions, and its columns as the engine sees them."""
+"""The handle from which a worker reads partitions."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import psutil
 import scipy.sparse as sp
+from dask.task_spec import Task
 
+from dcv.core.anatomy import code_in
 from dcv.data.rows import LazyRows, take
 from dcv.partitions.graph import Graph
 
-# In place of row numbers, this tells a trial which stop of a pass it is.
-STOP = np.dtype([("stop", np.intp)])
+_NEAR_LIMIT = 0.7
 
 
 class Partition(NamedTuple):
+    """The rows of one partition."""
+
     number: int
     rows: np.ndarray  # their numbers in the whole table
     columns: dict[str, Any]  # by role
 
     def values(self, column: Any) -> np.ndarray | None:
-        """This partition's share of a role, or of an array that is in memory."""
+        """Give this partition's share of a role, or of an array that is in memory."""
         if column is None:
             return None
         is_role = isinstance(column, str)
@@ -31,9 +39,12 @@ class Partition(NamedTuple):
 
 @dataclass(eq=False)
 class Source:
+    """A partitioned table whose columns go by their roles, such as X, y and groups."""
+
     graph: Graph
     empty: dict[str, Any]  # of each role, no rows
     is_small: bool  # enough for the caller to work on
+    token: str | None = None  # changes whenever the files do
     # The rest is learnt by the survey.
     starts: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
     n_bytes: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of each partition of X
@@ -57,13 +68,20 @@ class Source:
     def n_rows(self) -> int:
         return int(self.starts[-1])
 
+    @cached_property
+    def code(self) -> set[Any]:
+        """The functions and classes that read the partitions."""
+        return code_in(
+            [task for task in self.graph.tasks.values() if isinstance(task, Task | tuple)]
+        )
+
     @property
     def occupied(self) -> list[int]:
         """The partitions that have rows."""
         return np.flatnonzero(np.diff(self.starts)).tolist()
 
     def read(self, number: int, roles: Iterable[Any]) -> Partition:
-        """Whatever is not the name of a role is passed over."""
+        """Read these roles of a partition. Whatever is not the name of a role is passed over."""
         rows = np.arange(*self.starts[number : number + 2])
         columns = self.graph.compute(number, {role for role in roles if isinstance(role, str)})
         for role, values in columns.items():
@@ -77,11 +95,20 @@ class Source:
                 columns[role] = _with_categories(columns[role], name, dtype)
         return Partition(number, rows, columns)
 
+    def avoid_pause(self) -> None:
+        """Give back freed memory on a worker that Dask may soon pause. Idle, it would stay so."""
+        with suppress(KeyError, ValueError):
+            worker = sys.modules["distributed.worker"].get_worker()
+            from dcv.scheduler.dask_private import memory_limit
+
+            if psutil.Process().memory_info().rss > _NEAR_LIMIT * (memory_limit(worker) or np.inf):
+                give_back_memory()
+
     def partitions(self, roles: Iterable[Any]) -> Iterator[Partition]:
         return (self.read(number, roles) for number in self.occupied)
 
     def labels(self, roles: Iterable[str]) -> Iterator[Partition]:
-        """As `partitions`, from whole columns that are read only once."""
+        """Yield the partitions of some roles, from whole columns that are read only once."""
         for number in self.occupied:
             rows = np.arange(*self.starts[number : number + 2])
             yield Partition(number, rows, {role: take(self.whole(role), rows) for role in roles})
@@ -114,6 +141,14 @@ class Source:
         return taken if order is None else take(taken, order.argsort())
 
 
+def give_back_memory() -> None:
+    """Have allocators return what was freed, which Dask counts against a worker's limit."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def _with_categories(values: Any, name: Any, dtype: pd.CategoricalDtype) -> Any:
     # `astype` would take the same categories in another order for no change.
     if values.ndim == 1:
@@ -129,55 +164,6 @@ def joined(pieces: list[Any]) -> Any:
     return sp.vstack(pieces, "csr") if sp.issparse(pieces[0]) else np.concatenate(pieces)
 
 
-@dataclass(frozen=True, eq=False)
-class Column(LazyRows):
-    """X, y or another role of a source. It has a shape, and is read when rows are taken."""
-
-    source: Source
-    role: str
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.source.n_rows, *self.source.empty[self.role].shape[1:])
-
-    @property
-    def dtype(self) -> np.dtype | None:
-        return None if self.role == "X" else np.asarray(self.source.empty[self.role]).dtype
-
-    @property
-    def name(self) -> Any:
-        return getattr(self.source.empty[self.role], "name", None)
-
-    def __len__(self) -> int:
-        return self.source.n_rows
-
-    def take(self, rows: Any) -> Any:
-        rows = np.asarray(rows)
-        if rows.dtype == STOP:
-            return self.source, int(rows["stop"][0])
-        return self.source.take(self.role, rows.nonzero()[0] if rows.dtype == bool else rows)
-
-    def own_splits(self, splitter: Any) -> Any:
-        from dcv.partitions.splits import unshuffled_folds
-
-        return unshuffled_folds(self.source, splitter)
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):  # a field of records, as fixed predictions are
-            return self.source.whole(self.role)[key]
-        if isinstance(key, tuple) and any(axis is not ... for axis in key[1:]):
-            raise TypeError("A partitioned table is cut by rows only, so it cannot be a kernel.")
-        return self.take(key[0] if isinstance(key, tuple) else key)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if self.role == "X":
-            raise TypeError(
-                "The features of a partitioned table are not read whole. Use a splitter that "
-                "looks only at y and groups, or pass its splits as pairs of row numbers."
-            )
-        return np.array(self.source.whole(self.role), dtype, copy=copy)
-
-
 def role_of(values: Any) -> Any:
-    """What `Partition.values` takes for a column, without the source behind it."""
-    return values.role if isinstance(values, Column) else values
+    """Give what `Partition.values` takes for a column, without the source behind it."""
+    return values.role if isinstance(values, LazyRows) else values

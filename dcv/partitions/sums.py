@@ -8,24 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcv.partitions.assignments import Assignment, Everything
-from dcv.partitions.passes import Errand, visit
 from dcv.partitions.source import Source
-from dcv.scheduler.session import Session
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.table import Table, runs_of_rows
+from dcv.worker.split_data import JobData
 
 _MOST_BYTES_OF_SUMS = 8 * 2**20
 _MOST_REPLICATES = 256
 
 
 class Summed(NamedTuple):
+    """The moments of some splits."""
+
     train: Moments
     test: Moments | None  # only of folds and windows
     total: Moments
 
 
 def as_doubles(values: Any) -> np.ndarray:
-    """(rows, columns)"""
+    """Convert to an array of doubles, as (rows, columns)."""
     is_plain = all(isinstance(dtype, np.dtype) for dtype in np.ravel(getattr(values, "dtypes", ())))
     doubles = np.asarray(values, float) if is_plain else values.to_numpy(float, na_value=np.nan)
     return doubles.reshape(len(doubles), -1)
@@ -34,8 +35,8 @@ def as_doubles(values: Any) -> np.ndarray:
 class Sums:
     """Keeps the moments by key, which serve every later round and the refit with no new pass."""
 
-    def __init__(self, session: Session, source: Source) -> None:
-        self._session, self._source = session, source
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._by_key: dict[Any, tuple[Assignment, Any, Moments]] = {}
         n_columns = sum(int(np.prod(source.empty[role].shape[1:])) for role in ("X", "y"))
         self._bytes_of_set = 8 * (1 + n_columns) ** 2
@@ -47,15 +48,17 @@ class Sums:
     def splits_at_once(self) -> int:
         return int(np.clip(_MOST_BYTES_OF_SUMS // self._bytes_of_set, 11, _MOST_REPLICATES))
 
-    def of(self, assignment: Assignment, numbers: range, weightings: Sequence[Any]) -> list[Summed]:
-        """Under each of these weights: a role, an array or None."""
+    def of(
+        self, data: JobData, assignment: Assignment, numbers: range, weightings: Sequence[Any]
+    ) -> list[Summed]:
+        """Give the moments of these splits under each weighting: a role, an array or None."""
         if not self._is_by_key(assignment):
             lines = np.eye(len(numbers) + 1)
-            found = self._gather(assignment, numbers, weightings)
+            found = self._gather(data, assignment, numbers, weightings)
             return [Summed(sets.mixed(lines[:-1]), None, sets.mixed(lines[-1:])) for sets in found]
         known = [self._known(assignment, weights) for weights in weightings]
         if None in known:
-            found = self._gather(assignment, None, weightings)
+            found = self._gather(data, assignment, None, weightings)
             for weights, sets in zip(weightings, found, strict=True):
                 self._by_key[_name(weights)] = (assignment, weights, sets)
             known = list(found)
@@ -70,13 +73,17 @@ class Sums:
         return sets if of is assignment or isinstance(assignment, Everything) else None
 
     def _gather(
-        self, assignment: Assignment, numbers: range | None, weightings: Sequence[Any]
+        self,
+        data: JobData,
+        assignment: Assignment,
+        numbers: range | None,
+        weightings: Sequence[Any],
     ) -> list[Moments]:
         n_sets: Any = assignment.n_keys if numbers is None else len(numbers) + 1
-        errand = Errand(partial(_sum_partition, assignment, numbers, weightings))
+        add_up = partial(_sum_partition, assignment, numbers, weightings)
         size = n_sets * self._bytes_of_set * len(weightings)
         totals: list[Moments] = []
-        for found in visit(self._session, "moments", errand, self._source.occupied, size):
+        for found in data.map("moments", add_up, self._source.occupied, size):
             own = [Moments(*fields) for fields in found]
             totals = [a + b.moved(a.origin) for a, b in zip(totals, own, strict=False)] or own
         return totals
@@ -93,7 +100,7 @@ def _sum_partition(
     source: Source,
     number: int,
 ) -> list[list[np.ndarray]]:
-    """By key; or of these splits' training rows, and then of all rows."""
+    """Add up a partition's products: by key, or for these splits and then for all rows."""
     part = source.read(number, ["X", "y", *weightings, *assignment.roles])
     X, Y = as_doubles(part.columns.pop("X")), as_doubles(part.columns["y"])
     keys, origin = assignment.keys(part), Table(X, Y).origin

@@ -1,6 +1,5 @@
 """The first pass: it reads only labels and columns that are not numbers, and sums them up."""
 
-import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +11,7 @@ from dcv.data.rows import approximate_bytes
 from dcv.data.time import datetime_columns
 from dcv.partitions.hashing import hash_labels
 from dcv.partitions.source import Source
+from dcv.store.digest import digest
 
 PROBE = "probe"  # the columns of X that tell its rows, size, categories and order
 # Up to this many groups are known one by one. The lowest hashes of more tell their number.
@@ -21,7 +21,7 @@ _MOST_LIKELY_CLASSES = 10_000
 
 @dataclass
 class PartitionStats:
-    """Of one partition."""
+    """Row count, size, classes and groups of one partition."""
 
     n_rows: int
     n_bytes: float = 0
@@ -39,7 +39,7 @@ def count_rows(source: Source, number: int) -> int:
     return source.graph.compute(number, [PROBE])[PROBE].shape[0]
 
 
-def glimpse(
+def describe_partition(
     source: Source, number: int, *, checks: bool, classifies: bool | None, digests: bool
 ) -> Any:
     roles = [role for role in source.graph.keys if role != "X" or digests]
@@ -52,8 +52,8 @@ def glimpse(
                 f"Partition {number} of X has {found.n_rows} rows, but that of {role} has "
                 f"{values.shape[0]}. Take both from one table, or partition them alike."
             )
-    if digests:
-        found.digest = _digest(columns)
+    if digests:  # Dask's names miss a file that a function of the user's reads
+        found.digest = digest(sorted(columns.items()))
     for role, values in {**columns, "X": probe}.items():
         dtypes = getattr(values, "dtypes", None)
         for name, dtype in dtypes.items() if isinstance(dtypes, pd.Series) else [(None, dtypes)]:
@@ -71,7 +71,7 @@ def glimpse(
 def _describe_labels(
     found: PartitionStats, columns: dict[str, Any], classifies: bool | None
 ) -> None:
-    """With `classifies` None, y is taken for classes if it looks like them."""
+    """Check and count the labels. With `classifies` None, y is classes if it looks like them."""
     for role in ("y", "groups", "time"):
         if role in columns and columns[role].ndim == 1 and pd.isna(columns[role]).any():
             raise ValueError(f"{role} is missing for some rows. Drop or fill them.")
@@ -94,7 +94,7 @@ def _describe_labels(
 
 
 def _bytes_of(probe: Any, empty: Any) -> float:
-    """Of X. Numbers count as doubles, which most estimators turn them into."""
+    """Estimate the size of a partition of X. Numbers count as doubles, as most fits make them."""
     if sp.issparse(probe):
         return 12.0 * probe.nnz
     size = 8.0 * probe.shape[0] * np.prod(empty.shape[1:])
@@ -105,54 +105,35 @@ def _bytes_of(probe: Any, empty: Any) -> float:
     return float(size)
 
 
-def _digest(columns: dict[str, Any]) -> str:
-    """Dask's names miss a file that a function of the user's reads, so the values are hashed."""
-    digest = hashlib.sha256()
-    for role, values in sorted(columns.items()):
-        if sp.issparse(values):
-            parts = [*sp.find(values)]
-        elif isinstance(values, pd.DataFrame | pd.Series):
-            parts = [values.index, *(column for _, column in pd.DataFrame(values).items())]
-        else:
-            parts = [np.ravel(values)]
-        digest.update(repr((role, values.shape)).encode())
-        for part in parts:
-            digest.update(repr((getattr(part, "name", None), part.dtype)).encode())
-            if not (isinstance(part.dtype, np.dtype) and part.dtype.kind in "biuf"):
-                part = pd.util.hash_array(np.asarray(pd.Index(part).map(repr), object))
-            digest.update(np.ascontiguousarray(part).data)
-    return digest.hexdigest()
-
-
 class Survey:
-    """Of the whole table."""
+    """Classes, groups, weights and dates of the whole table."""
 
-    def __init__(self, glimpses: list[PartitionStats]) -> None:
-        self._glimpses = glimpses
-        self.weights = np.sum([each.weights for each in glimpses], axis=0)
+    def __init__(self, stats: list[PartitionStats]) -> None:
+        self._stats = stats
+        self.weights = np.sum([each.weights for each in stats], axis=0)
         self.classes: Any = None
         self.class_counts: Any = None
         self.groups: Any = None
-        counted = {number: each.classes for number, each in enumerate(glimpses) if each.n_rows}
+        counted = {number: each.classes for number, each in enumerate(stats) if each.n_rows}
         if counted and all(classes is not None for classes in counted.values()):
-            table = pd.DataFrame(counted).sort_index().reindex(columns=range(len(glimpses)))
+            table = pd.DataFrame(counted).sort_index().reindex(columns=range(len(stats)))
             self.classes = np.array(table.index.tolist())
             self.class_counts = table.fillna(0).to_numpy(np.int64).T  # (partitions, classes)
-        if seen := [each.groups for each in glimpses if each.groups is not None]:
+        if seen := [each.groups for each in stats if each.groups is not None]:
             groups = pd.concat(seen)
             self.groups = groups[~groups.index.duplicated()].sort_index().iloc[:KNOWN_GROUPS]
 
     @property
     def n_groups(self) -> int | None:
-        """An estimate, within a few percent, beyond `KNOWN_GROUPS`."""
+        """The number of groups; beyond `KNOWN_GROUPS`, an estimate within a few percent."""
         if self.groups is None or len(self.groups) < KNOWN_GROUPS:
             return None if self.groups is None else len(self.groups)
         return max(KNOWN_GROUPS, round(KNOWN_GROUPS * 2.0**64 / self.groups.index[-1]))
 
     def categories(self) -> dict[tuple[str, Any], pd.CategoricalDtype]:
-        """Those of every partition, in the order in which they turn up, as `compute` has them."""
+        """Unite the partitions' categories, in the order in which `compute` has them."""
         united: dict[tuple[str, Any], pd.CategoricalDtype] = {}
-        for each in self._glimpses:
+        for each in self._stats:
             for key, dtype in each.categories.items():
                 known = united.get(key, dtype).categories
                 known = (
@@ -162,12 +143,12 @@ class Survey:
         return united
 
     def dated_index(self) -> tuple[bool, Any] | None:
-        dates = next(each.dates for each in self._glimpses if each.n_rows)
+        dates = next(each.dates for each in self._stats if each.n_rows)
         return next((key for key in dates if key[0]), None)
 
     def sorting_dates(self) -> tuple[bool, Any] | None:
-        """The first dates that the rows are sorted by: whether they are an index, and the name."""
-        dated = [each.dates for each in self._glimpses if each.n_rows]
+        """Find the first dates that the rows are sorted by: whether an index, and the name."""
+        dated = [each.dates for each in self._stats if each.n_rows]
         for key in (key for key in dated[0] if all(key in dates for dates in dated)):
             firsts, lasts, rises, falls = zip(*(dates[key] for dates in dated), strict=True)
             ends = pd.Index([end for pair in zip(firsts, lasts, strict=True) for end in pair])

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dcv.partitions.assignments import DealtGroups, DealtRows, Folds, Poisson, Windows, stamps_of
-from dcv.partitions.opening import look_at, open_source, survey_of
-from dcv.partitions.source import Column, Source
+from dcv.partitions.column import Column
+from dcv.partitions.opening import open_source, survey_of, survey_pass
+from dcv.partitions.source import Source
 from dcv.partitions.splits import Assigned, as_folds, unshuffled_folds
 from dcv.partitions.survey import KNOWN_GROUPS, PROBE, Survey
 from dcv.splits import Bootstrap, Rolling
@@ -19,6 +20,8 @@ from dcv.splits.safe import DEFAULT_FOLDS, is_number
 
 @dataclass(frozen=True)
 class PartitionedTable:
+    """A source, with what its survey found."""
+
     source: Source
     survey: Survey
     classifies: bool | None
@@ -28,7 +31,7 @@ class PartitionedTable:
     def open(
         cls, X: Any, given: dict[str, Any], classifies: bool | None, rolls: bool = False
     ) -> Self:
-        """`given` holds a study's arguments. `rolls` lets an unsorted index of dates be time."""
+        """Open a study's arguments. `rolls` lets an unsorted index of dates be the time."""
         time = given.get("time")
         given = {role: values for role, values in given.items() if values is not False}
         source, survey = open_source(X, given, checks=True, classifies=classifies)
@@ -49,7 +52,7 @@ class PartitionedTable:
         return Column(self.source, role) if self.has(role) else None
 
     def labels(self, role: str) -> Any:
-        """A column other than the features, on the caller."""
+        """Read a column other than the features, on the caller."""
         return self.source.whole(role) if self.has(role) else None
 
     def of_rows(self, rows: np.ndarray) -> Self:
@@ -76,7 +79,7 @@ class PartitionedTable:
         return self.survey.n_groups or self.source.n_rows
 
     def splits(self, cv: Any, seed: int) -> Assigned | None:
-        """None if they take the labels, or are wrong: the caller then draws or refuses them."""
+        """Make splits that need no labels in the caller; None if the caller must draw them."""
         source, n_rows = self.source, self.source.n_rows
         if type(cv) is Bootstrap and not self.has("time"):
             if cv.stratify:
@@ -98,8 +101,8 @@ class PartitionedTable:
         return as_folds(source, self.dealt(n_folds, seed))
 
     def _windows(self, n_folds: int) -> Assigned:
-        """Those of `Rolling`, which depend only on the distinct times."""
-        counted = look_at(self.source, _count_stamps, None)
+        """Make the windows of `Rolling`, which depend only on the distinct times."""
+        counted = survey_pass(self.source, _count_stamps, None)
         counts = reduce(partial(pd.Series.add, fill_value=0), counted).sort_index()
         stamps, n_before = counts.index.to_numpy(), np.append(0, counts.cumsum())
         firsts = [test[0] for _, test in Rolling(n_folds).split(stamps)]

@@ -4,22 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from dcv.core.outcomes import ShortcutUse
 from dcv.core.sklearn_private import are_valid_params
 from dcv.planning.tree import Tree
 from dcv.shortcuts.protocol import BaseShortcut, Params
 from dcv.shortcuts.registry import shortcuts_for
-from dcv.worker.plan import Node
+from dcv.worker.steps import Node
 
 
-class Family(NamedTuple):
+class Match(NamedTuple):
+    """A family of steps, and the shortcut that can answer it."""
+
     shortcut: BaseShortcut
     nodes: list[Node]
     members: list[Params]
 
 
 class Matcher:
+    """Finds families among nodes, and notes why the other nodes have none."""
+
     def __init__(self, tree: Tree, exact: bool) -> None:
-        self.declined: dict[Node, tuple[str, str]] = {}
+        self.declined: dict[Node, ShortcutUse] = {}
         self._tree = tree
         self._exact = exact
         self._validity: dict[Hashable, bool] = {}
@@ -28,9 +33,9 @@ class Matcher:
         self,
         nodes: Iterable[Node],
         kinds: tuple[type, ...],
-        objection: Callable[[Family], str | None],
-    ) -> Iterator[Family]:
-        """Each node joins at most one family. `objection` has the last word on each."""
+        objection: Callable[[Match], str | None],
+    ) -> Iterator[Match]:
+        """Yield the families, each node in at most one. `objection` may refuse a family."""
         by_class: dict[type, list[Node]] = defaultdict(list)
         for node in nodes:
             by_class[type(node.estimator)].append(node)
@@ -44,13 +49,15 @@ class Matcher:
                         self.declined.pop(node, None)
                     yield from found
 
-    def _holds(self, family: Family, objection: Callable[[Family], str | None]) -> bool:
+    def _holds(self, family: Match, objection: Callable[[Match], str | None]) -> bool:
         reason = objection(family)
         if reason is not None:
-            self.declined.update(dict.fromkeys(family.nodes, (family.shortcut.name, reason)))
+            self.declined.update(
+                dict.fromkeys(family.nodes, ShortcutUse(family.shortcut.name, reason))
+            )
         return reason is None
 
-    def _gather(self, shortcut: BaseShortcut, nodes: list[Node]) -> Iterator[Family]:
+    def _gather(self, shortcut: BaseShortcut, nodes: list[Node]) -> Iterator[Match]:
         if len(nodes) < shortcut.fewest_members:
             return
         alike: dict[Hashable, list[Node]] = defaultdict(list)
@@ -73,8 +80,8 @@ class Matcher:
         arguments = tuple((name, id(value)) for name, value in node.fit_params.items())
         return node.parent, anatomy.key(fixed), anatomy.settings_key(node.estimator), arguments
 
-    def _admit(self, shortcut: BaseShortcut, nodes: list[Node]) -> Family:
-        family = Family(shortcut, [], [])
+    def _admit(self, shortcut: BaseShortcut, nodes: list[Node]) -> Match:
+        family = Match(shortcut, [], [])
         shared = self._shared_objection(shortcut, nodes[0])
         for node in nodes:
             params = self._tree.params(node)
@@ -87,7 +94,7 @@ class Matcher:
                 family.nodes.append(node)
                 family.members.append(params)
             else:
-                self.declined[node] = (shortcut.name, reason)
+                self.declined[node] = ShortcutUse(shortcut.name, reason)
         return family
 
     def _shared_objection(self, shortcut: BaseShortcut, node: Node) -> str | None:

@@ -8,11 +8,19 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_users_code, module_of, package_of
+from dcv.core.anatomy import (
+    SCALARS,
+    Anatomy,
+    code_in,
+    is_estimator,
+    is_users_code,
+    module_of,
+    package_of,
+)
 from dcv.core.sklearn_private import are_valid_params, callbacks_of
-from dcv.worker.dice import is_unseeded
-from dcv.worker.plan import FITTED, Node, Shell
 from dcv.worker.request import Candidate
+from dcv.worker.seeding import is_unseeded
+from dcv.worker.steps import FITTED, Node, PipelineTemplate
 
 _PIPELINE_ARGUMENTS = frozenset(Pipeline([]).get_params(deep=False))
 _UNSAFE_IN_THREADS = frozenset(
@@ -32,9 +40,10 @@ class _Step(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What is true of anything in an object, and of anything below its top."""
+    """What is true of any part of an object."""
 
     users_code: bool = False
+    may_hold_generator: bool = False
     foreign_code: bool = False
     nested_unseeded: bool = False
     asks_for_no_copy: bool = False
@@ -47,6 +56,8 @@ class _Indivisible(Exception):
 
 
 class Tree:
+    """The steps of all candidates, with one node for those that are fitted alike."""
+
     def __init__(self) -> None:
         self.anatomy = Anatomy()
         self.nodes: dict[Hashable, Node] = {}
@@ -58,14 +69,14 @@ class Tree:
         self._traits: dict[int, tuple[Any, Traits]] = {}
         self._templates: dict[int, Any] = {}
 
-    def add(self, candidate: Candidate, may_divide: bool) -> tuple[Node, Shell | None]:
-        """The candidate's last step, and the pipeline that its steps belong in."""
+    def add(self, candidate: Candidate, may_divide: bool) -> tuple[Node, PipelineTemplate | None]:
+        """Add a candidate, and give its last step and the pipeline that its steps belong in."""
         self._check(candidate)
         whole = _Step(candidate.estimator, candidate.params, candidate.fit_params)
-        steps, shell = [whole], None
+        steps, template = [whole], None
         if may_divide and type(candidate.estimator) is Pipeline:
             try:
-                steps, shell = self._divide(whole, is_last=True)
+                steps, template = self._divide(whole, is_last=True)
             except _Indivisible:
                 steps = [whole]
         node = None
@@ -73,7 +84,7 @@ class Tree:
             node = self._node(node, step, is_last=position == len(steps))
             node.n_candidates += 1
         assert node is not None
-        return node, shell
+        return node, template
 
     def _check(self, candidate: Candidate) -> None:
         """Let an unknown parameter raise now, by trying each way of naming parameters once."""
@@ -85,7 +96,7 @@ class Tree:
                 clone(candidate.estimator).set_params(**clone(candidate.params, safe=False))
             self._checked.add(key)
 
-    def _divide(self, whole: _Step, is_last: bool) -> tuple[list[_Step], Shell]:
+    def _divide(self, whole: _Step, is_last: bool) -> tuple[list[_Step], PipelineTemplate]:
         pipeline = whole.estimator
         if not _is_plain(pipeline) or self.traits(pipeline).callbacks:
             raise _Indivisible
@@ -103,17 +114,17 @@ class Tree:
                     raise _Indivisible
                 slots.append((name, estimator))
             elif type(estimator) is Pipeline:
-                inner, shell = self._divide(step, is_last and ends)
+                inner, template = self._divide(step, is_last and ends)
                 steps += inner
-                slots.append((name, shell))
+                slots.append((name, template))
             elif _can_be_step(estimator, is_last and ends):
                 steps.append(step)
                 slots.append((name, FITTED))
             else:
                 raise _Indivisible
-        return steps, Shell(self._template(pipeline), tuple(slots))
+        return steps, PipelineTemplate(self._emptied(pipeline), tuple(slots))
 
-    def _template(self, pipeline: Pipeline) -> Pipeline:
+    def _emptied(self, pipeline: Pipeline) -> Pipeline:
         if id(pipeline) not in self._templates:
             self._templates[id(pipeline)] = copy.copy(pipeline)
             self._templates[id(pipeline)].steps = []
@@ -141,6 +152,7 @@ class Tree:
         self.is_unsafe_in_threads |= found.unsafe_in_threads or _is_unsafe(node.overrides)
         unseeds = any(k.endswith("__random_state") and v is None for k, v in node.overrides.items())
         node.may_use_global_generator = found.foreign_code or found.nested_unseeded or unseeds
+        node.may_change_when_used = found.foreign_code or found.may_hold_generator
         node.may_write_to_input = (
             found.foreign_code or found.asks_for_no_copy or _asks_for_no_copy(node.overrides)
         )
@@ -149,9 +161,14 @@ class Tree:
         if id(thing) not in self._traits:
             parts = [p for p in self.anatomy.parts(thing) if not isinstance(p, np.ndarray | type)]
             estimators = [part for part in parts if is_estimator(part)]
-            self.modules.update(map(module_of, parts))
+            others = [part for part in self.anatomy.parts(thing) if not is_estimator(part)]
+            code = {*map(type, estimators), *code_in(others)}
+            self.modules.update(map(module_of, code))
             traits = Traits(
-                users_code=any(map(is_users_code, parts)),
+                users_code=any(map(is_users_code, code)),
+                may_hold_generator=any(
+                    "random_state" in self.anatomy.params(e) for e in estimators
+                ),
                 foreign_code=any(package_of(p) != "sklearn" or not is_estimator(p) for p in parts),
                 nested_unseeded=any(is_unseeded(e) for e in estimators if e is not thing),
                 asks_for_no_copy=any(_asks_for_no_copy(self.anatomy.params(e)) for e in estimators),
@@ -162,7 +179,7 @@ class Tree:
         return self._traits[id(thing)][1]
 
     def params(self, node: Node) -> dict[str, Any]:
-        """The parameters of the estimator that the node builds."""
+        """Give the parameters of the estimator that the node builds."""
         own = self.anatomy.params(node.estimator)
         if node.overrides.keys() <= own.keys():
             return {**own, **node.overrides}
@@ -197,7 +214,7 @@ def _by_step(values: Mapping[str, Any], steps: Mapping[str, Any]) -> dict[str, d
 
 
 def _is_unsafe(params: Mapping[str, Any]) -> bool:
-    """liblinear and libsvm have one generator for a whole process. The others catch warnings."""
+    """Whether a fit uses state of the process: liblinear's generator, or the warning filters."""
     settings = {k.rpartition("__")[2]: v for k, v in params.items() if isinstance(v, str | bool)}
     is_linear_svm = "dual" in settings and "loss" in settings
     return is_linear_svm or not _UNSAFE_IN_THREADS.isdisjoint(settings.items())

@@ -1,23 +1,32 @@
 """One public call's use of the engine: it plans requests, runs them and keeps their outcomes."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, Self
 
+import numpy as np
+
 from dcv.core.errors import ClusterError, StoreError
+from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
-from dcv.core.outcomes import Outcomes, ShortcutUse, Status
-from dcv.planning.planner import make_plan
+from dcv.core.outcomes import Outcomes, Status
+from dcv.data.rows import LazyRows
+from dcv.planning.planner import make_plan, plan_map
 from dcv.scheduler.dispatch import Dispatcher, OpenLivePage
 from dcv.scheduler.placement import is_inside_worker
 from dcv.store.checkpointer import Checkpointer
 from dcv.worker.batch import TrialBlock, forget_splits
+from dcv.worker.plan import Unit
 from dcv.worker.request import Job, Request
+from dcv.worker.split_data import JobData
 
 # Told of outcomes as they arrive: the candidates and the splits that they are for.
 Listener = Callable[[Sequence[int], range, Outcomes], None]
+# The caller holds this much of a mapped function's results at a time.
+_MAPPED_BYTES = 48 * 2**20
 
 
 class Observer(Protocol):
@@ -40,7 +49,10 @@ class Session:
         self._is_nested = is_inside_worker()
         if self._is_nested:
             options = replace(options, store=None, progress=False)
-        self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
+        n_jobs = options.n_jobs if n_jobs is None else n_jobs
+        if n_jobs is None and isinstance(job.X, LazyRows) and not job.X.source.is_small:
+            n_jobs = -1  # unless it is asked to, the caller does not read a large table
+        self.options = replace(options, n_jobs=n_jobs)
         self._cleanup = ExitStack()
 
     def _broadcast(self, client: Any, dashboard: Any, standing: Any) -> Any:
@@ -123,13 +135,57 @@ class Session:
     ) -> None:
         pairs = list(zip(requests, tables, strict=True))
         plans = [make_plan(self.job, each, self.options, table.finished) for each, table in pairs]
-        for plan, table in zip(plans, tables, strict=True):
+        for number, (plan, table) in enumerate(zip(plans, tables, strict=True)):
             for candidate, declined in plan.declined.items():
                 if n_to_run := int((table.status[candidate] < Status.OK).sum()):
-                    table.shortcuts[ShortcutUse(*declined)] += n_to_run
+                    table.shortcuts[declined] += n_to_run
+            for unit in (unit for unit in plan.units if unit.runs_in_caller):
+                self._run_in_caller(unit, table, partial(on_outcomes, number))
 
         def on_block(block: TrialBlock, new: Outcomes) -> None:
             on_outcomes(block.plan, block.candidates(plans[block.plan]), block.splits, new)
 
         self._dispatcher.run(plans, tables, on_block)
         forget_splits(self.job)
+
+    def _run_in_caller(self, unit: Unit, table: Outcomes, listener: Listener) -> None:
+        data, rows = JobData(self.job), np.array(unit.candidates)
+        data.map = self.map
+        for start in range(0, table.shape[1], unit.splits_at_once):
+            splits = range(table.shape[1])[start : start + unit.splits_at_once]
+            if not table.finished[rows, start : splits.stop].all():
+                with self.job.config.applied():
+                    new = unit.run(data, splits)
+                with self.lock, interrupts_raised_again(at_once=False):
+                    table.copy_missing(new, new.status > 0, np.arange(len(rows)), rows, start)
+                    listener(unit.candidates, splits, new)
+
+    def map(
+        self,
+        name: str,
+        function: Callable[[Any, int], Any],
+        items: Sequence[int],
+        result_bytes: float = 0,
+        is_kept: bool = True,
+    ) -> Iterator[Any]:
+        """Yield `function(source, item)` for each item, in order, from tasks that are not trials.
+
+        They are retried as trials are. With `is_kept`, a run folder keeps their results.
+        """
+        at_once = max(4, int(_MAPPED_BYTES / max(result_bytes, 1)))
+        for start in range(0, len(items), at_once):
+            some = items[start : start + at_once]
+            key, table = None, Outcomes(1, len(some))
+            if is_kept:
+                key, table = self._checkpointer.begin_pass(function, some)
+            plan = plan_map(self.job, name, function, some)
+            self._dispatcher.run([plan], [table], partial(self._keep_results, key))
+            for failure in table.failures:
+                raise RuntimeError(
+                    f"A partition could not be worked on: {failure.message} Smaller partitions "
+                    "need less time and memory."
+                )
+            yield from table.kept["result"][0]
+
+    def _keep_results(self, key: str | None, block: TrialBlock, new: Outcomes) -> None:
+        self._checkpointer.keep(key, [0], block.splits.start, new)

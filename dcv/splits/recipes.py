@@ -106,6 +106,10 @@ class SplitBlock:
         rows[present] = np.concatenate(tests)
         return Layout(rows, present)
 
+    def rows_of(self, part: Part, position: int) -> np.ndarray:
+        """List the training or test rows of one split, in the splitter's order."""
+        return getattr(self.splits[self.numbers[position]], part)
+
     def layout(self, part: Part) -> Layout:
         if part == "test":
             return self.test

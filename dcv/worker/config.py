@@ -1,15 +1,18 @@
-"""Process-wide state that a fit depends on: configuration, warnings, the global generator."""
+"""The caller's settings and warning filters, as a trial has them wherever it runs."""
 
 import sys
 import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sklearn
 
 from dcv.core.anatomy import is_users_module
@@ -67,7 +70,7 @@ class Shared:
 
 @contextmanager
 def _diverting_warnings() -> Iterator[None]:
-    """Filters belong to the process, so they let all through, and each thread applies its own."""
+    """Send warnings to the thread that raised them, under that thread's own filters."""
     show = warnings.showwarning
     _outside_filters[:] = warnings.filters
 
@@ -111,25 +114,16 @@ def _matches(pattern: Any, text: str) -> bool:
     )
 
 
-@contextmanager
-def swapping_global_generator(substitute: np.random.MT19937) -> Iterator[None]:
-    original, state = np.random.mtrand.get_bit_generator(), np.random.get_state(legacy=False)
-    np.random.mtrand.set_bit_generator(substitute)
-    try:
-        yield
-    finally:
-        np.random.mtrand.set_bit_generator(original)
-        np.random.set_state(state)  # for the normal variate that it holds in reserve
-
-
 _diverted_warnings = Shared(_diverting_warnings)
 
 
 @dataclass(frozen=True)
 class CallerConfig:
-    """The caller's scikit-learn configuration and warning filters."""
+    """The caller's settings of scikit-learn, numpy and pandas, and its warning filters."""
 
     sklearn_config: dict[str, Any]
+    numpy_errors: dict[str, Any]
+    pandas_options: dict[str, Any]
     filters: list[tuple[Any, ...]]
     shortcut_options: dict[str, bool]  # for calls of dcv inside a fit
     is_seeded: bool  # whether the caller expects draws from the global generator to repeat
@@ -137,33 +131,62 @@ class CallerConfig:
     @classmethod
     def here(cls) -> "CallerConfig":
         chosen = current_options()
-        shortcut_options = {"exact": chosen.exact, "shortcuts": chosen.shortcuts}
-        filters = _thread.filters or _outside_filters or warnings.filters
-        is_seeded = is_globally_seeded() or chosen.store is not None
-        return cls(sklearn.get_config(), list(filters), shortcut_options, is_seeded)
+        return cls(
+            sklearn.get_config(),
+            {**np.geterr(), "call": np.geterrcall()},
+            _pandas_options(),
+            list(_thread.filters or _outside_filters or warnings.filters),
+            {"exact": chosen.exact, "shortcuts": chosen.shortcuts},
+            is_globally_seeded() or chosen.store is not None,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By name, or a worker would import every library that the caller has a filter for.
         filters = [(*entry[:2], _name_of(entry[2]), *entry[3:]) for entry in self.filters]
-        return CallerConfig, (self.sklearn_config, filters, self.shortcut_options, self.is_seeded)
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return CallerConfig, tuple((values | {"filters": filters}).values())
 
     def identity(self) -> Any:
-        """The settings that can change a trial's outcome, for the key of a stored trial."""
+        """Give the settings that can change a trial's outcome, for the key of a stored trial."""
         config = {k: v for k, v in self.sklearn_config.items() if k not in _COSMETIC}
-        return config, [entry for entry in self.filters if entry[0] == "error"]
+        raising = [entry for entry in self.filters if entry[0] == "error"]
+        return config, self.numpy_errors, self.pandas_options, raising
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        with (
-            sklearn.config_context(**self.sklearn_config),
-            changed_options(**self.shortcut_options),
-        ):
-            outer, _thread.filters = _thread.filters, self.filters
-            try:
-                with _diverted_warnings:
-                    yield
-            finally:
-                _thread.filters = outer
+        """Context manager under which this thread, in any process, has the caller's settings."""
+        with ExitStack() as stack:
+            stack.enter_context(sklearn.config_context(**self.sklearn_config))
+            stack.enter_context(changed_options(**self.shortcut_options))
+            stack.enter_context(np.errstate(**self.numpy_errors))
+            stack.callback(setattr, _thread, "filters", _thread.filters)
+            stack.enter_context(_diverted_warnings)
+            # The caller has heard already that an option is deprecated.
+            _thread.filters = [("ignore", None, Warning, None, 0)]
+            stack.enter_context(self._with_pandas_options)
+            stack.callback(setattr, _thread, "filters", _thread.filters)
+            _thread.filters = self.filters
+            yield
+
+    @cached_property
+    def _with_pandas_options(self) -> Shared:
+        """The options of pandas belong to the process, so its threads set them together."""
+
+        def changed() -> AbstractContextManager[Any]:
+            present = _pandas_options()
+            pairs = [(k, v) for k, v in self.pandas_options.items() if present.get(k, v) != v]
+            return pd.option_context(*chain(*pairs)) if pairs else nullcontext()
+
+        return Shared(changed)
+
+
+def _pandas_options() -> dict[str, Any]:
+    """Read the options that bear on results; `get_option` would warn of the deprecated ones."""
+    return {
+        f"{section}.{name}": value
+        for section in ("compute", "future", "mode")
+        for name, value in getattr(pd.options, section).d.items()
+    }
 
 
 def _name_of(category: Any) -> Any:

@@ -1,62 +1,185 @@
-"""Runs a shortcut for a family of candidates, and marks what it left for separate fits."""
+"""Units of work in which a shortcut answers a family, and leaves the rest to plain fits."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status
-from dcv.shortcuts.protocol import (
-    BLOCK_BYTES,
-    Answer,
-    Decline,
-    Shortcut,
-    Sweep,
-    SweepShortcut,
-    Swept,
-)
+from dcv.data.rows import take
+from dcv.shortcuts.protocol import BLOCK_BYTES, Answer, Decline, Params, Step, Sweep, Swept
 from dcv.splits.recipes import Layout, SplitBlock
 from dcv.worker.config import recording_warnings
-from dcv.worker.dice import TrialSeeder
-from dcv.worker.fold import StageFold
-from dcv.worker.plan import Plan, Unit
-from dcv.worker.request import Job
-from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.split_data import SplitData
-from dcv.worker.trial import charge_earlier_steps
+from dcv.worker.plan import Unit
+from dcv.worker.request import Job, Request
+from dcv.worker.scoring import ResponseBlock, ScoreWriter
+from dcv.worker.seeding import TrialSeeder
+from dcv.worker.split_data import JobData, SplitFold
+from dcv.worker.steps import CandidatePath
 
 _UNPROVEN = "it could not be proven for these parameters on this data"
 # Responses are scored in blocks small enough to stay in the processor's cache.
 _SCORING_BYTES = BLOCK_BYTES // 8
+_MOST_SECONDS_WITHOUT_FITS = 0.2  # scorers that take longer gain nothing, and are better spread
 
 
-class Family:
-    def __init__(self, job: Job, plan: Plan, unit: Unit, n_splits: int) -> None:
-        assert unit.shortcut is not None
-        self.name = unit.shortcut.name
-        self.request = plan.request
-        self.out = Outcomes(len(unit.candidates), n_splits)
-        self.route = plan.routes[unit.candidates[0]]
-        self.like = self.route.last.estimator
-        self.card = Scorecard(job, plan.request, self.out)
-        self.started = self.fitted = time.perf_counter()
+@dataclass(frozen=True, kw_only=True)
+class Family(Unit):
+    """Candidates that a shortcut answers together."""
+
+    request: Request
+    paths: Sequence[CandidatePath]
+    members: Sequence[Params]
 
     def methods(self) -> list[str]:
-        node = self.route.last
+        """Name the methods whose responses are scored or kept."""
+        node = self.paths[0].last
         model = node.build() if node.overrides else node.estimator
-        methods = [response_method(reading, model) for reading in self.route.readings]
+        methods = [use.method_of(model) for use in self.paths[0].scorers]
         wanted = list(dict.fromkeys([*methods, *(self.request.keep_responses or ())]))
         if not all(method and hasattr(model, method) for method in wanted):
             raise Decline("the model lacks a method that is asked for")
         return wanted  # type: ignore[return-value]
+
+
+class FamilyOnSplit(Family):
+    """A family of last steps on one split, after the steps that they share."""
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        nodes, parts = [path.last for path in self.paths], self.request.parts
+        rows = data.split(self.request, splits.start, nodes[0], nodes[0].path[:-1])
+        table, order = _FamilyTable(data.job, self, 1), rows.split.target_order
+        n_parts_answered = np.zeros(len(nodes), int)
+        reason = _UNPROVEN
+        with TrialSeeder(data.job.must_repeat) as seeder, recording_warnings() as caught:
+            fold = SplitFold(rows, nodes, seeder)
+            try:
+                if rows.depth < len(nodes[0].path) - 1:
+                    raise Decline("an earlier step failed, or cannot be shared")
+                methods = self.methods()
+                respond = self.shortcut.fit(self.members, fold)
+                table.fitted = time.perf_counter()
+                for part in parts:
+                    layout = Layout(rows.index(part)[None])
+                    for answer in _gathered(respond(rows.peek(part), methods)):
+                        given = ResponseBlock(
+                            part,
+                            answer.members,
+                            layout,
+                            None if order is None else order[None],
+                            {method: answer.responses[method][:, None] for method in methods},
+                            answer.classes,
+                            nodes[0].estimator,
+                        )
+                        table.writer.score(self.paths[0].scorers, given)
+                        n_parts_answered[list(answer.members)] += 1
+            except Exception as error:
+                reason = _reason(error)
+        is_answered = n_parts_answered == len(parts)
+        out = table.close(is_answered[:, None], reason, caught)
+        out.n_fits = fold.n_fits or int(is_answered.any())
+        out.drew_random_numbers = seeder.used_rng
+        rows.charge(out, np.flatnonzero(is_answered).tolist())
+        return out
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyOnSplits(Family):
+    """A family of whole models on many splits at once."""
+
+    before: tuple[Step, ...]
+
+    def sweep(self, job: Job) -> Sweep:
+        node, splits = self.paths[0].last, self.request.splits
+        kind = type(node.estimator)
+        return Sweep(self.before, kind, self.members, job.X, job.y, node.fit_params, splits)
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        table, sweep = _FamilyTable(data.job, self, len(splits)), self.sweep(data.job)
+        key = (self.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
+        # The entry holds the arguments, so that their ids are not given to others.
+        memo, _ = data.job.memo.setdefault(key, ({}, sweep.fit_params))
+        proven = np.zeros(table.out.shape, bool)
+        reason = _UNPROVEN
+        with recording_warnings() as caught:
+            try:
+                methods = self.methods()
+                block = self.request.splits.block(splits)
+                swept = self.shortcut.fit(sweep, block, memo)
+                table.fitted = time.perf_counter()
+                if swept.proven.any():
+                    self._score(table.writer, swept, block, methods)
+                    table.out.n_fits = swept.n_fits
+                proven = swept.proven
+            except Exception as error:
+                reason = _reason(error)
+        return table.close(proven, reason, caught)
+
+    def _score(
+        self, writer: ScoreWriter, swept: Swept, block: SplitBlock, methods: list[str]
+    ) -> None:
+        members = range(len(swept.proven))
+        width = 1 if swept.classes is None else len(swept.classes)
+        for part in self.request.parts:
+            layout = block.layout(part)
+            only_counts = layout.counts is not None and len(layout.rows) == 1
+            n_bytes = 8 * width * len(block) * max(1, layout.rows.shape[1])
+            at_once = max(1, _SCORING_BYTES // n_bytes)
+            for start in members[::at_once]:
+                some = slice(start, start + at_once)
+                given = ResponseBlock(
+                    part,
+                    members[some],
+                    layout,
+                    block.target_orders,
+                    {method: swept.respond(method, some, layout.rows) for method in methods},
+                    swept.classes,
+                    self.paths[0].last.estimator,
+                    swept.proven[some],  # which responding may have narrowed
+                    partial(block.rows_of, part) if only_counts else None,
+                )
+                writer.score(self.paths[0].scorers, given)
+
+
+class ScoresWithoutFits(Family):
+    """A model that learns nothing, scored on many splits without a trial's fixed costs."""
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        job, request, (path,) = data.job, self.request, self.paths
+        table = _FamilyTable(job, self, len(splits))
+        answered = np.zeros(table.out.shape, bool)
+        with TrialSeeder(job.must_repeat) as seeder:
+            for column, rows in enumerate(request.splits.test_rows(splits)):
+                if time.perf_counter() > table.started + _MOST_SECONDS_WITHOUT_FITS:
+                    break
+                if path.last.may_use_global_generator:  # as a trial of its own would
+                    seeder.seed_globally((request.seed, request.first_split + splits[column], 0))
+                for use in path.scorers:
+                    X, y = take(job.X, rows), take(job.y, rows)
+                    table.writer.ask(use, "test", (0, column), path.last.estimator, X, y, rows)
+                answered[0, column] = True
+        table.out.drew_random_numbers = seeder.used_rng
+        return table.close(answered, "each score takes long", ())
+
+
+class _FamilyTable:
+    """The outcomes of a family while its shortcut runs."""
+
+    def __init__(self, job: Job, family: Family, n_splits: int) -> None:
+        self.name = family.shortcut.name
+        self.out = Outcomes(len(family.candidates), n_splits)
+        self.writer = ScoreWriter(job, family.request, self.out)
+        self.started = self.fitted = time.perf_counter()
 
     def close(self, answered: np.ndarray, reason: str, caught: Iterable[Any]) -> Outcomes:
         """Keep what concerns the answered trials; the others start afresh."""
         out, n_answered = self.out, int(answered.sum())
         out.status[:] = np.where(answered, Status.OK, Status.DECLINED)
         out.shared[:] = answered
+        out.transient &= answered
         # A separate fit that fails writes nothing over these.
         for table in out.scores.values():
             table[~answered] = np.nan
@@ -81,46 +204,6 @@ class Family:
 
 def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, Decline) else f"{type(error).__name__}: {error}"
-
-
-def answer_on_split(source: SplitData, unit: Unit) -> Outcomes:
-    assert isinstance(unit.shortcut, Shortcut)
-    nodes = [source.plan.routes[candidate].last for candidate in unit.candidates]
-    stage = source.through(nodes[0].parent)
-    family = Family(source.job, source.plan, unit, 1)
-    parts, order = family.request.parts, stage.split.target_order
-    n_parts_answered = np.zeros(len(nodes), int)
-    reason = _UNPROVEN
-    with TrialSeeder() as dice, recording_warnings() as caught:
-        fold = StageFold(stage, nodes, dice)
-        try:
-            if stage.failure or any(step.wrote_to_input for step in stage.transformed):
-                raise Decline("an earlier step failed, or wrote to its input")
-            methods = family.methods()
-            respond = unit.shortcut.fit(unit.members, fold)
-            family.fitted = time.perf_counter()
-            for part in parts:
-                layout = Layout(stage.index(part)[None])
-                for answer in _gathered(respond(stage.peek(part), methods)):
-                    answered = Answered(
-                        part,
-                        answer.members,
-                        layout,
-                        None if order is None else order[None],
-                        {method: answer.responses[method][:, None] for method in methods},
-                        answer.classes,
-                        family.like,
-                    )
-                    family.card.score(family.route.readings, answered)
-                    n_parts_answered[list(answer.members)] += 1
-        except Exception as error:
-            reason = _reason(error)
-    is_answered = n_parts_answered == len(parts)
-    out = family.close(is_answered[:, None], reason, caught)
-    out.n_fits = fold.n_fits or int(is_answered.any())
-    out.drew_random_numbers = dice.used_rng
-    charge_earlier_steps(stage, out, np.flatnonzero(is_answered).tolist())
-    return out
 
 
 def _gathered(answers: Iterator[Answer]) -> Iterator[Answer]:
@@ -151,54 +234,3 @@ def _joined(answers: Sequence[Answer]) -> Answer:
         for method in answers[0].responses
     }
     return Answer([m for answer in answers for m in answer.members], responses, answers[0].classes)
-
-
-def sweep_of(job: Job, plan: Plan, unit: Unit) -> Sweep:
-    node = plan.routes[unit.candidates[0]].last
-    kind, splits = type(node.estimator), plan.request.splits
-    return Sweep(unit.before, kind, unit.members, job.X, job.y, node.fit_params, splits)
-
-
-def answer_on_splits(job: Job, plan: Plan, unit: Unit, numbers: range) -> Outcomes:
-    assert isinstance(unit.shortcut, SweepShortcut)
-    family = Family(job, plan, unit, len(numbers))
-    sweep = sweep_of(job, plan, unit)
-    key = (unit.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
-    # The entry holds the arguments, so that their ids are not given to others.
-    memo, _ = job.memo.setdefault(key, ({}, sweep.fit_params))
-    proven = np.zeros(family.out.shape, bool)
-    reason = _UNPROVEN
-    with recording_warnings() as caught:
-        try:
-            methods = family.methods()
-            block = plan.request.splits.block(numbers)
-            swept = unit.shortcut.fit(sweep, block, memo)
-            family.fitted = time.perf_counter()
-            if swept.proven.any():
-                _score_swept(family, swept, block, methods)
-                family.out.n_fits = swept.n_fits
-            proven = swept.proven
-        except Exception as error:
-            reason = _reason(error)
-    return family.close(proven, reason, caught)
-
-
-def _score_swept(family: Family, swept: Swept, block: SplitBlock, methods: list[str]) -> None:
-    members = range(len(swept.proven))
-    width = 1 if swept.classes is None else len(swept.classes)
-    for part in family.request.parts:
-        layout = block.layout(part)
-        at_once = max(1, _SCORING_BYTES // (8 * width * len(block) * max(1, layout.rows.shape[1])))
-        for start in members[::at_once]:
-            some = slice(start, start + at_once)
-            answered = Answered(
-                part,
-                members[some],
-                layout,
-                block.target_orders,
-                {method: swept.respond(method, some, layout.rows) for method in methods},
-                swept.classes,
-                family.like,
-                swept.proven[some],  # which responding may have narrowed
-            )
-            family.card.score(family.route.readings, answered)

@@ -1,135 +1,71 @@
-"""A request as a tree of steps, in which each block of work stands once. Plain data."""
+"""A plan: units of work that between them fill a table of outcomes, each piece of work once."""
 
-import re
 import uuid
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar
 
-from sklearn.base import clone
-
-from dcv.core.anatomy import SCALARS, is_users_code, package_of
-from dcv.metrics import BlockMetric
-from dcv.shortcuts.protocol import BaseShortcut, Params, Step, StepShortcut
+from dcv.core.outcomes import Outcomes, ShortcutUse, Status
 from dcv.worker.request import Request
-
-
-@dataclass(eq=False)
-class Node:
-    """One step to fit, on what its parent gives. Candidates that begin alike share nodes."""
-
-    parent: "Node | None"
-    estimator: Any
-    overrides: Params
-    fit_params: Mapping[str, Any]
-    may_use_global_generator: bool = False
-    may_write_to_input: bool = False
-    n_candidates: int = 0
-    siblings: "Siblings | None" = None
-    has_valid_params: bool = False  # known once a plain estimator has been fitted
-    _blank: dict[str, Any] | None = None  # the state of a new estimator, if that is only scalars
-
-    def build(self) -> Any:
-        kind = type(self.estimator)
-        if self._blank is not None:  # `clone` inspects signatures, which rivals a small fit
-            estimator = object.__new__(kind)
-            vars(estimator).update(self._blank)
-            return estimator
-        estimator = clone(self.estimator)
-        if self.overrides:
-            estimator = estimator.set_params(**clone(self.overrides, safe=False))
-        is_ours_to_copy = package_of(kind) == "sklearn" and not is_users_code(kind)
-        is_ours_to_copy &= type(estimator) is kind
-        if is_ours_to_copy and all(isinstance(part, SCALARS) for part in vars(estimator).values()):
-            self._blank = dict(vars(estimator))
-        return estimator
-
-    @property
-    def is_plain(self) -> bool:
-        """Once built: whether it is scikit-learn's, with no other estimator or code inside."""
-        return self._blank is not None
-
-    @property
-    def path(self) -> tuple["Node", ...]:
-        return (self,) if self.parent is None else (*self.parent.path, self)
-
-
-@dataclass(eq=False)
-class Siblings:
-    """Transformers with one parent that a shortcut gives from one fit."""
-
-    shortcut: StepShortcut
-    nodes: list[Node]
-    members: list[Params]
+from dcv.worker.split_data import JobData
 
 
 @dataclass(frozen=True)
-class Shell:
-    """A pipeline without its steps. Each slot is a nested shell, a step to skip, or `FITTED`."""
-
-    pipeline: Any
-    slots: tuple[tuple[str, Any], ...]
-
-
-FITTED = "fitted"
-
-
-@dataclass(frozen=True)
-class ScorerUse:
-    """How one scorer is served."""
-
-    name: str
-    scorer: Any
-    params: Mapping[str, Any]
-    needs: Literal["responses", "last step", "whole model"]
-    methods: tuple[str, ...] = ()
-    metric: BlockMetric | None = None
-
-
-@dataclass(frozen=True)
-class CandidatePath:
-    """One candidate's way through the tree."""
-
-    last: Node
-    shell: Shell | None
-    readings: tuple[ScorerUse, ...]
-
-
-@dataclass(frozen=True)
-class Unit:
-    """Candidates that run together: one by itself, or a family that a shortcut answers."""
+class Unit(ABC):
+    """Work that fills the cells of some candidates, on a few splits at a time."""
 
     candidates: tuple[int, ...]
-    shortcut: BaseShortcut | None = None
-    members: Sequence[Params] = ()
-    before: tuple[Step, ...] = ()
     splits_at_once: int = 1
+    shortcut: Any = None  # a unit that has one may decline cells, which then get plain fits
+    # Such a unit only shares out passes over the data, by `JobData.map`, and joins their results.
+    runs_in_caller: ClassVar[bool] = False
+
+    @abstractmethod
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        """Give a table with a row for each of its candidates and a column for each split."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappedFunction(Unit):
+    """A function of the data and an item, such as a partition's number. A column is an item."""
+
+    function: Callable[[Any, int], Any]
+    items: Sequence[int]
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        out = Outcomes(1, 1)
+        out.kept_table("result")[0, 0] = self.function(data.job.X.source, self.items[splits.start])
+        out.status[:] = Status.OK
+        data.job.X.source.avoid_pause()
+        return out
 
 
 @dataclass
 class Plan:
-    request: Request
-    routes: list[CandidatePath]
+    """The units for one request, and what the scheduler must know of their code."""
+
+    request: Request | None  # None for a mapped function, whose cells are not trials
     units: list[Unit]  # unit i, below the number of candidates, is candidate i by itself
-    groups: list[list[int]]  # units that share a first step, in the order of the tree
-    declined: dict[int, tuple[str, str]]  # by candidate: the shortcut it cannot take, and why
-    watches_writes: bool
-    has_users_code: bool
-    modules: frozenset[str]
-    is_unsafe_in_threads: bool
-    has_callbacks: bool
+    groups: list[list[int]]  # the units to run, in lists that share a first step
+    task_names: list[str]  # by candidate, for Dask's dashboard
+    # By candidate: the shortcut that it cannot take, and why.
+    declined: dict[int, ShortcutUse] = field(default_factory=dict)
+    modules: frozenset[str] = frozenset()
+    has_users_code: bool = False
+    has_callbacks: bool = False
+    is_unsafe_in_threads: bool = False
+    may_use_global_generator: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    routes = ()
+
     def task_name(self, unit: int) -> str:
-        """What Dask's dashboard calls the tasks of a unit."""
-        candidate = self.units[unit].candidates[0]
-        model = type(self.routes[candidate].last.estimator).__name__
-        names = (self.request.candidates[candidate].name or "", model, "model")
-        words = (re.sub("[^a-z]|classifier$|regressor$", "", name.lower()) for name in names)
-        return f"fit-{next(filter(None, words))}"
+        return self.task_names[self.units[unit].candidates[0]]
 
     @property
     def n_fits(self) -> int:
-        """Fits of last steps, a shortcut's counted as one."""
+        """The fits of last steps that a request takes, a shortcut's counted as one."""
+        n_splits = len(self.request.splits) if self.request else 0
         units = [self.units[unit] for group in self.groups for unit in group]
-        return sum(-(-len(self.request.splits) // unit.splits_at_once) for unit in units)
+        return sum(-(-n_splits // unit.splits_at_once) for unit in units)

@@ -55,6 +55,15 @@ class Request:
         return len(self.candidates), len(self.splits)
 
 
+@dataclass(frozen=True)
+class Fitting:
+    """How models may be fitted on partitions. The workers' memory never changes the numbers."""
+
+    epochs: int | None = None
+    max_train_rows: int | None = None
+    refits: bool = False  # a fit on all rows will follow
+
+
 @dataclass
 class Job:
     """What all the requests of one call have in common. It goes to each worker once."""
@@ -63,13 +72,14 @@ class Job:
     y: Any
     # scikit-learn scores on the very rows that an in-place step has overwritten. So do we, if set.
     mirrors_sklearn: bool = False
+    fitting: Fitting = field(default_factory=Fitting)
     config: CallerConfig = field(default_factory=CallerConfig.here)
     memo: dict[Any, Any] = field(default_factory=dict)  # what this process has worked out
 
     @property
     def must_repeat(self) -> bool:
         """Whether draws from the global generator are to be the same in every run."""
-        return self.config.is_seeded or not self.mirrors_sklearn
+        return self.config.is_seeded
 
     def let_go(self) -> None:
         """Free the data now. What refers to a job has cycles, which are collected only rarely."""
@@ -77,4 +87,4 @@ class Job:
         self.memo.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.X, self.y, self.mirrors_sklearn, self.config)
+        return Job, (self.X, self.y, self.mirrors_sklearn, self.fitting, self.config)

@@ -1,6 +1,6 @@
 """From responses to scores: by block where a metric allows it, else through its scorer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import get_tags
 
-from dcv.core.outcomes import Failure, Outcomes, Part
-from dcv.core.sklearn_private import checked_score, rows_of_params
+from dcv.core.outcomes import Failure, Outcomes, Part, is_transient
+from dcv.core.sklearn_private import checked_score, noting_errors, rows_of_params
 from dcv.data.rows import take
 from dcv.metrics import Block, Targets
 from dcv.splits.recipes import Layout
 from dcv.worker.config import recording_warnings
-from dcv.worker.plan import ScorerUse
 from dcv.worker.request import Job, Request
+from dcv.worker.steps import ScorerUse
 
 
 class Responses(NamedTuple):
-    """What one model said about one split's held-out rows."""
+    """One model's responses on one split's held-out rows."""
 
     by_method: dict[str, Any]
     classes: Any
 
 
 @dataclass(frozen=True)
-class Answered:
+class ResponseBlock:
     """Responses of some rows of an outcome table, on all of its splits."""
 
     part: Part
@@ -37,6 +37,8 @@ class Answered:
     classes: Any
     like: Any  # an estimator with the models' tags
     is_real: np.ndarray | bool = True  # False in cells whose responses only fill a gap
+    # Where the layout only counts the table's rows, this lists a split's in the splitter's order.
+    listed: Callable[[int], np.ndarray] | None = None
 
     def of_cell(self, position: int, split: int, columns: Any) -> Responses:
         # One line of responses may serve all the splits, as one line of rows may.
@@ -69,65 +71,66 @@ def _constant(name: str, response: Any) -> Any:
     return method
 
 
-def response_method(reading: ScorerUse, model: Any) -> str | None:
-    return next((method for method in reading.methods if hasattr(model, method)), None)
-
-
 @dataclass(frozen=True)
-class Scorecard:
+class ScoreWriter:
     """Writes scores into one table of outcomes."""
 
     job: Job
     request: Request
     out: Outcomes
 
-    def score(self, readings: Sequence[ScorerUse], answered: Answered) -> None:
+    def score(self, uses: Sequence[ScorerUse], given: ResponseBlock, y: Any = None) -> None:
+        """Score responses against the job's targets, or for one trial against `y`."""
         blocks: dict[int, Block | None] = {}
-        rows = list(answered.rows)
-        for reading in readings:
-            weights = reading.params.get("sample_weight")
-            if reading.metric is not None and id(weights) not in blocks:
-                blocks[id(weights)] = self._block(answered, weights)
+        rows = list(given.rows)
+        for use in uses:
+            weights = use.params.get("sample_weight")
+            if use.metric is not None and y is None and id(weights) not in blocks:
+                blocks[id(weights)] = self._block(given, weights)
             block = blocks.get(id(weights))
-            if reading.metric is None or block is None:
+            if use.metric is None or block is None:
                 values = np.full((len(rows), self.out.shape[1]), np.nan)
             else:
-                values = reading.metric(block)
-                self.out.score_table(answered.part, reading.name)[rows] = values
-                self.out.fractional.add(reading.name)
+                values = use.metric(block)
+                self.out.score_table(given.part, use.name)[rows] = values
+                self.out.fractional.add(use.name)
             if np.isnan(values).any():
-                self._ask_for_the_rest(reading, answered, values)
-        if answered.part == "test" and self.request.keep_responses is not None:
-            self._keep(answered)
+                self._ask_for_the_rest(use, given, values, y)
+        if given.part == "test" and self.request.keep_responses is not None:
+            self._keep(given)
 
-    def _block(self, answered: Answered, weights: Any) -> Block | None:
+    def _block(self, given: ResponseBlock, weights: Any) -> Block | None:
         # The entry holds the weights, so that their id is not given to others.
         key = (Targets, id(weights))
         if key not in self.job.memo:
             self.job.memo[key] = (Targets.of(self.job.y, weights), weights)
         targets = self.job.memo[key][0]
-        if targets is None or any(type(r) is not np.ndarray for r in answered.responses.values()):
+        if targets is None or any(type(r) is not np.ndarray for r in given.responses.values()):
             return None
-        rows, counts = answered.layout
-        if answered.target_orders is None:
-            return Block(targets, rows, answered.responses, answered.classes, counts)
-        shuffled = np.take_along_axis(answered.target_orders, rows, axis=1)
+        rows, counts = given.layout
+        if given.target_orders is None:
+            return Block(targets, rows, given.responses, given.classes, counts)
+        shuffled = np.take_along_axis(given.target_orders, rows, axis=1)
         own = np.broadcast_to(rows, shuffled.shape)
-        return Block(
-            targets, shuffled, answered.responses, answered.classes, counts, sample_rows=own
-        )
+        return Block(targets, shuffled, given.responses, given.classes, counts, sample_rows=own)
 
-    def _ask_for_the_rest(self, reading: ScorerUse, answered: Answered, values: np.ndarray) -> None:
-        orders = answered.target_orders
-        for position, split in np.argwhere(np.isnan(values) & answered.is_real).tolist():
-            rows, columns = answered.layout.of_split(split)
-            model = _StandIn(answered.of_cell(position, split, columns), answered.like)
-            y = take(self.job.y, rows if orders is None else orders[split][rows])
-            self.ask(reading, answered.part, (answered.rows[position], split), model, None, y, rows)
+    def _ask_for_the_rest(
+        self, use: ScorerUse, given: ResponseBlock, values: Any, own: Any
+    ) -> None:
+        orders = given.target_orders
+        for position, split in np.argwhere(np.isnan(values) & given.is_real).tolist():
+            if given.listed is None:
+                rows, columns = given.layout.of_split(split)
+            else:
+                rows = columns = given.listed(split)
+            model = _StandIn(given.of_cell(position, split, columns), given.like)
+            labelled = rows if orders is None else orders[split][rows]
+            y = take(self.job.y, labelled) if own is None else own
+            self.ask(use, given.part, (given.rows[position], split), model, None, y, rows)
 
     def ask(
         self,
-        reading: ScorerUse,
+        use: ScorerUse,
         part: Part,
         cell: tuple[int, int],
         model: Any,
@@ -135,29 +138,34 @@ class Scorecard:
         y: Any,
         rows: np.ndarray,
     ) -> None:
-        """Call the scorer itself."""
-        params = rows_of_params(self.job.X, reading.params, rows) if reading.params else {}
+        """Score one trial by calling the scorer itself."""
+        params = rows_of_params(self.job.X, use.params, rows) if use.params else {}
         on_error = self.request.on_score_error
+        errors: list[Exception] = []
+        scorer = use.scorer if on_error in (None, "raise") else noting_errors(use.scorer, errors)
         with recording_warnings() as caught:
             try:
                 scores = checked_score(
-                    model, X, y, reading.scorer, params, "raise" if on_error is None else on_error
+                    model, X, y, scorer, params, "raise" if on_error is None else on_error
                 )
             except Exception as error:
                 if on_error is not None:
                     raise
-                self.out.add_failure(Failure.of(error, reading.name), *cell)
+                self.out.add_failure(Failure.of(error, use.name), *cell)
                 scores = np.nan
+        if any(map(is_transient, errors)):
+            self.out.transient[cell] = True
+        errors.clear()  # their tracebacks hold the rows
         for warned in caught:
             self.out.warnings[cell[0], warned] += 1
-        for name, score in scores.items() if isinstance(scores, dict) else [(reading.name, scores)]:
+        for name, score in scores.items() if isinstance(scores, dict) else [(use.name, scores)]:
             self.out.score_table(part, name)[cell] = score
             if name not in self.out.fractional and not isinstance(score, Integral):
                 self.out.fractional.add(name)
 
-    def _keep(self, answered: Answered) -> None:
+    def _keep(self, given: ResponseBlock) -> None:
         table = self.out.kept_table("responses")
         for split in range(self.out.shape[1]):
-            _, columns = answered.layout.of_split(split)
-            for position, row in enumerate(answered.rows):
-                table[row, split] = answered.of_cell(position, split, columns)
+            _, columns = given.layout.of_split(split)
+            for position, row in enumerate(given.rows):
+                table[row, split] = given.of_cell(position, split, columns)

@@ -27,7 +27,7 @@ class _StandInGenerator(Shared):
 
     def __init__(self) -> None:
         super().__init__(self._swapped_in)
-        self.bits = np.random.MT19937(0)
+        self.bits: np.random.MT19937 = np.random.MT19937(0)
         self._seed: int | None = None
         self._n_uses = 0
 

@@ -1,24 +1,28 @@
-"""The rows of one split as they pass through the steps of a pipeline, each step fitted once."""
+"""The rows of one split as they pass through the steps that candidates share.
+
+A step is shared only if sharing cannot show: what it gives can be copied deeply, it leaves its
+input alone, and transforming leaves the step as it was. Otherwise each candidate runs it.
+"""
 
 import copy
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.utils import get_tags
 
-from dcv.core.outcomes import Failure, Part, ShortcutUse, Warned
-from dcv.core.sklearn_private import rows_of_params, safe_split
-from dcv.data.rows import are_equal, private_copy, take
+from dcv.core.anatomy import fingerprint
+from dcv.core.outcomes import Outcomes, Part, ShortcutUse, Warned
+from dcv.core.sklearn_private import named_scorers, rows_of_params, safe_split
+from dcv.data.rows import LazyRows, are_equal, copies_deeply, holds_containers, private_copy, take
 from dcv.splits.recipes import Split
 from dcv.worker.config import recording_warnings
-from dcv.worker.dice import TrialSeeder
-from dcv.worker.fold import StageFold
-from dcv.worker.plan import Node, Plan
-from dcv.worker.request import Job
+from dcv.worker.request import Job, Request
+from dcv.worker.seeding import TrialSeeder
+from dcv.worker.steps import Node
 
 # "fit" is what `fit_transform` gave; "train" is the same rows through `transform`, which differs.
 Rows = Part | Literal["fit"]
@@ -27,47 +31,58 @@ Rows = Part | Literal["fit"]
 class SplitData:
     """The raw rows of a split. Whoever is lent rows may write to them."""
 
-    failure: Failure | None = None
-    wrote_to_input = False
-
-    def __init__(self, job: Job, plan: Plan, number: int, first: Node) -> None:
-        self.job = job
-        self.plan = plan
-        self.split: Split = plan.request.splits[number]
-        self.ids: tuple[Any, ...] = (plan.request.seed, plan.request.first_split + number)
-        self.transformed: tuple[Transformed, ...] = ()
-        self._first_node = first
-        self._first: Any = None
-        self._start()
-
-    def _start(self) -> None:
+    def __init__(self, job: Job, request: Request, number: int, first: Node) -> None:
+        self.job, self.request, self.number, self.first = job, request, number, first
+        self.depth = 0  # how many steps the rows have passed
         self._lock = threading.RLock()
-        self._child: Transformed | None = None
+        self._child: SharedSteps | None = None
+        self._failed: set[Node] = set()
         self._memo: tuple[object, dict[Any, Any]] = (None, {})
+
+    @cached_property
+    def split(self) -> Split:
+        return self.request.splits[self.number]
+
+    @property
+    def raw(self) -> "SplitData":
+        """The rows before any step."""
+        return self.shared[0].parent if self.shared else self
+
+    @property
+    def shared(self) -> tuple["SharedSteps", ...]:
+        """The shared steps that the rows have passed."""
+        return ()
+
+    def ids(self, *place: Any) -> tuple[Any, ...]:
+        """Give the ids from which a seed for this place in a pipeline is derived."""
+        return self.request.seed, self.request.first_split + self.number, *place
+
+    @property
+    def must_show_writes(self) -> bool:
+        """Whether scikit-learn would score on rows that an in-place step has overwritten."""
+        n_scorers = sum(len(named_scorers(s.function) or [s]) for s in self.request.scorers)
+        return self.job.mirrors_sklearn and (len(self.request.parts) > 1 or n_scorers > 1)
 
     def index(self, rows: Rows) -> np.ndarray:
         if rows == "all":
-            return np.arange(self.plan.request.splits.n_rows)
+            return np.arange(self.request.splits.n_rows)
         if rows == "fit" and self.split.n_seen is not None:
             return self.split.train[self.split.n_seen :]
         return self.split.test if rows == "test" else self.split.train
 
-    @cached_property
-    def _is_square(self) -> bool:
-        """Whether the first step takes a precomputed kernel, which is cut on both axes."""
-        if self._first is None:
-            self._first = self._first_node.build()
-        has_tags = hasattr(self._first, "__sklearn_tags__")  # a pipeline's step need not have
-        return has_tags and get_tags(self._first).input_tags.pairwise
-
     def lend(self, rows: Rows) -> Any:
-        if not self._is_square:
-            return take(self.job.X, self.index(rows))
-        columns = None if rows == "fit" else self.split.train
-        return safe_split(self._first, self.job.X, None, self.index(rows), columns)[0]
+        """Give a copy of the rows."""
+        X = self.job.X
+        if self.first.takes_kernel:
+            columns = None if rows == "fit" else self.split.train
+            return safe_split(self.first.build(), X, None, self.index(rows), columns)[0]
+        if holds_containers not in self.job.memo:
+            self.job.memo[holds_containers] = holds_containers(X)
+        taken = take(X, self.index(rows))
+        return private_copy(taken) if self.job.memo[holds_containers] else taken
 
     def peek(self, rows: Rows) -> Any:
-        """The rows, for reading only."""
+        """Give the rows, for reading only."""
         return self.lend(rows)
 
     def targets(self, rows: Rows) -> Any:
@@ -79,36 +94,53 @@ class SplitData:
             return {}
         return rows_of_params(self.job.X, node.fit_params, self.index("fit"))
 
-    def prepare(self, node: Node, dice: TrialSeeder, **changes: Any) -> Any:
-        """A new, seeded estimator for a step that follows this stage."""
-        estimator = node.build()
+    def build(self, node: Node, seeder: TrialSeeder, **changes: Any) -> Any:
+        """Make a new estimator for a step, seeded by this split and the step's place."""
+        estimator, ids = node.build(), self.ids(len(node.path) - 1)
         if changes:
             estimator.set_params(**changes)
-        self._first = estimator
-        dice.lend(estimator, (*self.ids, len(self.transformed)), node.may_use_global_generator)
+        node.was_unseeded |= seeder.seed(estimator, ids)
+        if node.may_use_global_generator:
+            seeder.seed_globally(ids)
         return estimator
 
-    def through(self, last: Node | None) -> "SplitData":
-        """The stage after these steps, or the first that failed."""
-        stage = self
-        for node in last.path if last else ():
-            stage = stage._after(node)
-            if stage.failure:
-                break
-        return stage
+    def through(self, nodes: Sequence[Node]) -> "SplitData":
+        """Give the rows after as many of these steps as can be shared."""
+        data = self
+        for node in nodes:
+            data = data._after(node)
+        return data
 
-    def _after(self, node: Node) -> "Transformed":
+    def _after(self, node: Node) -> "SplitData":
         # Work comes in the order of the tree, so the latest child is the only one needed again.
         with self._lock:
-            if self._child is not None and self._child.node is node:
-                return self._child
-            self._child = None
-            if self._memo[0] is not node.siblings:
-                self._memo = (node.siblings, {})
-            child = Transformed(self, node, self._memo[1])
-            if node.n_candidates > 1:
-                self._child = child
-            return child
+            if not node.is_shareable or node in self._failed:
+                return self
+            if self._child is None or self._child.nodes[-1] is not node:
+                self._child = None
+                if self._memo[0] is not node.siblings:
+                    self._memo = (node.siblings, {})
+                try:
+                    child = SharedSteps(self, node.path[self.depth :], self._memo[1])
+                except Exception:  # each candidate runs the step, and fails as the user knows it
+                    self._failed.add(node)
+                    return self
+                self._child = child if node.is_shareable else None
+            return self._child or self
+
+    def charge(self, out: Outcomes, rows: list[int]) -> None:
+        """Give these trials their share of the time, and all the warnings, of the shared steps."""
+        if isinstance(self.job.X, LazyRows) and rows:
+            out.shortcuts[self.job.X.fit_method] += len(rows)
+        for steps in self.shared:
+            out.fit_time[rows] += steps.seconds / steps.nodes[-1].n_candidates
+            out.shared[rows] = True
+            out.warnings.update((row, warned) for row in rows for warned in steps.warnings)
+            out.drew_random_numbers |= steps.used_rng
+            out.n_fits += steps.n_fits
+            steps.n_fits = 0
+            if steps.shortcut_use is not None:
+                out.shortcuts[steps.shortcut_use] += len(rows)
 
     def forget(self) -> None:
         """Free what was transformed now, rather than when the cycles are collected."""
@@ -117,40 +149,41 @@ class SplitData:
             child.forget()
 
 
-class Transformed(SplitData):
-    """The rows after one more step."""
+class SharedSteps(SplitData):
+    """The rows after one more step; or after several, if those in between could not be shared."""
 
-    def __init__(self, parent: SplitData, node: Node, memo: dict[Any, Any]) -> None:
-        self.job, self.plan, self.split, self.ids = (
-            parent.job,
-            parent.plan,
-            parent.split,
-            parent.ids,
-        )
-        self.node = node
+    def __init__(self, parent: SplitData, nodes: Sequence[Node], memo: dict[Any, Any]) -> None:
+        super().__init__(parent.job, parent.request, parent.number, parent.first)
+        self.parent, self.nodes = parent, nodes
+        self.split, self.depth = parent.split, len(nodes[-1].path)
         self.warnings: list[Warned] = []
-        self.seconds = 0.0
-        self.n_fits = 1  # whoever counts these sets it to 0
+        self.n_fits = 0  # whoever counts these sets it to 0 again
         self.shortcut_use: ShortcutUse | None = None
-        self._parent = parent
+        self._fitted: list[Any] = []
         self._rows: dict[Rows, Any] = {}
-        self._start()
+        self._is_derived = False
         start = time.perf_counter()
-        with TrialSeeder() as dice:
-            if not (node.siblings and self._derive(dice, memo)):
-                self._fit(dice)
-        self.drew_random_numbers = dice.used_rng
-        self.seconds = time.perf_counter() - start
+        with TrialSeeder(self.job.must_repeat) as seeder, recording_warnings() as caught:
+            if len(nodes) == 1 and nodes[0].siblings:
+                self._is_derived = self._derive(seeder, memo)
+            is_harmless = self._is_derived or self._fit(seeder)
+            self.seconds = time.perf_counter() - start
+            is_harmless = is_harmless and copies_deeply(self._rows["fit"])
+            nodes[-1].is_shareable &= is_harmless and self._transform_all(seeder)
+        self.used_rng = seeder.used_rng
+        self.warnings += caught
 
     @property
-    def transformed(self) -> tuple["Transformed", ...]:  # type: ignore[override]
-        return (*self._parent.transformed, self)
+    def shared(self) -> tuple["SharedSteps", ...]:
+        return (*self.parent.shared, self)
 
-    def _derive(self, dice: TrialSeeder, memo: dict[Any, Any]) -> bool:
-        siblings = self.node.siblings
+    def _derive(self, seeder: TrialSeeder, memo: dict[Any, Any]) -> bool:
+        """Have a shortcut give the step from one fit for all its siblings, if it can."""
+        (node,) = self.nodes
+        siblings = node.siblings
         assert siblings is not None
-        fold = StageFold(self._parent, siblings.nodes, dice)
-        arguments = (siblings.members, siblings.nodes.index(self.node), fold, memo)
+        fold = SplitFold(self.parent, siblings.nodes, seeder)
+        arguments = (siblings.members, siblings.nodes.index(node), fold, memo)
         # Each member is owed the warnings of the shared fit, whichever came first and ran it.
         shared: list[Warned] = memo.setdefault(Warned, [])
         try:
@@ -163,64 +196,150 @@ class Transformed(SplitData):
                 shared += [warned for warned in caught if warned not in (*own, *shared)]
         except Exception as error:
             self.shortcut_use = ShortcutUse(siblings.shortcut.name, str(error))
-            self.n_fits += fold.n_fits
             if fold.n_fits and own:
                 memo.clear()  # the next member fits again, and hears these warnings itself
             return False
-        self.fitted, self._rows["fit"] = derived
+        finally:
+            self.n_fits += fold.n_fits
+        self._fitted, self._rows["fit"] = [derived[0]], derived[1]
         self.shortcut_use = ShortcutUse(siblings.shortcut.name)
-        self.n_fits = fold.n_fits
         self.warnings += [*shared, *own]
         return True
 
-    def _fit(self, dice: TrialSeeder) -> None:
-        parent, node = self._parent, self.node
-        step = self.fitted = parent.prepare(node, dice)
-        X, y, params = parent.lend("fit"), parent.targets("fit"), parent.fit_params(node)
-        with recording_warnings() as caught:
-            try:
-                if hasattr(step, "fit_transform"):
-                    self._rows["fit"] = step.fit_transform(X, y, **params)
-                else:
-                    self._rows["fit"] = step.fit(X, y, **params).transform(X)
-            except Exception as error:
-                if self.plan.request.raise_fit_errors:
-                    raise
-                self.failure = Failure.of(error)
-        self.warnings += caught
-        if node.may_write_to_input:
-            # In a pipeline, later steps see what this one did to y.
-            self.wrote_to_input = not are_equal(y, parent.targets("fit")) or (
-                self.plan.watches_writes and not are_equal(X, parent.peek("fit"))
-            )
+    def _fit(self, seeder: TrialSeeder) -> bool:
+        """Fit the steps, and say whether they left alone what others will read."""
+        lent, y = self.parent.lend("fit"), self.targets("fit")
+        X = lent
+        for node in self.nodes:
+            step, params = self.build(node, seeder), self.fit_params(node)
+            if hasattr(step, "fit_transform"):
+                X = step.fit_transform(X, y, **params)
+            else:
+                X = step.fit(X, y, **params).transform(X)
+            self._fitted.append(step)
+        self._rows["fit"] = X
+        self.n_fits += len(self.nodes)
+        # In a pipeline, later steps see what these did to y.
+        is_y_kept = not self._may_write or are_equal(y, self.targets("fit"))
+        return is_y_kept and not self._shows_a_write("fit", lent)
 
-    def hand_out(self) -> Any:
-        """The fitted step, for a model that the user's code gets. Ours may change as it is used."""
-        is_at_risk = self.node.n_candidates > 1 and self.node.may_write_to_input
-        with suppress(Exception):
-            return copy.deepcopy(self.fitted) if is_at_risk else self.fitted
-        return self.fitted
+    def _transform_all(self, seeder: TrialSeeder) -> bool:
+        """Transform the rows that will be scored, and say whether doing so once serves all."""
+        try:
+            before = fingerprint(self._changeable())
+        except Exception:  # it cannot be pickled, so nothing tells whether it changes
+            return False
+        for part in self.request.parts:
+            if any(node.may_use_global_generator for node in self.nodes):
+                seeder.seed_globally(self.ids(self.depth, part))
+            lent = self.parent.lend(part)
+            self._rows[part] = self._transform(lent, seeder)
+            if not copies_deeply(self._rows[part]) or self._shows_a_write(part, lent):
+                return False
+        return before == fingerprint(self._changeable())
+
+    def _transform(self, X: Any, seeder: TrialSeeder) -> Any:
+        if (siblings := self.nodes[0].siblings) and self._is_derived:
+            fold = SplitFold(self.parent, siblings.nodes, seeder)
+            return siblings.shortcut.transform(self._fitted[0], X, fold)
+        for step in self._fitted:
+            X = step.transform(X)
+        return X
+
+    def _changeable(self) -> list[Any]:
+        steps = zip(self.nodes, self._fitted, strict=True)
+        return [step for node, step in steps if node.may_change_when_used]
+
+    @property
+    def _may_write(self) -> bool:
+        return any(node.may_write_to_input for node in self.nodes)
+
+    def _shows_a_write(self, rows: Rows, lent: Any) -> bool:
+        is_watched = self._may_write and self.must_show_writes
+        return is_watched and not are_equal(lent, self.parent.peek(rows))
+
+    def fitted_steps(self) -> list[Any]:
+        """Give the steps for a model that the user's code gets: copies, if using changes them."""
+        steps = list(self._fitted)
+        for place, node in enumerate(self.nodes):
+            if node.may_change_when_used:
+                with suppress(Exception):
+                    steps[place] = copy.deepcopy(steps[place])
+        return steps
 
     def peek(self, rows: Rows) -> Any:
-        with self._lock:
-            if rows not in self._rows:
-                X = self._parent.lend(rows)
-                with TrialSeeder() as dice, recording_warnings() as caught:
-                    if self.node.may_use_global_generator:
-                        dice.seed_globally((*self.ids, len(self.transformed), rows))
-                    self._rows[rows] = self._transform(X, dice)
-                self.drew_random_numbers |= dice.used_rng
-                self.warnings += caught
-            return self._rows[rows]
-
-    def _transform(self, X: Any, dice: TrialSeeder) -> Any:
-        siblings, use = self.node.siblings, self.shortcut_use
-        if siblings is None or use is None or use.declined_because is not None:
-            return self.fitted.transform(X)
-        fold = StageFold(self._parent, siblings.nodes, dice)
-        return siblings.shortcut.transform(self.fitted, X, fold)
+        return self._rows[rows]
 
     def lend(self, rows: Rows) -> Any:
-        if rows == "fit" and self.node.n_candidates == 1 and not self.plan.watches_writes:
-            return self._rows.pop(rows)
-        return private_copy(self.peek(rows))
+        return private_copy(self._rows[rows])
+
+
+class SplitFold:
+    """The training rows of a split, as the `Fold` that a shortcut is given."""
+
+    def __init__(self, data: SplitData, nodes: list[Node], seeder: TrialSeeder) -> None:
+        self.kind = type(nodes[0].estimator)
+        self.lasting = data.job.memo.setdefault(SplitFold, {})
+        self.n_fits = 0
+        self._data, self._nodes, self._seeder = data, nodes, seeder
+
+    @cached_property
+    def X(self) -> Any:
+        return self._data.peek("fit")
+
+    @cached_property
+    def y(self) -> Any:
+        return self._data.targets("fit")
+
+    @cached_property
+    def fit_params(self) -> dict[str, Any]:
+        return self._data.fit_params(self._nodes[0])
+
+    def build(self, member: int, /, **changes: Any) -> Any:
+        self.n_fits += 1
+        return self._data.build(self._nodes[member], self._seeder, **changes)
+
+    def fit(self, member: int, X: Any = None, /, **changes: Any) -> Any:
+        estimator, data = self.build(member, **changes), self._data
+        X = data.lend("fit") if X is None else X
+        estimator.fit(X, data.targets("fit"), **data.fit_params(self._nodes[member]))
+        return estimator
+
+
+_cache_lock = threading.RLock()
+
+
+class JobData:
+    """A job's rows as units of work get them, keeping the shared steps that will be used again."""
+
+    # In the caller, this runs a function on each item among the workers: see `Session.map`.
+    map: Callable[..., Any]
+
+    def __init__(self, job: Job, splits_to_keep: int = 1) -> None:
+        self.job = job
+        self.shared_seconds = 0.0
+        self._splits_to_keep = splits_to_keep
+
+    def split(self, request: Request, number: int, last: Node, shared: Sequence[Node]) -> SplitData:
+        """Give a split's rows for the step `last`, after as many shared steps as can be."""
+        first, start = last.path[0], time.perf_counter()
+        data = SplitData(self.job, request, number, first)
+        if not shared:
+            return data
+        key = (id(request), number, id(first.siblings or first))
+        with _cache_lock:
+            cache = self.job.memo.setdefault(SplitData, {})
+            data = cache.pop(key, data)
+            while len(cache) >= self._splits_to_keep:
+                cache.pop(next(iter(cache))).forget()
+            cache[key] = data
+        data = data.through(shared)
+        self.shared_seconds += time.perf_counter() - start
+        return data
+
+
+def forget_splits(job: Job) -> None:
+    """Free the shared steps that this process has kept for a job."""
+    with _cache_lock:
+        for data in job.memo.pop(SplitData, {}).values():
+            data.forget()

@@ -1,119 +1,171 @@
 """The one path that fits a candidate on a split, predicts and scores."""
 
-import copy
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
-from functools import cache, cached_property, partial
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
+from sklearn.pipeline import Pipeline
 
-from dcv.core.outcomes import Failure, Outcomes, Part, Status
+from dcv.core.outcomes import Failure, Outcomes, Part, Status, is_transient
 from dcv.core.sklearn_private import check_response_method
-from dcv.data.rows import is_plain_frame
+from dcv.data.rows import are_equal, is_plain_frame
 from dcv.splits.recipes import Layout
 from dcv.worker.config import recording_warnings
-from dcv.worker.dice import TrialSeeder, take_back_dice
-from dcv.worker.plan import FITTED, CandidatePath, Node, Shell
-from dcv.worker.scoring import Answered, Scorecard, response_method
-from dcv.worker.split_data import Rows, SplitData
+from dcv.worker.plan import Unit
+from dcv.worker.request import Request
+from dcv.worker.scoring import ResponseBlock, ScoreWriter
+from dcv.worker.seeding import TrialSeeder
+from dcv.worker.split_data import JobData, Rows, SplitData
+from dcv.worker.steps import CandidatePath
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainFit(Unit):
+    """One candidate, fitted by itself. On several splits at once, it is one estimator, refitted."""
+
+    request: Request
+    path: CandidatePath
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        if len(splits) == 1:
+            return self._run_trial(data, splits.start, None).out
+        outcomes, estimator = Outcomes(1, len(splits)), None
+        for column, number in enumerate(splits):
+            trial = self._run_trial(data, number, estimator)
+            outcomes.paste(trial.out, [0], column)
+            estimator = trial.estimator
+        return outcomes
+
+    def _run_trial(self, data: JobData, number: int, carried: Any) -> "Trial":
+        last = self.path.last
+        shared = [node for node in last.path[:-1] if node.n_candidates > 1 or node.siblings]
+        rows = data.split(self.request, number, last, shared)
+        trial = Trial(rows, self.candidates[0], self.path, carried)
+        trial.run()
+        if trial.wrote_to_shared_rows():
+            # The shared steps may have passed the raw rows on, and scikit-learn would score those.
+            for node in shared:
+                node.is_shareable = False
+            trial = Trial(rows.raw, self.candidates[0], self.path, carried)
+            trial.run()
+        return trial
 
 
 class Trial:
-    def __init__(self, source: SplitData, candidate: int, number: int, carried: Any = None) -> None:
-        self.request = source.plan.request
+    """Fits the steps of a candidate that it shares with no other, and scores them."""
+
+    def __init__(self, data: SplitData, candidate: int, path: CandidatePath, carried: Any) -> None:
+        self.request = data.request
         self.out = Outcomes(1, 1)
-        self.estimator = carried
-        self._cell = (candidate, number)
-        self._candidate = self.request.candidates[candidate]
-        self._route = source.plan.routes[candidate]
-        self._source = source
-        self._stage = source.through(self._route.last.parent)
-        if any(stage.wrote_to_input for stage in self._stage.transformed):
-            self._route, self._stage = self._unshared(), source
-        self._card = Scorecard(source.job, self.request, self.out)
-        self._mirrors = source.job.mirrors_sklearn and self._route.shell is None
+        self.estimator = carried  # the last step, or a pipeline of the last few
+        self._data, self._candidate, self._path = data, candidate, path
+        self._nodes = path.last.path[data.depth :]
+        self._writer = ScoreWriter(data.job, self.request, self.out)
+        self._lent: dict[Rows, Any] = {}
+        may_write = any(node.may_write_to_input for node in self._nodes)
+        self._reuses_rows = may_write and data.must_show_writes
 
-    def _unshared(self) -> CandidatePath:
-        candidate = self._candidate
-        whole = Node(None, candidate.estimator, candidate.params, candidate.fit_params)
-        whole.may_use_global_generator = True
-        return replace(self._route, last=whole, shell=None)
-
-    def run(self) -> Outcomes:
+    def run(self) -> None:
         out = self.out
-        with TrialSeeder() as dice, recording_warnings() as caught:
-            failure = self._stage.failure or self._fit(dice)
+        with TrialSeeder(self._data.job.must_repeat) as seeder, recording_warnings() as caught:
+            failure = self._fit(seeder)
             if failure is None:
                 self._score()
-                self._keep()
-        if failure is not None:
-            out.add_failure(failure, 0, 0)
+            else:
+                out.add_failure(failure, 0, 0)
+            self._keep(is_fitted=failure is None)
         out.status[:] = Status.OK if failure is None else Status.FAILED
-        out.drew_random_numbers = dice.used_rng
+        out.drew_random_numbers = seeder.used_rng
         out.warnings.update((0, warned) for warned in caught)
-        charge_earlier_steps(self._stage, out, [0])
-        return out
+        self._data.charge(out, [0])
 
-    def _fit(self, dice: TrialSeeder) -> Failure | None:
-        stage, node = self._stage, self._route.last
-        if self.estimator is None:
-            self.estimator = stage.prepare(node, dice)
-        params = stage.fit_params(node)
+    def wrote_to_shared_rows(self) -> bool:
+        """Whether the steps wrote to their copy of shared rows, where that could change a score."""
+        data = self._data
+        return bool(data.shared) and not all(
+            are_equal(X, data.peek(rows)) for rows, X in self._lent.items()
+        )
+
+    def _fit(self, seeder: TrialSeeder) -> Failure | None:
+        data = self._data
+        params = self._build(seeder)
         start = time.perf_counter()
-        self._takes_arrays = self._cannot_tell_frames_from_arrays()
-        X, y = self._lend(stage, "fit"), stage.targets("fit")
-        fits_all = stage.split.n_seen is None
-        self._X_fitted = X if self._mirrors and fits_all and "train" in self.request.parts else None
-        arguments = (X,) if y is None and self._route.shell is None else (X, y)
-        around = self.request.around_fit
-        self.out.n_fits += 1
+        X, y = self._lend("fit"), data.targets("fit")
+        self._y_fitted = y if self._reuses_rows and data.split.n_seen is None else None
+        arguments = (X,) if y is None and self._path.template is None else (X, y)
+        method = "fit" if data.split.n_seen is None else "partial_fit"
+        self.out.n_fits += len(self._nodes)
         context: AbstractContextManager[Any] = nullcontext()
-        if around:
-            context = around(*self._cell, self.estimator, X, y, params)
-        elif node.has_valid_params:
+        if around := self.request.around_fit:
+            context = around(self._candidate, data.number, self.estimator, X, y, params)
+        elif all(each.has_valid_params for each in self._nodes):
             context = config_context(skip_parameter_validation=True)
         try:
             with context:
-                (self.estimator.fit if fits_all else self.estimator.partial_fit)(
-                    *arguments, **params
-                )
+                getattr(self.estimator, method)(*arguments, **params)
         except Exception as error:
             if self.request.raise_fit_errors:
                 raise
             return Failure.of(error)
         finally:
             self.out.fit_time[:] = time.perf_counter() - start
-            if self.request.keep_models:
-                self.out.kept_table("model")[0, 0] = self._model
-        node.has_valid_params = node.is_plain
+        for node in self._nodes:
+            node.has_valid_params = node.is_plain
         return None
 
-    def _cannot_tell_frames_from_arrays(self) -> bool:
-        """scikit-learn takes longer to check a small frame than to fit it, and then converts it."""
-        request, node, job = self.request, self._route.last, self._source.job
+    def _build(self, seeder: TrialSeeder) -> dict[str, Any]:
+        """Make the estimator, and give the arguments of its `fit`."""
+        data, nodes = self._data, self._nodes
+        if self.estimator is None:
+            self._steps = [data.build(node, seeder) for node in nodes]
+        else:
+            self._steps = [self.estimator]
+        if len(nodes) == 1:
+            self.estimator = self._steps[0]
+            return data.fit_params(nodes[0])
+        self.estimator = Pipeline([(str(place), step) for place, step in enumerate(self._steps)])
+        own = enumerate(map(data.fit_params, nodes))
+        return {f"{place}__{name}": value for place, each in own for name, value in each.items()}
+
+    @cached_property
+    def _takes_arrays(self) -> bool:
+        """Whether nobody could tell an array from the frame, which takes longer to check."""
+        request, node, job = self.request, self._path.last, self._data.job
         is_seen = bool(request.keep_models or request.statistic or request.around_fit)
-        is_seen |= any(reading.needs != "responses" for reading in self._route.readings)
+        is_seen |= any(use.needs != "responses" for use in self._path.scorers)
         if is_seen or node.parent is not None or node.may_write_to_input or not node.is_plain:
             return False
         if is_plain_frame not in job.memo:
             job.memo[is_plain_frame] = is_plain_frame(job.X)
         return job.memo[is_plain_frame]
 
-    def _lend(self, stage: SplitData, rows: Rows) -> Any:
-        return stage.lend(rows).to_numpy() if self._takes_arrays else stage.lend(rows)
+    def _lend(self, rows: Rows) -> Any:
+        """Give a copy of the rows; the same one each time where scikit-learn would reuse them."""
+        data = self._data
+        if not self._reuses_rows:
+            return data.lend(rows).to_numpy() if self._takes_arrays else data.lend(rows)
+        rows = "fit" if rows == "train" and self._scores_on_fitted_rows else rows
+        if rows not in self._lent:
+            self._lent[rows] = data.lend(rows)
+        return self._lent[rows]
+
+    @property
+    def _scores_on_fitted_rows(self) -> bool:
+        return self._reuses_rows and not self._data.shared and self._data.split.n_seen is None
+
+    @cached_property
+    def _all_steps(self) -> list[Any]:
+        return [step for each in self._data.shared for step in each.fitted_steps()] + self._steps
 
     @cached_property
     def _model(self) -> Any:
         """The fitted candidate as the user described it."""
-        model = self.estimator
-        if self._route.shell is not None:
-            steps = [*(stage.hand_out() for stage in self._stage.transformed), model]
-            model = fill(self._route.shell, iter(steps))
-        finish = self._candidate.finish
+        model = self._path.model_of(self._all_steps)
+        finish = self.request.candidates[self._candidate].finish
         return model if finish is None else finish(model, float(self.out.fit_time[0, 0]))
 
     def _score(self) -> None:
@@ -123,90 +175,64 @@ class Trial:
             if part == "test":
                 self.out.score_time[:] = time.perf_counter() - start
 
-    def _rows(self, stage: SplitData, part: Part) -> Callable[[], Any]:
-        if part == "train" and self._X_fitted is not None:
-            return lambda: self._X_fitted
-        lend = partial(self._lend, stage, part)
-        return cache(lend) if self._mirrors else lend
-
     def _score_part(self, part: Part) -> None:
-        stage, estimator, readings = self._stage, self.estimator, self._route.readings
-        rows = self._rows(stage, part)
-        raw_rows = rows if stage is self._source else self._rows(self._source, part)
-        methods = [response_method(reading, estimator) for reading in readings]
-        if self._source.job.mirrors_sklearn and len(readings) > 1:
+        data, estimator, uses = self._data, self.estimator, self._path.scorers
+        methods = [use.method_of(self._steps[-1]) for use in uses]
+        if data.job.mirrors_sklearn and len(uses) > 1:
             # Among several scorers, scikit-learn takes a missing method for a bad call.
-            for reading, method in zip(readings, methods, strict=True):
-                if reading.methods and method is None:
-                    check_response_method(self._model, list(reading.methods))
-        asked = (self.request.keep_responses or ()) if part == "test" else ()
-        responses = {}
-        for method in dict.fromkeys([*filter(None, methods), *asked]):
-            # What fails here is asked again of the whole model, and fails as the user knows it.
-            with suppress(Exception):
-                responses[method] = getattr(estimator, method)(rows())
-            if method not in responses and method in asked and self.request.raise_fit_errors:
-                responses[method] = getattr(self._model, method)(raw_rows())
-        order = stage.split.target_order
-        answered = Answered(
+            for use, method in zip(uses, methods, strict=True):
+                if use.methods and method is None:
+                    check_response_method(self._model, list(use.methods))
+        responses = self._respond(part, list(filter(None, methods)))
+        order = data.split.target_order
+        given = ResponseBlock(
             part,
             [0],
-            Layout(stage.index(part)[None]),
+            Layout(data.index(part)[None]),
             None if order is None else order[None],
             {method: _as_block(response) for method, response in responses.items()},
-            getattr(estimator, "classes_", None),
-            estimator,
+            getattr(self._steps[-1], "classes_", None),
+            self._steps[-1],
         )
-        served = [method in responses for method in methods]
-        self._card.score([r for r, ok in zip(readings, served, strict=True) if ok], answered)
-        for reading in (r for r, ok in zip(readings, served, strict=True) if not ok):
-            if reading.needs == "last step" and self._can_transform(part):
-                model, X = estimator, rows()
+        is_served = [method in responses for method in methods]
+        # scikit-learn scores the training rows by targets that a step has overwritten.
+        y = self._y_fitted if part == "train" else None
+        if y is not None and are_equal(y, data.targets(part)):
+            y = None
+        self._writer.score([use for use, ok in zip(uses, is_served, strict=True) if ok], given, y)
+        for use in (use for use, ok in zip(uses, is_served, strict=True) if not ok):
+            if use.needs == "last step":
+                model, X = estimator, self._lend(part)
             else:
-                model, X = self._model, raw_rows()
-            self._card.ask(reading, part, (0, 0), model, X, stage.targets(part), stage.index(part))
+                model, X = self._model, data.raw.lend(part) if data.shared else self._lend(part)
+            targets = data.targets(part) if y is None else y
+            self._writer.ask(use, part, (0, 0), model, X, targets, data.index(part))
 
-    def _can_transform(self, part: Part) -> bool:
-        with suppress(Exception):
-            return not self._stage.transformed or self._stage.peek(part) is not None
-        return False
+    def _respond(self, part: Part, methods: list[str]) -> dict[str, Any]:
+        """Call each method once. One that fails is left for its scorer to fail on."""
+        kept = (self.request.keep_responses or ()) if part == "test" else ()
+        responses = {}
+        for method in dict.fromkeys([*methods, *kept]):
+            try:
+                responses[method] = getattr(self.estimator, method)(self._lend(part))
+            except Exception as error:
+                if method in kept and self.request.raise_fit_errors:
+                    raise
+                self.out.transient |= is_transient(error)
+        return responses
 
-    def _keep(self) -> None:
-        if self.request.keep_models:
-            for step in [*(stage.fitted for stage in self._stage.transformed), self.estimator]:
-                take_back_dice(step)
-        if self.request.statistic is not None:
+    def _keep(self, is_fitted: bool) -> None:
+        if self.request.statistic is not None and is_fitted:
             try:
                 self.out.kept_table("statistic")[0, 0] = self.request.statistic(self._model)
             except Exception as error:
                 self.out.add_failure(Failure.of(error, "statistic"), 0, 0)
-
-
-def charge_earlier_steps(stage: SplitData, out: Outcomes, rows: list[int]) -> None:
-    """Give these trials their share of the time, and all the warnings, of their first steps."""
-    for step in stage.transformed:
-        out.fit_time[rows] += step.seconds / step.node.n_candidates
-        out.shared[rows] |= step.node.n_candidates > 1 or step.node.siblings is not None
-        out.warnings.update((row, warned) for row in rows for warned in step.warnings)
-        out.drew_random_numbers |= step.drew_random_numbers
-        out.n_fits += step.n_fits
-        step.n_fits = 0
-        if step.shortcut_use is not None:
-            out.shortcuts[step.shortcut_use] += len(rows)
+        if self.request.keep_models:
+            for node, step in zip(self._path.last.path, self._all_steps, strict=True):
+                if node.was_unseeded:
+                    step.random_state = None
+            self.out.kept_table("model")[0, 0] = self._model
 
 
 def _as_block(response: Any) -> Any:
     return response[None, None] if type(response) is np.ndarray else [[response]]
-
-
-def fill(shell: Shell, fitted: Iterator[Any]) -> Any:
-    pipeline = copy.copy(shell.pipeline)
-    pipeline.steps = [
-        (name, fill(slot, fitted) if isinstance(slot, Shell) else _step(slot, fitted))
-        for name, slot in shell.slots
-    ]
-    return pipeline
-
-
-def _step(slot: Any, fitted: Iterator[Any]) -> Any:
-    return next(fitted) if slot == FITTED else slot

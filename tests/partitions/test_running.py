@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import dcv
-from dcv.partitions.passes import Errand
+from dcv.worker.plan import MappedFunction
 from tests.partitions.tables import assert_same_scores, columns
 from tests.processes import run_script
 
@@ -72,18 +72,18 @@ def test_local_workers_do_the_reading_and_one_may_die(tmp_path, monkeypatch):
     ],
 )
 def test_a_study_resumes_until_the_data_changes(tmp_path, monkeypatch, read):
-    paths, passes, fit = write(tmp_path, columns("y")), [], Errand.fit
+    paths, passes, fit = write(tmp_path, columns("y")), [], MappedFunction.run
 
     def counted(self, *args):
-        passes.append(self.work.func.__name__)
+        passes.append(self.function.func.__name__)
         return fit(self, *args)
 
-    monkeypatch.setattr(Errand, "fit", counted)
+    monkeypatch.setattr(MappedFunction, "run", counted)
     with dcv.options(store=tmp_path / "run"):
         first = study(read(paths))
         passes.clear()
         assert_same_scores(study(read(paths)), first, rtol=0)
-        assert set(passes) == {"glimpse"}
+        assert set(passes) == {"describe_partition"}
         assert_same_scores(dcv.load(tmp_path / "run"), first, rtol=0)
         write(tmp_path, columns("y").assign(a=lambda t: t.a[::-1].to_numpy()))
         assert np.all(study(read(paths)).scores.score != first.scores.score)
