@@ -13,6 +13,6 @@ class StoreError(RuntimeError):
 
 
 def did_you_mean(name: object, choices: Iterable[object]) -> str:
-    """A sentence with the nearest of `choices`, or nothing."""
+    """Suggest the nearest of `choices` in a sentence, or give an empty string."""
     nearest = difflib.get_close_matches(str(name), [str(choice) for choice in choices], n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

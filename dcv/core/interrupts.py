@@ -9,7 +9,7 @@ from typing import Any
 
 @contextmanager
 def interrupts_raised_again(at_once: bool) -> Iterator[None]:
-    """An interrupt inside the block is raised at its end: only then, or `at_once` as well."""
+    """Raise at the end of the block a Ctrl-C that came inside it; with `at_once`, then too."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield

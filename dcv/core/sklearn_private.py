@@ -102,7 +102,7 @@ def calls_own_score(scorer: Any) -> bool:
 
 
 def named_scorers(scorer: Any) -> dict[str, Any] | None:
-    """The members of a multi-metric scorer; None for a single one."""
+    """Give the members of a multi-metric scorer; None for a single one."""
     return scorer._scorers if isinstance(scorer, _MultimetricScorer) else None
 
 
@@ -150,7 +150,7 @@ def report_fit_failures(tracebacks: list[str | None], error_score: Any) -> None:
 
 
 def validated_like(original: Callable[..., Any]) -> Callable[[Any], Any]:
-    """A decorator that checks arguments as scikit-learn's function `original` does."""
+    """Make a decorator that checks arguments as scikit-learn's function `original` does."""
     constraints = original._skl_parameter_constraints  # type: ignore[attr-defined]
     return validate_params(constraints, prefer_skip_nested_validation=False)
 
@@ -170,7 +170,7 @@ def callbacks_of(estimator: Any) -> list[Any]:
 
 
 def callback_sockets(callback: Any) -> list[str] | None:
-    """The files through which copies of a callback report to the original; None if they cannot."""
+    """List the files by which copies of a callback report to the original, if they can."""
     if hasattr(callback, "_listener_handle"):
         return [callback._listener_handle.address]
     handles = getattr(callback, "_listener_handles", None)
@@ -178,7 +178,7 @@ def callback_sockets(callback: Any) -> list[str] | None:
 
 
 def cloned_settings(estimator: Any) -> dict[str, Any]:
-    """What `clone` carries over besides the parameters."""
+    """Give what `clone` carries over besides the parameters."""
     names = ("_sklearn_output_config", "_metadata_request", "_skl_callbacks")
     return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
 
@@ -194,12 +194,12 @@ def counting_with(vectorizer: Any, count: Callable[[Any, bool], Any]) -> Iterato
 
 
 def search_method(neighbours: Any) -> str:
-    """How a fitted model finds neighbours: "brute", "kd_tree" or "ball_tree"."""
+    """Name how a fitted model finds neighbours: "brute", "kd_tree" or "ball_tree"."""
     return neighbours._fit_method
 
 
 def kernel_gamma(machine: Any) -> float:
-    """The number that a fitted support vector machine made of its `gamma`."""
+    """Give the number that a fitted support vector machine made of its `gamma`."""
     return float(machine._gamma)
 
 

@@ -19,6 +19,8 @@ from dcv.data.time import origin_of, sorting_time, timestamps
 
 @dataclass(frozen=True)
 class Table:
+    """Features and target, with each row's group, time and weight."""
+
     X: Any
     y: Any = None
     groups: np.ndarray | None = None

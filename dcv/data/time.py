@@ -12,7 +12,7 @@ from dcv.core.sklearn_private import num_samples
 
 
 def sorting_time(X: Any) -> np.ndarray | None:
-    """The timestamps of the first datetime index or column that the rows are sorted by."""
+    """Find the timestamps of the first datetime index or column that the rows are sorted by."""
     for column in datetime_columns(X):
         stamps = pd.Index(column if isinstance(column, pd.Series | pd.Index) else column.to_numpy())
         is_sorted = stamps.is_monotonic_increasing or stamps.is_monotonic_decreasing
@@ -40,7 +40,7 @@ def _holds_dates(column: Any) -> bool:
 
 
 def timestamps(X: Any, time: Any) -> np.ndarray:
-    """Each row's time: dates, durations or floats; its position, when there is no time."""
+    """Give each row's time as dates, durations or floats; without a time, its position."""
     n_rows = num_samples(X)
     if time is None:
         time = getattr(X, "index", None)
@@ -63,7 +63,7 @@ def timestamps(X: Any, time: Any) -> np.ndarray:
 
 
 def origin_of(time: Any) -> int:
-    """What `timestamps` takes away from these times."""
+    """Give the number that `timestamps` subtracts from these times."""
     index = pd.Index(time if isinstance(time, pd.Series) else np.asarray(time)).infer_objects()
     return int(index.min()) if index.dtype.kind in "iu" else 0
 

@@ -10,5 +10,5 @@ def is_collection(data: Any) -> bool:
 
 
 def is_partitioned(X: Any) -> bool:
-    """A Dask collection, or the path of Parquet files."""
+    """Whether this is a Dask collection, or the path of Parquet files."""
     return isinstance(X, str | os.PathLike) or is_collection(X)

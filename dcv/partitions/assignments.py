@@ -15,6 +15,8 @@ Sides = tuple[np.ndarray, np.ndarray]
 
 
 class Assignment(ABC):
+    """A rule that puts the rows of any partition on the sides of each split."""
+
     n_splits: int
     roles: tuple[str, ...] = ()  # the columns that keys are made from
     # If set, keys are below this, and sums over the rows of each key serve all the splits.
@@ -25,10 +27,12 @@ class Assignment(ABC):
 
     @abstractmethod
     def sides(self, keys: np.ndarray, numbers: range) -> Sides:
-        """How often each split trains on each row, and tests it: both (splits, rows)."""
+        """Count how often each split trains on each row, and tests it: both (splits, rows)."""
 
 
 class Everything(Assignment):
+    """One split, which trains and tests on all rows."""
+
     n_splits = n_keys = 1
 
     def keys(self, part: Partition) -> np.ndarray:
@@ -39,7 +43,7 @@ class Everything(Assignment):
 
 
 class Folds(Assignment):
-    """The key is the fold that tests the row."""
+    """Folds that test each row once. A row's key is the fold that tests it."""
 
     def __init__(self, n_splits: int) -> None:
         self.n_splits = self.n_keys = n_splits
@@ -61,6 +65,8 @@ class Stretches(Folds):
 
 
 class GivenFolds(Folds):
+    """Folds that a splitter drew in the caller."""
+
     def __init__(self, n_splits: int, fold_of_row: np.ndarray) -> None:
         super().__init__(n_splits)
         self._fold_of_row = fold_of_row
@@ -70,7 +76,7 @@ class GivenFolds(Folds):
 
 
 class DealtRows(Folds):
-    """Each run of as many rows as folds is dealt round them, from a fold that a hash picks.
+    """Shuffled folds. Each run of rows is dealt round the folds, from one that a hash picks.
 
     With classes the rows are numbered class by class, so every fold gets its share of each.
     """
@@ -95,7 +101,7 @@ class DealtRows(Folds):
 
 
 class DealtGroups(Folds):
-    """A hash picks a group's fold. Few groups are dealt round, class by class, in its order."""
+    """Folds of whole groups, picked by a hash. Few groups are dealt round, class by class."""
 
     roles = ("groups",)
 
@@ -116,7 +122,7 @@ class DealtGroups(Folds):
 
 
 def stamps_of(part: Partition) -> np.ndarray:
-    """Times that can be compared between partitions."""
+    """Give a partition's times, in a form that can be compared with those of others."""
     time = pd.Index(part.columns["time"])
     if time.dtype.kind in "iuf":
         return time.to_numpy()
@@ -126,7 +132,7 @@ def stamps_of(part: Partition) -> np.ndarray:
 
 
 class Windows(Assignment):
-    """Each split tests from one of these times to the next, and trains on all before."""
+    """Expanding windows: each tests from one of these times to the next."""
 
     roles = ("time",)
 
@@ -144,7 +150,7 @@ class Windows(Assignment):
 
 @dataclass
 class Poisson(Assignment):
-    """Each row, or group, is drawn a Poisson number of times, and tested if that is 0."""
+    """Resamples that draw each row or group a Poisson number of times, and test the rest."""
 
     n_splits: int
     seed: int

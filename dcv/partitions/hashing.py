@@ -10,7 +10,7 @@ from dcv.core.seeds import derive_seed
 
 
 def scramble(units: np.ndarray, *ids: object) -> np.ndarray:
-    """64 random bits for each integer, by the output function of SplitMix64."""
+    """Make 64 random bits of each integer, by the output function of SplitMix64."""
     bits = units.astype(np.uint64)
     bits *= np.uint64(0x9E3779B97F4A7C15)
     bits += np.uint64(derive_seed(*ids, "high") << 32 | derive_seed(*ids, "low"))
@@ -22,7 +22,7 @@ def scramble(units: np.ndarray, *ids: object) -> np.ndarray:
 
 
 def hash_labels(labels: Any) -> np.ndarray:
-    """The same for equal labels, whatever type a partition holds them in."""
+    """Hash labels, alike for equal ones whatever type a partition holds them in."""
     codes, distinct = pd.factorize(np.asarray(labels).ravel())
     if distinct.dtype == object:
         distinct = pd.Index(distinct).infer_objects().to_numpy()
@@ -40,7 +40,7 @@ def hash_labels(labels: Any) -> np.ndarray:
 
 
 def poisson_counts(units: np.ndarray, seed: int, replicates: range) -> np.ndarray:
-    """(replicates, units), with mean 1. Each hash serves four replicates, with 16 bits each."""
+    """Draw (replicates, units) counts with mean 1. A hash serves four, with 16 bits each."""
     counts = np.empty((len(replicates), len(units)), np.uint8)
     for line, replicate in zip(counts, replicates, strict=True):
         if replicate % 4 == 0 or replicate == replicates.start:

@@ -29,7 +29,7 @@ _MOST_MARKS = 2**28
 
 @dataclass
 class Assigned(Splits):
-    """Row numbers are listed only by a worker that gathers the split."""
+    """An assignment as splits, whose rows are listed only by a worker that gathers them."""
 
     source: Source
     assignment: Assignment
@@ -68,7 +68,7 @@ class Assigned(Splits):
 
 
 class Sampled(Assigned):
-    """For fixed predictions: a worker that holds them all scores many samples of them at once."""
+    """Samples of fixed predictions, of which a worker that holds them scores many at once."""
 
     @cached_property
     def _keys(self) -> np.ndarray:
@@ -93,14 +93,14 @@ def as_folds(source: Source, folds: Assignment) -> Assigned:
 
 
 def unshuffled_folds(source: Source, splitter: Any) -> Assigned | None:
-    """The splits of a plain `KFold`, which take no list of rows."""
+    """Make the splits of a plain `KFold`, which take no list of rows; None for any other."""
     if type(splitter) is not KFold or splitter.shuffle or splitter.n_splits > source.n_rows:
         return None
     return as_folds(source, Stretches(splitter.n_splits, source.n_rows))
 
 
 def largest_sizes(splits: Splits) -> tuple[float, float]:
-    """About the most training rows and test rows that a split has."""
+    """Estimate the most training rows and test rows that a split has."""
     whole = splits.whole if isinstance(splits, Some) else splits
     if isinstance(whole, Assigned):
         return whole.largest_train, whole.test_size
@@ -112,7 +112,7 @@ def largest_sizes(splits: Splits) -> tuple[float, float]:
 
 
 def as_assignment(splits: Splits) -> tuple[Assignment, range]:
-    """With the numbers that these splits have in it."""
+    """Make an assignment of these splits, and give the numbers that they have in it."""
     if isinstance(splits, Some) and isinstance(splits.whole, Assigned):
         return splits.whole.assignment, splits.numbers
     numbers = range(len(splits))
@@ -156,7 +156,7 @@ def _given_folds(splits: Splits) -> GivenFolds | None:
 
 @dataclass
 class Subsampled(Splits):
-    """Of each split's training rows, those with the lowest hashes. It lists no test rows."""
+    """Samples of each split's training rows: those with the lowest hashes. None is tested."""
 
     source: Source
     assignment: Assignment

@@ -94,7 +94,7 @@ class Session:
             )
 
     def results_so_far(self) -> Any:
-        """The study's `Results` as they stand, or None. Any thread may ask."""
+        """Give the study's `Results` as they stand, or None. Any thread may ask."""
         with self.lock:
             return self.observer and self.observer.results_so_far(self._checkpointer)
 

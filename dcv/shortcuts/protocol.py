@@ -25,6 +25,8 @@ class Decline(Exception):
 
 
 class BaseShortcut(ABC):
+    """The estimators and parameters that a shortcut serves."""
+
     name: ClassVar[str]
     # Classes, or their public import paths, so that nothing is imported before it is used.
     estimators: ClassVar[tuple[type | str, ...]]
@@ -35,14 +37,14 @@ class BaseShortcut(ABC):
     fewest_members: ClassVar[int] = 2
 
     def objection(self, kind: type, params: Params) -> str | None:
-        """Why an estimator of this class cannot be a member; None if it can.
+        """Say why an estimator of this class cannot be a member; None if it can.
 
         `params` already meet the constraints that the class declares to scikit-learn.
         """
         return None
 
     def pays(self, members: Sequence[Params]) -> bool:
-        """False leaves the family to the next shortcut, or to separate fits."""
+        """Whether the family is worth answering. If not, it is left to other means."""
         return True
 
 
@@ -54,7 +56,7 @@ class Fold(Protocol):
 
     @property
     def X(self) -> Any:
-        """Shared with other trials: never write to it."""
+        """The features. They are shared with other trials: never write to them."""
 
     @property
     def y(self) -> Any: ...
@@ -64,10 +66,10 @@ class Fold(Protocol):
         """Arguments for `fit`, such as `sample_weight`, cut to these rows."""
 
     def build(self, member: int, /, **changes: Any) -> Any:
-        """That member, unfitted, with these parameters changed, seeded as a separate trial is."""
+        """Make that member, unfitted, with these changes, seeded as a separate trial is."""
 
     def fit(self, member: int, X: Any = None, /, **changes: Any) -> Any:
-        """What `build` gives, fitted on `X` if that is given, else on a copy of the fold's rows."""
+        """Build a member and fit it on `X`, or by default on a copy of the fold's rows."""
 
 
 @dataclass(frozen=True)
@@ -102,19 +104,21 @@ class StepShortcut(BaseShortcut):
     def fit_transform(
         self, members: Sequence[Params], member: int, fold: Fold, memo: dict[Any, Any]
     ) -> tuple[Any, Any]:
-        """One member as `fit_transform` would leave it, and what that call would return.
+        """Give one member as `fit_transform` would leave it, and what that call would return.
 
         `memo` lasts while the family is on this split; keep the shared fit there. The result
         must not depend on which members came before. If this raises, the member is fitted alone.
         """
 
     def transform(self, fitted: Any, X: Any, fold: Fold) -> Any:
-        """Other rows through a member that this shortcut gave."""
+        """Pass other rows through a member that this shortcut gave."""
         return fitted.transform(X)
 
 
 @dataclass(frozen=True)
 class Step:
+    """The class and parameters of an earlier step of a pipeline."""
+
     kind: type
     params: Params
 
@@ -146,7 +150,7 @@ class Swept:
 
 
 class FitlessShortcut(BaseShortcut):
-    """For a model that learns nothing. Its scorers are called on a block of splits in a row."""
+    """Scores a model that learns nothing, on a block of splits in a row."""
 
     fewest_members = 1
     splits_at_once = 128
@@ -159,7 +163,7 @@ class SweepShortcut(BaseShortcut):
 
     @abstractmethod
     def splits_at_once(self, sweep: Sweep) -> int:
-        """The size of a block of splits. Called while planning, so it must be cheap.
+        """Give the size of a block of splits. It is called while planning, so must be cheap.
 
         Raise `Decline` if the steps, the kind of data or the splits do not suit.
         """

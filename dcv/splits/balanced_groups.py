@@ -9,7 +9,7 @@ import numpy as np
 def balanced_sample(
     groups: np.ndarray, classes: np.ndarray, size: int, random: np.random.RandomState
 ) -> np.ndarray:
-    """So many of the groups."""
+    """Draw `size` groups, with about the shares of the classes that all rows have."""
     ordered = _ordered(groups, classes, random)
     return ordered[(random.randint(len(ordered)) + np.arange(size) * len(ordered)) // size]
 
@@ -17,7 +17,7 @@ def balanced_sample(
 def balanced_folds(
     groups: np.ndarray, classes: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> np.ndarray:
-    """The fold of each group. Each run of like groups gives one to every fold."""
+    """Assign each group a fold. Each run of like groups gives one to every fold."""
     ordered = _ordered(groups, classes, random)
     hands = random.random((-(-len(ordered) // n_folds), n_folds)).argsort(axis=1)
     folds = np.empty(len(ordered), np.intp)
@@ -26,7 +26,7 @@ def balanced_folds(
 
 
 def _ordered(groups: np.ndarray, classes: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """By each group's rarest class, and then by its share."""
+    """Sort the groups by their rarest class, and then by its share."""
     sizes = np.bincount(groups)
     commonness = np.argsort(np.argsort(np.bincount(classes), kind="stable"))[classes]
     rarest = np.full(len(sizes), commonness.max())

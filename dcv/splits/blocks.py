@@ -29,14 +29,14 @@ class BlockDraws:
             )
 
     def counts(self, replicates: Sequence[int]) -> np.ndarray:
-        """How often each row is drawn, as (replicates, rows)."""
+        """Count how often each row is drawn, as (replicates, rows)."""
         counts = np.empty((len(replicates), self.n_rows), np.int32)
         for row, stream in zip(counts, streams(self.seed, replicates), strict=True):
             row[:] = np.bincount(self._draw(stream), minlength=self.n_rows)
         return counts
 
     def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
-        """Each replicate's rows in the order drawn, for statistics that depend on order."""
+        """Yield each replicate's rows in the order drawn, for statistics that depend on it."""
         return map(self._draw, streams(self.seed, replicates))
 
     def _draw(self, stream: np.random.Generator) -> np.ndarray:

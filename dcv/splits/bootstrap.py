@@ -53,7 +53,7 @@ class Bootstrap(BaseCrossValidator):
         return self.n_replicates
 
     def draws(self, X: Any, y: Any = None, groups: Any = None) -> "Draws":
-        """The recipe for every replicate of these rows."""
+        """Make the recipe for every replicate of these rows."""
         n_rows, seed = num_samples(X), self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -97,7 +97,7 @@ class Draws:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def counts(self, replicates: Sequence[int]) -> np.ndarray:
-        """How often each row is drawn, as (replicates, rows)."""
+        """Count how often each row is drawn, as (replicates, rows)."""
         sizes, unit_of_row = self._layout
         counts = np.empty((len(replicates), self.n_rows), np.int32)
         for row, stream in zip(counts, streams(self.seed, replicates), strict=True):
@@ -106,7 +106,7 @@ class Draws:
         return counts
 
     def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
-        """Each replicate's rows, copies included. Those of a group keep their order."""
+        """Yield each replicate's rows, copies included. Those of a group keep their order."""
         if self._layout[1] is None:
             return (_uniform_picks(each, self.n_rows) for each in streams(self.seed, replicates))
         return (np.repeat(np.arange(self.n_rows), self.counts([each])[0]) for each in replicates)
@@ -156,7 +156,7 @@ class Resamples(Splits):
 
 
 def streams(seed: int, replicates: Sequence[int]) -> Iterator[np.random.Generator]:
-    """One generator, set in turn to a state that depends on the seed and replicate alone."""
+    """Yield one generator again and again, seeded by the seed and each replicate alone."""
     # Hashing into the state is five times cheaper than building a generator.
     stream = np.random.Generator(np.random.SFC64(0))
     state: Any = stream.bit_generator.state

@@ -87,7 +87,7 @@ class Permuted(Splits):
         return int(self.starts[-1])
 
     def locate(self, number: int) -> tuple[int, int]:
-        """Which order, and which of its folds."""
+        """Find which order of the target a split has, and which of its folds it is."""
         order = int(self.starts.searchsorted(number, side="right")) - 1
         return order, number - int(self.starts[order])
 
@@ -95,7 +95,7 @@ class Permuted(Splits):
         return self.block(range(number, number + 1)).each[0]
 
     def block(self, numbers: range) -> SplitBlock:
-        """Splits of one fold, or under one order, share the very same arrays."""
+        """Make a block whose splits of one fold, or under one order, share their arrays."""
         drawn: dict[tuple[int, int], Split] = {}
         orders: dict[int, np.ndarray | None] = {}
         block = SplitBlock(self, numbers)

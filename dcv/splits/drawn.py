@@ -64,6 +64,8 @@ def widened(rows: np.ndarray) -> np.ndarray:
 
 @dataclass
 class EachRowOut(Splits):
+    """Leave-one-out splits, which are never listed."""
+
     n_rows: int
 
     def __len__(self) -> int:
@@ -86,7 +88,7 @@ class EachRowOut(Splits):
 
 
 def draw_splits(splitter: Any, X: Any, y: Any, **metadata: Any) -> Splits:
-    """The recipe for what `splitter.split` yields. It is called at most once."""
+    """Make the recipe for what `splitter.split` yields. It is called at most once."""
     n_rows = num_samples(X)
     if type(splitter) is LeaveOneOut and n_rows > 1 and metadata.get("groups") is None:
         return EachRowOut(n_rows)

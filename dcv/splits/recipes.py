@@ -13,6 +13,8 @@ from dcv.core.outcomes import Part
 
 @dataclass(frozen=True)
 class Split:
+    """The numbers of the rows to train on and to test on."""
+
     train: np.ndarray
     test: np.ndarray
     target_order: np.ndarray | None = None  # row i takes the target of row target_order[i]
@@ -26,7 +28,7 @@ class Layout(NamedTuple):
     counts: np.ndarray | None = None  # how often each row counts; 0 marks one that is absent
 
     def of_split(self, position: int) -> tuple[np.ndarray, Any]:
-        """One split's rows, and the index that picks their columns."""
+        """Give one split's rows, and the index that picks their columns."""
         rows = self.rows[position if len(self.rows) > 1 else 0]
         if self.counts is None:
             return rows, slice(None)
@@ -56,7 +58,7 @@ class Splits(ABC):
         return False
 
     def mean_sizes(self) -> tuple[float, float]:
-        """The mean number of training rows and of test rows, near enough to judge costs by."""
+        """Estimate the mean number of training rows and of test rows."""
         sizes = [(len(split.train), len(split.test)) for split in self.block(range(len(self))).each]
         train, test = np.mean(sizes, axis=0)
         return train, test

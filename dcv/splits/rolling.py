@@ -83,7 +83,7 @@ class Rolling(BaseCrossValidator):
         return self.n_splits
 
     def with_time(self, time: Any) -> Self:
-        """A copy that takes its timestamps from `time`."""
+        """Make a copy that takes its timestamps from `time`."""
         timed = copy.copy(self)
         timed.time = time
         return timed
@@ -152,7 +152,7 @@ class Rolling(BaseCrossValidator):
 
 
 def _back(times: np.ndarray, end: int, length: Any) -> int:
-    """Where the stretch of this length that ends before row `end` begins."""
+    """Find where the stretch of this length that ends before row `end` begins."""
     if end == 0 or not length:
         return end
     if isinstance(length, int):
@@ -161,14 +161,14 @@ def _back(times: np.ndarray, end: int, length: Any) -> int:
 
 
 def _before(times: np.ndarray, start: int, length: Any) -> int:
-    """How many rows lie more than this length before row `start`."""
+    """Count the rows that lie more than this length before row `start`."""
     if not length or isinstance(length, int):
         return _back(times, start, length)
     return int(times.searchsorted(times[start] - length))
 
 
 def _length(name: str, value: Any, time_type: np.dtype | None = None) -> Any:
-    """None, rows as an int, a span of numeric time as a float, or a duration as a timedelta64."""
+    """Parse a length: None, rows as an int, numeric time as a float, or a timedelta64."""
     if value is None:
         return None
     try:
@@ -183,7 +183,8 @@ def _length(name: str, value: Any, time_type: np.dtype | None = None) -> Any:
         ) from None
     may_be_zero = name in ("gap", "horizon")
     if not (length > 0 * length or (may_be_zero and length == 0 * length)):
-        raise ValueError(f"{name} must be {'0 or ' * may_be_zero}above 0; got {value!r}.")
+        allowed = "0 or above 0" if may_be_zero else "above 0"
+        raise ValueError(f"{name} must be {allowed}; got {value!r}.")
     if time_type is not None and length and not isinstance(length, int):
         if isinstance(length, float) and time_type.kind != "f":
             raise ValueError(f"{name}={value!r} is a float, which needs numeric `time`.")

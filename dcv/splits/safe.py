@@ -33,7 +33,7 @@ def is_number(cv: Any) -> bool:
 
 
 def is_share(cv: Any) -> bool:
-    """Some models take as their `cv` the share of their rows to hold out."""
+    """Whether `cv` is the share of its rows that a model holds out."""
     return isinstance(cv, float | np.floating) and bool(0 < cv < 1)
 
 
@@ -67,7 +67,7 @@ def safe_splits(cv: Any, table: Table, classifies: bool, seed: int) -> Splits:
 
 
 def set_aside(test_size: Any, cv: Any, table: Table, classifies: bool, seed: int) -> Pair:
-    """The rows to search and the rows to test on: the latest, if they are in time."""
+    """Divide the rows into those to search and those to test on: the latest, if in time."""
     holdout = Holdout(test_size, seed, stratify=classifies and _has_classes(table))
     if table.time is None:
         try:

@@ -62,7 +62,7 @@ class Samples(Splits):
         return block
 
     def counts(self, numbers: range) -> np.ndarray:
-        """As (samples, rows). A byte is enough: the mean count is 1, and 256 has no chance."""
+        """Count each sample's rows, as (samples, rows) of bytes: 256 copies have no chance."""
         counts = np.empty((len(numbers), self.n_rows), np.uint8)
         step = max(1, 2**17 // self.n_rows)
         for start in range(0, len(numbers), step):
@@ -77,7 +77,7 @@ class Samples(Splits):
 def resamples(
     n_rows: int, n_replicates: int, seed: int, groups: np.ndarray | None, block: int | None
 ) -> tuple[Samples, np.ndarray | None]:
-    """Resamples of rows, whole groups or blocks; and the units that a jackknife leaves out."""
+    """Make resamples of rows, groups or blocks, and the units that a jackknife leaves out."""
     if block is None:
         return Samples(Draws(n_rows, seed, groups=groups), n_replicates), groups
     if groups is not None:

@@ -12,6 +12,8 @@ from dcv.worker.config import CallerConfig
 
 @dataclass(frozen=True)
 class Candidate:
+    """An estimator with the parameters to set and the arguments to fit it with."""
+
     estimator: Any
     params: Mapping[str, Any] = field(default_factory=dict)
     fit_params: Mapping[str, Any] = field(default_factory=dict)  # for all rows
@@ -22,7 +24,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Scorer:
-    """`function(model, X, y, **params)` gives a number, or a dict that names its own metrics."""
+    """A named `function(model, X, y, **params)`, which gives a number or a dict of them."""
 
     name: str
     function: Any
@@ -32,6 +34,8 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Request:
+    """Candidates to fit on every split, and what to score and keep of each trial."""
+
     candidates: Sequence[Candidate]
     splits: Splits
     scorers: Sequence[Scorer]
