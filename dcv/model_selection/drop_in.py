@@ -1,6 +1,7 @@
 """What the drop-ins share: scikit-learn's checks and help, and the running of their trials."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -19,6 +20,8 @@ from dcv.worker.seeding import resumable
 T = TypeVar("T")
 
 _PARAMETERS, _EXAMPLES = "Parameters\n----------\n", "Examples\n--------\n"
+# Only the halving searches begin with a note, on how to enable them in scikit-learn.
+_NOTE = re.compile(r"^\.\. note::\n(?:(?: +.*)?\n)+", re.MULTILINE)
 
 
 def documented_like(original: Any) -> Callable[[T], T]:
@@ -33,7 +36,7 @@ def documented_like(original: Any) -> Callable[[T], T]:
             theirs = inspect.cleandoc(original.__doc__).partition(_EXAMPLES)[0]
             summary, *rest = theirs.partition(_PARAMETERS)
             paragraph, *examples = inspect.cleandoc(ours.__doc__).partition(_EXAMPLES)
-            sections = (summary, paragraph, "".join(rest), "".join(examples))
+            sections = (_NOTE.sub("", summary), paragraph, "".join(rest), "".join(examples))
             ours.__doc__ = "\n\n".join(section.strip() for section in sections if section)
         return ours
 
