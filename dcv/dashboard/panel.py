@@ -30,7 +30,7 @@ _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
 
 def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) -> str:
-    """Without results, as for `cross_validate`, there is only the progress."""
+    """Render a study as HTML. Without results, as for a learning curve, it shows only progress."""
     shown: dict[str, Any] = {"heading": "Fitting models", "title": "", "board": None, "notes": []}
     if results is not None:
         view = results._view
@@ -47,7 +47,7 @@ def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) 
 
 
 def _leaders(metric: MetricScores) -> np.ndarray:
-    """Best first. One that has barely begun, or that a strategy dropped, comes later."""
+    """Order the candidates, best first. One that has barely begun, or was dropped, comes later."""
     reach = np.isfinite(metric.scores).sum(axis=1)
     has_failed = (metric.status > Status.OK).any(axis=1)
     losses = -as_gains(metric.estimates, metric.greater_is_better)

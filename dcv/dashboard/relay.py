@@ -37,7 +37,7 @@ class _Feed(WebSocketHandler):
         self._viewers.discard(self)
 
     def send(self, news: dict[str, Any]) -> None:
-        """A browser that reads slowly gets only each study's latest, so that nothing piles up."""
+        """Queue an update. A slow browser gets only each study's latest, so nothing piles up."""
         self._unsent[news["study"]] = news
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all())
@@ -49,7 +49,7 @@ class _Feed(WebSocketHandler):
 
 
 def install(scheduler: Scheduler) -> str | None:
-    """The page's path. A scheduler without a dashboard does not get one."""
+    """Add the page to a scheduler, and give its path; None if it has no dashboard."""
     path = dask_private.page_path(scheduler, PAGE)
     if path is None or dask_private.has_operation(scheduler, OPERATION):
         return path

@@ -29,14 +29,13 @@ from sklearn.model_selection import (
 from dcv.model_selection.curves import learning_curve, validation_curve
 from dcv.model_selection.displays import LearningCurveDisplay, ValidationCurveDisplay
 from dcv.model_selection.permutation import permutation_test_score
-from dcv.model_selection.prediction import cross_val_predict
 from dcv.model_selection.searches import (
     GridSearchCV,
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
     RandomizedSearchCV,
 )
-from dcv.model_selection.validation import cross_val_score, cross_validate
+from dcv.model_selection.validation import cross_val_predict, cross_val_score, cross_validate
 
 __all__ = [
     "BaseCrossValidator",

@@ -45,7 +45,7 @@ def best_estimate(view: View, level: float) -> pd.Series:
 
 
 def _corrected(metric: MetricScores, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
-    """One for each repeat of the folds, or one for all the splits."""
+    """Correct the winner's score for selection: once for each repeat of the folds, or once."""
     record, greater = metric.view.record, metric.greater_is_better
     by_rows = _by_rows(metric, candidates)
     if by_rows is None and record.design.kind == "bootstrap":
@@ -87,7 +87,7 @@ def _rescored(rescorer: Rescorer, units: np.ndarray, counts: np.ndarray) -> np.n
 
 
 def _by_splits(metric: MetricScores, candidates: np.ndarray) -> list[tuple[CountScorer, int]]:
-    """Each repeat by itself: splits that share rows would share the winner's luck."""
+    """Resample the splits of each repeat. Splits that share rows would share the winner's luck."""
     design = metric.view.record.design
     if design.kind == "fixed":
         raise ValueError(

@@ -29,7 +29,7 @@ def comparison_table(
 def compared(
     metric: MetricScores, baseline: int | None, rope: Rope | None, level: float
 ) -> Comparison:
-    """The pairs, by their candidates' numbers."""
+    """Compare pairs of candidates, which are given by their numbers."""
     candidates, splits = _common_ground(metric, baseline)
 
     def place(number: int | None) -> int | None:
@@ -60,7 +60,7 @@ def pairs_table(metric: MetricScores, found: Comparison, level: float) -> pd.Dat
 
 
 def _common_ground(metric: MetricScores, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Candidates and splits such that every trial was run: all the splits, if two reached them."""
+    """Pick candidates and splits whose trials were all run: every split, if two reached them."""
     first = metric.view.record.first_contender
     if baseline is not None and baseline < first:
         raise ValueError("The baseline was scored on other splits than the last round's.")

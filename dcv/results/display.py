@@ -39,7 +39,7 @@ def as_html(view: View) -> str:
 
 
 def printable(text: object) -> str:
-    """The text, with control characters spelled out so that they cannot act on a terminal."""
+    """Spell out control characters, so that they cannot act on a terminal."""
     if (shown := str(text)).isprintable():
         return shown
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)

@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
 
 
 def checked_method(metric: MetricScores, method: Any) -> str:
-    """The method that was asked for, if it suits the study; by default, that of the design."""
+    """Check that an interval's method suits the study. The default is that of the design."""
     record, measure = metric.view.record, metric.measure
     design = record.design
     known = _METHODS_OF_DESIGN[design.kind]
@@ -69,7 +69,7 @@ def estimate(
 def default_estimate(
     metric: MetricScores, candidate: int, level: float
 ) -> tuple[float, float, float]:
-    """One candidate's estimate and the ends of its interval."""
+    """Give one candidate's estimate and the ends of its default interval."""
     found = estimate(metric, checked_method(metric, None), np.array([candidate]), np.array([level]))
     return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
 
@@ -102,7 +102,7 @@ def _corrected_t(
 
 
 def _f1_under_drift(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
-    """Just the estimate, where the predictions were not kept."""
+    """Give the range of an F1 whose threshold drifts; a point if predictions were not kept."""
     value = metric.estimates[candidates, None]
     rescorer = Rescorer.of(metric, candidates.tolist(), np.flatnonzero(metric.counted))
     if rescorer is None:
@@ -117,7 +117,7 @@ def is_widened(metric: MetricScores) -> bool:
 
 
 def _rows_behind(metric: MetricScores, value: np.ndarray) -> np.ndarray | None:
-    """The size of a proportion that is at least as sure as this AUC or F1 of two classes."""
+    """Find the size of a proportion that is at least as sure as this AUC or F1 of two classes."""
     design, recipe = metric.view.record.design, metric.measure.recipe
     if recipe is None or metric.measure.bounds != (0, 1):
         return None
@@ -172,7 +172,7 @@ def _point632(
 
 
 def _out_of_bag(metric: MetricScores, candidate: int) -> float:
-    """Row by row where the rows' losses were kept; else the mean over the replicates."""
+    """Give the out-of-bag score: row by row if the losses were kept, else by replicates."""
     rescorer = Rescorer.of(
         metric, [candidate], np.flatnonzero(np.isfinite(metric.scores[candidate]))
     )

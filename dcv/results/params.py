@@ -37,7 +37,7 @@ def plain_params(settings: Iterable[Mapping[str, Any]]) -> tuple[dict[str, Any],
 
 
 def params_texts(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Such as "alpha=0.1". Steps are named only where they tell two parameters apart."""
+    """Write settings as in "alpha=0.1". Steps are named only to tell two parameters apart."""
     short = {key: key.rpartition("__")[2] for key in set().union(*settings)}
     uses = Counter(short.values())
     labels = {key: f"{name if uses[name] == 1 else key}=" for key, name in short.items()}
@@ -60,7 +60,7 @@ def _labelled(label: str, values: list[Any]) -> list[str]:
 
 
 def names_from_params(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Their texts, numbered where they would not differ."""
+    """Name candidates by their parameters, with a number where names would not differ."""
     seen: dict[str, int] = {}
     names = []
     for text in params_texts(settings):

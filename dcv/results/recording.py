@@ -1,13 +1,17 @@
-"""The one builder of a `Record`, for studies and drop-ins alike."""
+"""Builds a `Record`, for studies and drop-ins alike, and turns its measures back into scorers."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sklearn import metrics
+
+from dcv.core.sklearn_private import knowing_classes, scorer_parts
 from dcv.findings.dummy import dummy_score
 from dcv.findings.finding import Finding, attempt
 from dcv.findings.target import Target, class_shares
-from dcv.results.params import plain_params
+from dcv.metrics import Metric
+from dcv.results.params import is_plain, plain_params
 from dcv.results.record import Design, Measure, Note, Record
 
 
@@ -54,3 +58,33 @@ def _model_text(model: Any) -> str:
     if inner is None or "estimator" not in model.get_params(deep=False):
         return type(model).__name__
     return f"{type(model).__name__} of {_model_text(inner)}"
+
+
+def measure_of(metric: Metric) -> Measure:
+    parts, recipe = scorer_parts(metric.scorer), None
+    name = getattr(parts and parts.function, "__name__", "")
+    is_known = parts is not None and getattr(metrics, name, None) is parts.function
+    if parts and is_known and all(map(is_plain, parts.keywords.values())):
+        (keywords,) = plain_params([parts.keywords])
+        recipe = {
+            "function": name,
+            "greater_is_better": parts.sign > 0,
+            "methods": list(parts.methods),
+            "keywords": keywords,
+            "knows_classes": parts.knows_classes,
+        }
+    return Measure(metric.name, metric.lower_is_better, metric.bounds, metric.is_proportion, recipe)
+
+
+def scorer_of(measure: Measure) -> Any:
+    """Rebuild the scorer that a measure was made from; None if it was the user's own."""
+    recipe = measure.recipe
+    if recipe is None or recipe["function"] not in metrics.__all__:
+        return None
+    scorer = metrics.make_scorer(
+        getattr(metrics, recipe["function"]),
+        response_method=tuple(recipe["methods"]),
+        greater_is_better=recipe["greater_is_better"],
+        **recipe["keywords"],
+    )
+    return knowing_classes(scorer) if recipe.get("knows_classes") else scorer

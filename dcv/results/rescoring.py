@@ -90,7 +90,7 @@ class Rescorer:
         return values if np.isfinite(values).all() else None
 
     def positive_shares(self) -> tuple[float, np.ndarray, np.ndarray]:
-        """The shares of rows labelled 1 and, for each candidate, predicted so, and both."""
+        """Give the shares of rows labelled 1 and, for each candidate, predicted so, and both."""
         mean, is_positive = partial(np.average, axis=-1, weights=self.weights), self._y == 1
         predicted, hits = np.full((2, self._n_candidates), np.nan)
         for positions, _, _, responses in self._families:
@@ -99,7 +99,7 @@ class Rescorer:
         return float(mean(is_positive)), predicted, hits
 
     def __call__(self, counts: np.ndarray) -> np.ndarray:
-        """From (samples, rows) counts to (candidates, samples) scores."""
+        """Score (samples, rows) counts, as an array of (candidates, samples)."""
         if self.row_values is not None:
             return mean_scorer(self.row_values, self.weights)(counts)
         scores = np.full((self._n_candidates, len(counts)), np.nan)
@@ -155,7 +155,7 @@ def _as_tuple(classes: Any) -> tuple | None:
 def resampled_holdout(
     metric: MetricScores, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Replicates and jackknife values over the test rows of a lone split, if they can be had."""
+    """Score resamples and jackknife samples of a lone split's test rows, if that can be done."""
     key = (resampled_holdout, candidates.tobytes())
     if key not in metric.memo:
         metric.memo[key] = _resample(metric, candidates)

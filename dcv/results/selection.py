@@ -38,7 +38,7 @@ def simplest(view: View, simpler: Mapping[str, Any]) -> str:
 
 
 def _complexity(params: list[Mapping[str, Any]], name: str, rule: Any) -> list[float]:
-    """A candidate without the parameter is the least simple."""
+    """Rate each candidate by one parameter. One that lacks it is the least simple."""
     known = list(dict.fromkeys(key for each in params for key in each))
     matches = [name] if name in known else [key for key in known if key.endswith(f"__{name}")]
     if len(matches) != 1:

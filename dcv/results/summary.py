@@ -16,7 +16,7 @@ from dcv.stats.scores import moments, present_mean, present_median
 def summary_table(
     view: View, level: Any = 0.95, method: Any = None, candidates: Any = None
 ) -> pd.DataFrame:
-    """A row for each candidate, metric and level. `candidates` picks some by number."""
+    """Make a row for each candidate, metric and level. `candidates` picks some by number."""
     levels = checked_levels(level)
     numbers = np.arange(len(view.names)) if candidates is None else np.asarray(candidates)
     parts = [_columns(view, place, method, numbers, levels) for place in range(len(view.boards))]
@@ -44,7 +44,7 @@ def checked_levels(level: Any) -> np.ndarray:
 def _columns(
     view: View, place: int, method: Any, numbers: np.ndarray, levels: np.ndarray
 ) -> dict[str, Any]:
-    """Each can be broadcast to candidates by levels. Candidates and metrics go by number."""
+    """Make one metric's columns, each of which can be broadcast to candidates by levels."""
     metric = view.boards[place]
     scores = metric.scores[numbers]
     method = checked_method(metric, method)

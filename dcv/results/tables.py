@@ -40,7 +40,7 @@ def scores_table(view: View) -> pd.DataFrame:
 
 
 def params_table(keys: Mapping[str, Any], params: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """The keys, then a column for each parameter; NaN where a row lacks it."""
+    """Make a table of the keys and a column for each parameter; NaN where a row lacks it."""
     columns = dict(keys)
     for name in dict.fromkeys(name for each in params for name in each):
         values = pd.Series([each.get(name, np.nan) for each in params], dtype=object)
@@ -104,7 +104,7 @@ def _response_columns(responses: Any) -> dict[str, np.ndarray]:
 
 
 def _spread(name: str, values: np.ndarray, labels: Any = None) -> dict[str, np.ndarray]:
-    """A column for each class or target."""
+    """Make a column for each class or target."""
     values = values.reshape(len(values), -1) if len(values) else values.reshape(0, 1)
     if values.shape[1] == 1 and name != "probability":
         return {name: values[:, 0]}

@@ -10,9 +10,9 @@ import pandas as pd
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Outcomes, Part, Status
-from dcv.results.measures import scorer_of
 from dcv.results.params import names_from_params
 from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record
+from dcv.results.recording import scorer_of
 from dcv.stats.scores import as_gains, present_mean
 
 

@@ -11,10 +11,9 @@ from dcv.results.record import APPARENT, MAIN, STATISTIC, Measure, no_informatio
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
 from dcv.studies.opening import all_rows
-from dcv.studies.plan import StudyPlan
-from dcv.studies.probes import OfModel, WithoutInformation
 from dcv.studies.runner import Step
-from dcv.studies.study import Study
+from dcv.studies.scorers import OfModel, WithoutInformation
+from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import Column, Features, Models, Scoring
 from dcv.worker.request import Request, Scorer
 

@@ -58,7 +58,7 @@ class SplitRows:
 
     @cached_property
     def metadata(self) -> Any:
-        """A record of those for each row."""
+        """The group, time and original number of each row, as far as they matter."""
         return marks_of(self.labels, self.has_copies)
 
 

@@ -21,8 +21,8 @@ from dcv.studies.compat.reporting import raise_if_stopped, use_up_global_seed, w
 from dcv.studies.data import StudyData
 from dcv.studies.design import with_held_out
 from dcv.studies.opening import all_rows, is_in_memory
-from dcv.studies.plan import StudyPlan
 from dcv.studies.runner import Runner, Step
+from dcv.studies.study import StudyPlan
 from dcv.studies.wrappers import without_wrappers
 from dcv.worker.request import Candidate, Job, Request
 

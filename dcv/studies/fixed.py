@@ -11,17 +11,16 @@ from sklearn.utils import check_scalar
 from dcv.core.seeds import checked_seed
 from dcv.core.sklearn_private import num_samples
 from dcv.data.table import as_rows, as_table
-from dcv.results.measures import measure_of
 from dcv.results.notes import trouble_notes
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note
-from dcv.results.recording import Examination, record_of
+from dcv.results.recording import Examination, measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.shortcuts.registry import register_shortcut
-from dcv.studies.models import by_name
 from dcv.studies.opening import open_predictions
-from dcv.studies.probes import NoModel, OfRows, StatisticsInARow
-from dcv.studies.responses import RecordedSweep, Resampling, draw_samples
+from dcv.studies.responses import Drawing, RecordedSweep, Resampling, draw_samples
 from dcv.studies.runner import Runner, Step
+from dcv.studies.scorers import NoModel, OfRows, StatisticsInARow
+from dcv.studies.study import by_name
 from dcv.studies.types import Column, Scoring
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
@@ -71,8 +70,8 @@ def bootstrap_predictions(
     array([[0.5, 0.3, 0.7]])
     """
     named = by_name(predictions, lambda _: "predictions", "predictions")
-    drawing = _checked_drawing(n_replicates, block, random_state)
-    opened = open_predictions(y_true, named, scoring=scoring, groups=groups, **drawing)
+    drawing = _checked_drawing(n_replicates, groups, block, random_state)
+    opened = open_predictions(y_true, named, scoring, drawing)
     return _resample(
         "bootstrap_predictions",
         Job(opened.responses, opened.y),
@@ -80,7 +79,7 @@ def bootstrap_predictions(
         [measure_of(metric) for metric in opened.metrics],
         [Scorer(each.name, each.scorer, {}, each.lower_is_better) for each in opened.metrics],
         opened.resampling,
-        drawing["seed"],
+        drawing,
         opened.findings,
     )
 
@@ -125,28 +124,29 @@ def bootstrap_statistic(
     if not callable(function):
         raise TypeError(f"function must be a function of a resample; got {function!r}.")
     is_tuple = isinstance(data, tuple) and bool(data) and not np.isscalar(data[0])
-    first, *others = (as_rows(part, "data") for part in (data if is_tuple else [data]))
+    parts: Any = data if is_tuple else [data]
+    first, *others = (as_rows(part, "data") for part in parts)
     if len(sizes := {num_samples(part) for part in (first, *others)}) > 1:
         raise ValueError(f"The parts of data must be of one length; got {sorted(sizes)}.")
     if isinstance(groups, str):
         groups = as_table(first, groups=groups, time=False).groups
     paired = {f"part_{number}": part for number, part in enumerate(others)}
     name = getattr(function, "__name__", "").strip("<>")
-    drawing = _checked_drawing(n_replicates, block, random_state)
+    drawing = _checked_drawing(n_replicates, groups, block, random_state)
     return _resample(
         "bootstrap_statistic",
         Job(first, None),
         {STATISTIC if name in ("", "lambda") else name: NoModel()},
         [Measure(STATISTIC, is_statistic=True)],
         [Scorer(STATISTIC, OfRows(function, is_tuple), paired)],
-        draw_samples(num_samples(first), groups=groups, **drawing),
-        drawing["seed"],
+        draw_samples(num_samples(first), drawing),
+        drawing,
     )
 
 
-def _checked_drawing(n_replicates: Any, block: Any, random_state: Any) -> dict[str, Any]:
+def _checked_drawing(n_replicates: Any, groups: Any, block: Any, random_state: Any) -> Drawing:
     n_replicates = int(check_scalar(n_replicates, "n_replicates", Integral, min_val=1))
-    return {"n_replicates": n_replicates, "block": block, "seed": checked_seed(random_state)}
+    return Drawing(n_replicates, groups, block, checked_seed(random_state))
 
 
 def _resample(
@@ -156,11 +156,11 @@ def _resample(
     measures: Sequence[Measure],
     scorers: Sequence[Scorer],
     resampling: Resampling,
-    seed: int,
+    drawing: Drawing,
     findings: Sequence[Note] = (),
 ) -> Results:
-    whole, drawn, jackknife, n_groups, in_time = resampling
-    n_rows = num_samples(job.X)
+    whole, drawn, jackknife, n_groups = resampling
+    n_rows, seed = num_samples(job.X), drawing.seed
     design = Design(
         "fixed",
         n_rows,
@@ -169,7 +169,7 @@ def _resample(
         test_size=n_rows,
         n_tested=n_rows,
         n_groups=n_groups,
-        in_time=in_time,
+        in_time=drawing.block is not None,
         n_jackknife=len(jackknife),
     )
     settings: list[Any] = [{}] * len(models)

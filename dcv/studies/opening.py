@@ -14,7 +14,7 @@ from dcv.scheduler.session import Session
 from dcv.splits.drawn import Listed
 from dcv.splits.recipes import Splits
 from dcv.studies.data import InMemoryData, StudyData, study_table
-from dcv.studies.responses import Predictions, read_predictions
+from dcv.studies.responses import Drawing, Predictions, read_predictions
 from dcv.worker.request import Job
 
 P = ParamSpec("P")
@@ -56,13 +56,15 @@ def open_data(
     return InMemoryData(study_table(X, cv=cv, **columns), cv, classifies).checked()
 
 
-def open_predictions(y_true: Any, predictions: Mapping[str, Any], **drawing: Any) -> Predictions:
-    """Open fixed predictions. The keywords are those of `read_predictions`."""
+def open_predictions(
+    y_true: Any, predictions: Mapping[str, Any], scoring: Any, drawing: Drawing
+) -> Predictions:
+    """Open and check fixed predictions, and draw their samples."""
     if not any(map(is_collection, [y_true, *predictions.values()])):
-        return read_predictions(y_true, predictions, **drawing)
+        return read_predictions(y_true, predictions, scoring, drawing)
     from dcv.studies.partitioned import read_partitioned_predictions
 
-    return read_partitioned_predictions(y_true, predictions, **drawing)
+    return read_partitioned_predictions(y_true, predictions, scoring, drawing)
 
 
 def takes_partitions(function: Callable[P, T]) -> Callable[P, T]:

@@ -25,7 +25,7 @@ from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number
 from dcv.stats.jackknife import jackknife_parts
 from dcv.studies.data import TWO_TIMES, InMemoryData, StudyData, check_test, names_in, study_table
-from dcv.studies.responses import Predictions, Resampling, as_responses, plain_array
+from dcv.studies.responses import Drawing, Predictions, Resampling, as_responses, plain_array
 
 # Test rows beyond this are scored a partition at a time, and their predictions are not kept.
 _MOST_BYTES_OF_GATHERED_TEST = 64 * 2**20
@@ -101,15 +101,10 @@ class PartitionedData:
 
 
 def read_partitioned_predictions(
-    y_true: Any,
-    predictions: Mapping[str, Any],
-    scoring: Any,
-    n_replicates: int,
-    groups: Any,
-    block: int | None,
-    seed: int,
+    y_true: Any, predictions: Mapping[str, Any], scoring: Any, drawing: Drawing
 ) -> Predictions:
     """Open Dask collections as a table whose features are the responses that the metrics read."""
+    n_replicates, groups, block, seed = drawing
     if block is not None:
         raise ValueError("block needs the series in memory. Call compute() on the columns.")
     roles = {f"predictions {name}": values for name, values in predictions.items()}

@@ -24,14 +24,22 @@ _FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 4096
 _MOST_COUNTS = 2**26  # on a worker whose memory is limited
 
 
+class Drawing(NamedTuple):
+    """How a bootstrap that fits nothing draws its rows."""
+
+    n_replicates: int
+    groups: Any
+    block: int | None
+    seed: int
+
+
 class Resampling(NamedTuple):
-    """The samples of a bootstrap that fits nothing."""
+    """The samples that come of a `Drawing`."""
 
     whole: Splits
     drawn: Splits
     jackknife: Splits
     n_groups: int | None
-    in_time: bool = False
 
 
 class Predictions(NamedTuple):
@@ -43,24 +51,17 @@ class Predictions(NamedTuple):
     findings: list[Note]
 
 
-def draw_samples(
-    n_rows: int, n_replicates: int, groups: Any, block: int | None, seed: int
-) -> Resampling:
+def draw_samples(n_rows: int, drawing: Drawing) -> Resampling:
+    n_replicates, groups, block, seed = drawing
     codes = None if groups is None else label_codes(groups, n_rows, "groups")
     drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
     jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
     n_groups = None if codes is None else int(codes.max()) + 1
-    return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups, block is not None)
+    return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups)
 
 
 def read_predictions(
-    y_true: Any,
-    predictions: Mapping[str, Any],
-    scoring: Any,
-    n_replicates: int,
-    groups: Any,
-    block: int | None,
-    seed: int,
+    y_true: Any, predictions: Mapping[str, Any], scoring: Any, drawing: Drawing
 ) -> Predictions:
     """Check predictions that are in memory, and draw their samples."""
     y = plain_array(y_true, "y_true")
@@ -68,10 +69,9 @@ def read_predictions(
         scoring = "r2" if _is_regression(y, predictions) else "accuracy"
     metrics = resolve_metrics(scoring)
     responses, models = as_responses(y, predictions, metrics)
-    draws_rows = groups is None and block is None
+    draws_rows = drawing.groups is None and drawing.block is None
     findings = _runs_of_errors(y, responses, predictions, models) if draws_rows else []
-    resampling = draw_samples(len(y), n_replicates, groups, block, seed)
-    return Predictions(responses, y, metrics, models, resampling, findings)
+    return Predictions(responses, y, metrics, models, draw_samples(len(y), drawing), findings)
 
 
 def _is_regression(y: np.ndarray, predictions: Mapping[str, Any]) -> bool:

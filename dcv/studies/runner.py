@@ -1,10 +1,11 @@
 """Runs a study's requests, and keeps its tables and its run folder up to date."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
 from dcv.results.assembly import tables_from
 from dcv.results.record import MAIN, Record
@@ -12,8 +13,6 @@ from dcv.results.results import InMemory, Results
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.session import Listener
 from dcv.store.checkpointer import Checkpointer
-from dcv.store.journal import Journal
-from dcv.store.trials import Trials
 from dcv.studies.nested import flattened, has_search_to_flatten, with_inner_work
 from dcv.studies.opening import open_session
 from dcv.worker.request import Job, Request
@@ -48,11 +47,16 @@ class Runner:
         self, job: Job, fitting: Mapping[str, Any] | None, n_jobs: int | None = None
     ) -> Iterator[None]:
         """Open the session in which steps run. A runner may open several, one after another."""
-        self.session = open_session(job, fitting, n_jobs)
+        # A final test may come after the `with` block that named the study's folder.
+        with nullcontext() if self._writer is None else options(store=self._writer.folder):
+            self.session = open_session(job, fitting, n_jobs)
         self.session.observer = self if self._describe else None
         self.session.open_live_page = self._open_live_page
-        with self.session:
-            yield
+        try:
+            with self.session:
+                yield
+        finally:
+            del self.session  # it refers to this runner, and a cycle would keep fitted models alive
 
     def _open_live_page(self, client: Any, dashboard: Any, progress: Any) -> Any:
         from dcv.dashboard.broadcast import Broadcast
@@ -113,21 +117,10 @@ class Runner:
         return self.results(None, checkpointer)
 
     def write(self, checkpointer: Checkpointer) -> None:
-        """Bring the study's run folder up to date, if it has one."""
-        trials, writer = checkpointer.trials, self._writer
-        if writer is not None and (trials is None or trials.journal.folder != writer.folder):
-            # A final test may come after the `with` block that named the folder.
-            if any(self._steps[step] for step in self._unwritten):
-                with closing(Journal(writer.folder, writes=True)) as journal:
-                    self._write(Trials(journal), checkpointer, lambda request: None)
-        elif trials is not None:
-            self._write(trials, checkpointer, checkpointer.name_of)
-
-    def _write(
-        self, trials: Trials, checkpointer: Checkpointer, name_of: Callable[[Request], str | None]
-    ) -> None:
-        """Link each step to its trials in the folder, or else write a copy of its outcomes."""
-        assert self._describe is not None
+        """Bring the run folder up to date: link each step to its trials, or else copy them."""
+        trials, name_of = checkpointer.trials, checkpointer.name_of
+        if trials is None or self._describe is None:
+            return
         writer = self._writer = self._writer or StudyWriter(trials.journal.folder)
         repeats = None if self._first_request is None else name_of(self._first_request)
         writer.describe(trials, self._describe(), repeats)

@@ -23,9 +23,8 @@ from dcv.strategies.space import Space
 from dcv.studies.candidates import Candidates
 from dcv.studies.data import StudyData
 from dcv.studies.final_fit import FinalFit, design_of_test
-from dcv.studies.plan import StudyPlan
 from dcv.studies.runner import Runner, Step
-from dcv.studies.study import Study
+from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import CV, Column, Features, Grid, Scoring
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
@@ -139,8 +138,7 @@ class SearchStudy(Study):
     refit: bool = True
 
     def plan(self) -> StudyPlan:
-        space = Space(self.space)
-        n_drawn = checked_count(self.strategy, self.n_candidates, space)
+        space, n_drawn = self._space_and_count()
         settings = []
         if self.strategy != "bayes":
             settings = space.sample(n_drawn, self.random_state) if n_drawn else space.grid()
@@ -211,9 +209,11 @@ class SearchStudy(Study):
         n_splits = len(plan.rows.splits)
         if self.strategy != "bayes":
             return _FIXED_LISTS[self.strategy](list(plan.settings), n_splits)
+        return Bayes(*self._space_and_count(), n_splits, self.random_state)
+
+    def _space_and_count(self) -> tuple[Space, int]:
         space = Space(self.space)
-        n_drawn = checked_count(self.strategy, self.n_candidates, space)
-        return Bayes(space, n_drawn, n_splits, self.random_state)
+        return space, checked_count(self.strategy, self.n_candidates, space)
 
 
 def checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:

@@ -1,6 +1,6 @@
 """A study as a value. Searches and bootstraps add to the plain one, which scores given models."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
@@ -9,23 +9,77 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar, get_tags
 
+from dcv.core.anatomy import is_estimator
 from dcv.core.seeds import checked_seed
+from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import private_copy
+from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
-from dcv.results.measures import measure_of
 from dcv.results.params import is_plain
-from dcv.results.record import MAIN
-from dcv.results.recording import record_of
-from dcv.results.results import Results
+from dcv.results.record import MAIN, Record
+from dcv.results.recording import measure_of, record_of
+from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates
 from dcv.studies.compat.tuning import SKLEARN_SEARCHES, is_plain_search
 from dcv.studies.data import StudyData
-from dcv.studies.design import are_worth_keeping, check_metrics_suit, split_rows, with_held_out
-from dcv.studies.models import last_step, named_models
+from dcv.studies.design import (
+    SplitRows,
+    are_worth_keeping,
+    check_metrics_suit,
+    split_rows,
+    with_held_out,
+)
 from dcv.studies.opening import open_data
-from dcv.studies.plan import StudyPlan
 from dcv.studies.runner import Runner, Step
-from dcv.worker.request import Candidate
+from dcv.worker.request import Candidate, Job, Request, Scorer
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    """What a study will do. Making one fits nothing and stores nothing.
+
+    A search's `steps` try all the candidates that are known beforehand on every split. Its
+    strategy may run less than that, or add candidates.
+    """
+
+    rows: SplitRows
+    metrics: Sequence[Metric]
+    record: Record
+    y: Any  # a copy of the target, if a metric of the user's own will score kept responses again
+    steps: Sequence[Step] = ()
+    settings: Sequence[Mapping[str, Any]] = ()  # of a search's candidates, as the user gave them
+    test: StudyData | None = None  # the rows that a search sets aside
+
+    def job(self) -> Job:
+        return Job(self.rows.data.table.X, self.rows.data.table.y)
+
+    def scorers(self, data: StudyData | None = None) -> list[Scorer]:
+        """Give each metric its weights: those of `data`, or of the rows that are split."""
+        weights = (data or self.rows.data).table.weights
+        params = {} if weights is None else {"sample_weight": weights}
+        for metric in self.metrics:
+            if params and not takes_sample_weight(metric.scorer):
+                raise ValueError(f"sample_weight is given, but {metric.name} takes no weights.")
+        return [Scorer(m.name, m.scorer, params, m.lower_is_better) for m in self.metrics]
+
+    def request(self, candidates: Sequence[Candidate]) -> Request:
+        """Ask for these candidates on every split."""
+        record = self.record
+        methods = ("predict", "predict_proba") if record.predictions else ()
+        kept = tuple(m for m in methods if all(hasattr(c.estimator, m) for c in candidates))
+        return Request(
+            candidates,
+            self.rows.splits,
+            self.scorers(),
+            record.seed,
+            parts=("test", "train") if record.train_score else ("test",),
+            keep_responses=None if record.design.held_out is None else kept,
+        )
+
+    def in_memory(self, **of_search: Any) -> InMemory:
+        return InMemory(
+            {metric.name: metric.scorer for metric in self.metrics}, self.y, **of_search
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -107,7 +161,8 @@ class Study:
         everything = (model.get_params() for model in self.models.values())
         settings = [{k: v for k, v in params.items() if is_plain(v)} for params in everything]
         plan = self._plan(self._open(), settings, len(settings), names=tuple(self.models), **fields)
-        return plan, [Candidates(*named, plan.rows).make({}) for named in self.models.items()]
+        makers = (Candidates(name, model, plan.rows) for name, model in self.models.items())
+        return plan, [maker.make({}) for maker in makers]
 
     def _plan(
         self,
@@ -158,3 +213,32 @@ def _hides_search(model: Any) -> bool:
 
 def _chosen(model: Any) -> Any:
     return last_step(model).best_params_
+
+
+def by_name(things: Any, name_of: Callable[[Any], str], what: str) -> dict[str, Any]:
+    if not isinstance(things, Mapping):
+        return {name_of(things): things}
+    named = {str(name): thing for name, thing in things.items()}
+    if not named or len(named) < len(things):
+        raise ValueError(f"A dict of {what} needs one or more, with distinct names.")
+    return named
+
+
+def named_models(models: Any) -> dict[str, Any]:
+    named = by_name(models, lambda model: type(last_step(model)).__name__, "models")
+    for model in named.values():
+        if not (
+            is_estimator(model) and hasattr(model, "fit") and hasattr(model, "__sklearn_tags__")
+        ):
+            hint = f" Did you mean {model.__name__}()?" if isinstance(model, type) else ""
+            raise TypeError(
+                "A model must be a scikit-learn estimator (a BaseEstimator); several go in a dict. "
+                f"Got {model!r}.{hint}"
+            )
+    return named
+
+
+def last_step(model: Any) -> Any:
+    while is_estimator(model) and getattr(model, "steps", None):
+        model = model.steps[-1][1]
+    return model

@@ -1,7 +1,9 @@
 """Drop-in calls as studies: for `results_`, the run folder and the dashboard."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -14,9 +16,8 @@ from dcv.findings.target import read_target
 from dcv.metrics.names import default_metric, describe_scorer
 from dcv.results.assembly import tables_from
 from dcv.results.design import design_of, splitter_text
-from dcv.results.measures import measure_of
 from dcv.results.record import MAIN, Measure, Record
-from dcv.results.recording import Examination, record_of
+from dcv.results.recording import Examination, measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.splits import Rolling
 from dcv.splits.safe import is_number
@@ -93,6 +94,8 @@ def _measures(
 
 def _measure(name: str, scorer: Any, request: Request) -> Measure:
     if calls_own_score(scorer):
-        grids = [{key: [value] for key, value in c.params.items()} for c in request.candidates]
-        scorer = default_metric([request.candidates[0].estimator], grids).scorer
+        grid = defaultdict(list)
+        for key, value in chain.from_iterable(c.params.items() for c in request.candidates):
+            grid[key].append(value)
+        scorer = default_metric([request.candidates[0].estimator], [grid]).scorer
     return measure_of(describe_scorer(name, scorer))

@@ -17,7 +17,7 @@ from dcv.stats import no_information
 
 
 def components(value: Any) -> dict[str, float]:
-    """A number, a vector, a Series or a dict as named numbers."""
+    """Turn a number, a vector, a Series or a dict into named numbers."""
     if isinstance(value, float):
         return {STATISTIC: float(value)}
     if isinstance(value, Mapping | pd.Series):
