@@ -1,117 +1,130 @@
-"""A hash of all that an object's behaviour depends on, which is the same in every process."""
+"""Hashes of objects and of the user's code in them, which are the same in every process."""
 
 import hashlib
 import io
-import pickle
+import marshal
 import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
-import numpy as np
 
-from dcv.core.anatomy import SCALARS, package_of
-from dcv.store.code import of_class, of_code, of_function, of_module, version_of
-from dcv.store.tables import of_table
+from dcv.core.anatomy import package_of
+from dcv.store.code import is_own_code, variables_of, version_of
+from dcv.store.tables import table_parts
 
 # They cannot be pickled, and have no bearing on a result.
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
-_DICTS = (dict, defaultdict, OrderedDict)
-_PLAIN = frozenset({str, int, float, bool, type(None)})
+_PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class Unidentifiable(Exception):
     """Nothing says whether this object is the same the next time."""
 
 
+class Identity(NamedTuple):
+    digest: str
+    code: str = ""  # the digest of the user's code in the object; empty if it holds none
+
+
+class _Value(NamedTuple):
+    """A hash in which the user's code stands only by name, and that code."""
+
+    digest: bytes
+    code: tuple[Any, ...]
+
+
+# For a variable and a value that trials have left in it: the value that they had found there.
+_before_trials: dict[tuple[Any, _Value], _Value] = {}
+
+
 def digest(*things: Any) -> str:
-    return _Hasher(things, {}).digest
+    """Hash these objects by their values. Raises `Unidentifiable` if that cannot be done."""
+    return Digester().identify(things).digest
 
 
-class Snapshot:
-    """An object's digest, and the means to tell later whether only its caches have filled."""
+class Digester:
+    """Identifies the objects of one call, reading each object and variable only once."""
 
-    def __init__(self, thing: Any) -> None:
-        hasher = _Hasher(thing, {})
-        self.digest, self._thing = hasher.digest, thing
-        self._dicts = [(each, len(each)) for each in hasher.dicts]
+    def __init__(self) -> None:
+        # Each entry holds its owner, so that the id is not given to another.
+        self._values: dict[tuple[int, str], tuple[_Value, Any]] = {}
+        self._code_digests: dict[tuple[Any, ...], str] = {(): ""}
+        self._watched: dict[int, Any] = {}  # the user's code, and the objects that hold some
 
-    def catch_up(self) -> bool:
-        """Take the present digest, if dicts have gained entries and nothing else has changed."""
-        sizes = {id(each): size for each, size in self._dicts if len(each) > size}
-        if not sizes or _Hasher(self._thing, sizes).digest != self.digest:
-            return False
-        self.digest = _Hasher(self._thing, {}).digest
-        return True
-
-
-class _Hasher:
-    def __init__(self, thing: Any, sizes: Mapping[int, int]) -> None:
-        """`sizes` says, by their ids, how many entries of some dicts count."""
-        self.dicts: list[dict[Any, Any]] = []
-        self._hash, self._sizes = hashlib.sha256(), sizes
-        self._seen: dict[int, tuple[int, Any]] = {}  # holds the objects, so ids are not reused
+    def identify(self, thing: Any) -> Identity:
         try:
-            self._feed(thing)
+            value = self._read(thing, "", thing)
+            if value.code not in self._code_digests:
+                self._code_digests[value.code] = self._digest_code(value.code)
         except Exception as error:
             raise Unidentifiable(f"{type(error).__name__}: {error}") from error
-        self.digest = self._hash.hexdigest()[:32]
+        if value.code:
+            self._watched[id(thing)] = thing
+        code = self._code_digests[value.code]
+        return Identity(value.digest.hex() + code, code)
 
-    def _feed(self, thing: Any) -> None:
-        kind = type(thing)
-        if kind is bytes:
-            self._write("bytes", thing)
-        elif isinstance(thing, SCALARS) and kind.__module__ in ("builtins", "numpy"):
-            self._write(kind.__name__, repr(thing).encode(errors="backslashreplace"))
-        elif kind is tuple:
-            self._feed_all("tuple", thing)
-        elif id(thing) in self._seen:
-            self._write("again", str(self._seen[id(thing)][0]).encode())
-        else:
-            self._seen[id(thing)] = (len(self._seen), thing)
-            if kind is list:
-                self._feed_all("list", thing)
-            elif kind in _DICTS:
-                self._feed_dict(thing)
-            elif kind is np.ndarray or kind is np.memmap:
-                self._feed_array(thing)
+    def excuse_changes(self) -> None:
+        """Let variables that changed during the call, such as caches, keep their earlier hashes.
+
+        A change that is made between calls still counts.
+        """
+        for thing in self._watched.values():
+            with suppress(Exception):  # then the next call says what it cannot identify
+                for owner, name, value in variables_of(thing):
+                    found, left = self._read(owner, name, value), _value_of(value)
+                    if left != found:
+                        _before_trials[_place(owner, name, value), left] = found
+
+    def _read(self, owner: Any, name: str, thing: Any) -> _Value:
+        if (id(owner), name) not in self._values:
+            value = _value_of(thing)
+            value = _before_trials.get((_place(owner, name, thing), value), value)
+            self._values[id(owner), name] = (value, owner)
+        return self._values[id(owner), name][0]
+
+    def _digest_code(self, roots: Sequence[Any]) -> str:
+        code, parts = list(roots), []
+        for each in code:  # the list grows, until it has all the code that can be reached
+            self._watched[id(each)] = each
+            for owner, name, thing in variables_of(each):
+                value = self._read(owner, name, thing)
+                code += [other for other in value.code if other not in code]
+                parts.append((name, value.digest, list(map(code.index, value.code))))
+        return _hash_plain(parts).hex()
+
+
+def _place(owner: Any, name: str, thing: Any) -> Any:
+    """A whole object has no lasting place: each call wraps a scorer in a new one."""
+    return None if owner is thing else (id(owner), name)
+
+
+def _hash_plain(values: Any) -> bytes:
+    # Unlike pickle and later versions, this one writes equal and identical objects alike.
+    return hashlib.sha256(marshal.dumps(values, 2)).digest()[:16]
+
+
+def _value_of(root: Any) -> _Value:
+    code: list[Any] = []
+    seen: dict[int, tuple[bytes, Any]] = {}  # holds the objects, so that ids are not reused
+
+    def hash_of(thing: Any) -> bytes:
+        if id(thing) not in seen:
+            seen[id(thing)] = (b"cycle %d" % len(seen), thing)
+            if is_own_code(thing):
+                code.append(thing)
+                parts: Sequence[Any] = ("code", thing.__name__, len(code))
             else:
-                self._feed(_essence(thing))
+                parts = _parts(thing)
+            if not _are_plain(parts):
+                parts = type(parts)(p if type(p) in _PLAIN else hash_of(p) for p in parts)
+            seen[id(thing)] = (_hash_plain((parts, type(thing) is tuple)), thing)
+        return seen[id(thing)][0]
 
-    def _write(self, label: str, data: Any) -> None:
-        self._hash.update(f"{label} {len(data)} ".encode())
-        self._hash.update(data)
-
-    def _feed_all(self, label: str, items: Any) -> None:
-        self._write(label, str(len(items)).encode())
-        if len(items) > 64 and _are_plain(items):
-            file = io.BytesIO()
-            pickler = pickle.Pickler(file, protocol=5)
-            pickler.fast = True  # no memo, which would tell equal strings from identical ones
-            pickler.dump(list(items))
-            self._write("scalars", file.getbuffer())
-        else:
-            for item in items:
-                self._feed(item)
-
-    def _feed_dict(self, entries: dict[Any, Any]) -> None:
-        self.dicts.append(entries)
-        if isinstance(entries, defaultdict):
-            self._feed(entries.default_factory)
-        items = islice(entries.items(), self._sizes.get(id(entries)))
-        self._feed_all(type(entries).__name__, list(chain.from_iterable(items)))
-
-    def _feed_array(self, array: np.ndarray) -> None:
-        is_by_column = array.ndim > 1 and array.flags.f_contiguous
-        self._feed(("array", str(array.dtype), array.shape, is_by_column))
-        if array.dtype.hasobject:
-            self._feed_all("objects", array.ravel().tolist())
-        else:
-            flat = np.ascontiguousarray(array.T if is_by_column else array).reshape(-1)
-            self._write("values", flat.view(np.uint8).data)
+    return _Value(hash_of(root), tuple(code))
 
 
 def _are_plain(items: Any) -> bool:
@@ -122,18 +135,28 @@ def _are_plain(items: Any) -> bool:
     return kinds <= _PLAIN
 
 
-def _essence(thing: Any) -> tuple[Any, ...]:
+def _parts(thing: Any) -> Any:
+    """Take an object apart, into a list or a tuple of what its behaviour depends on."""
     kind = type(thing)
+    if kind in (list, tuple):
+        return thing
+    if kind in _PLAIN:
+        return ("scalar", thing)
+    if kind is dict:
+        return ("dict", *chain.from_iterable(thing.items()))
     if kind in (set, frozenset):
-        return ("set", *sorted(map(digest, thing)))
+        return ("set", *sorted(thing, key=lambda member: _value_of(member).digest))
     if isinstance(thing, type):
-        return of_class(thing)
+        return ("class", thing.__module__, thing.__qualname__, version_of(thing.__module__))
     if isinstance(thing, FunctionType):
-        return of_function(thing)
+        module, cells = thing.__globals__["__name__"], thing.__closure__ or ()
+        place = (module, thing.__qualname__, thing.__code__.co_firstlineno, version_of(module))
+        return ("function", *place, *(cell.cell_contents for cell in cells))
     if isinstance(thing, CodeType):
-        return of_code(thing)
+        signature = (thing.co_argcount, thing.co_kwonlyargcount, thing.co_varnames)
+        return (thing.co_code, thing.co_consts, thing.co_names, thing.co_exceptiontable, signature)
     if isinstance(thing, ModuleType):
-        return of_module(thing.__name__)
+        return ("module", thing.__name__, version_of(thing.__name__))
     if isinstance(thing, _LOCKS):
         return ("lock",)
     if kind in (io.BytesIO, io.StringIO):
@@ -147,13 +170,15 @@ def _essence(thing: Any) -> tuple[Any, ...]:
     if package_of(kind) == "scipy" and hasattr(thing, "_random_state"):
         # A distribution refers to the global generator, but searches draw with their own.
         return (kind, {k: v for k, v in thing.__getstate__().items() if k != "_random_state"})
-    return of_table(thing) or _as_pickled(thing)
+    return table_parts(thing) or _pickled_parts(thing)
 
 
-def _as_pickled(thing: Any) -> tuple[Any, ...]:
+def _pickled_parts(thing: Any) -> tuple[Any, ...]:
     reduce = cloudpickle.Pickler.dispatch_table.get(type(thing))
     reduced = reduce(thing) if reduce else thing.__reduce_ex__(4)
     if isinstance(reduced, str):  # by name, as compiled and cached functions are
         module = getattr(thing, "__module__", None) or "builtins"
-        return (reduced, version_of(module), getattr(thing, "__wrapped__", None))
+        if hasattr(thing, "__wrapped__"):
+            return (reduced, thing.__wrapped__)
+        return (reduced, version_of(module))
     return tuple(tuple(part) if isinstance(part, Iterator) else part for part in reduced)

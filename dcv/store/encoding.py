@@ -9,13 +9,20 @@ from typing import Any
 import numpy as np
 
 _NESTED = frozenset({list, dict})
+# Dataclasses and named tuples by their tags, which are part of the format, as their fields are.
+# Where types are only listed, their names are the tags.
+Records = Mapping[str, type] | Iterable[type]
+
+
+def _by_tag(records: Records) -> Mapping[str, type]:
+    return records if isinstance(records, Mapping) else {kind.__name__: kind for kind in records}
 
 
 class Encoder:
-    """What has no form here is written as its `repr`, and `is_lossy` is set."""
+    """Turns values into JSON's. One with no form here becomes its `repr`, and sets `is_lossy`."""
 
-    def __init__(self, records: Iterable[type] = ()) -> None:
-        self._records = frozenset(records)
+    def __init__(self, records: Records = ()) -> None:
+        self._tags = {kind: tag for tag, kind in _by_tag(records).items()}
         self.is_lossy = False
 
     def __call__(self, value: Any) -> Any:
@@ -27,8 +34,11 @@ class Encoder:
             return value
         if isinstance(value, np.ndarray):
             return self._array(value)
-        if type(value) in self._records:
-            return {"$": type(value).__name__, **{k: self(v) for k, v in fields_of(value).items()}}
+        if type(value) in self._tags:
+            return {
+                "$": self._tags[type(value)],
+                **{k: self(v) for k, v in fields_of(value).items()},
+            }
         if isinstance(value, list):
             return list(map(self, value))
         if isinstance(value, tuple):
@@ -53,8 +63,9 @@ def fields_of(record: Any) -> dict[str, Any]:
     return record._asdict()
 
 
-def decode(value: Any, records: Iterable[type] = ()) -> Any:
-    by_name = {record.__name__: record for record in records}
+def decode(value: Any, records: Records = ()) -> Any:
+    """Rebuild a value that an `Encoder` with the same records has written."""
+    by_tag = _by_tag(records)
 
     def read(value: Any) -> Any:
         if isinstance(value, list):
@@ -78,7 +89,7 @@ def decode(value: Any, records: Iterable[type] = ()) -> Any:
             case "array":
                 data = bytearray(base64.b64decode(fields["data"]))
                 return np.frombuffer(data, fields["dtype"]).reshape(fields["shape"])
-            case name:
-                return by_name[name](**fields)
+            case tag:
+                return by_tag[tag](**fields)
 
     return read(value)

@@ -9,9 +9,13 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from io import FileIO
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from dcv.core.errors import StoreError
 
@@ -23,28 +27,77 @@ _HEADER_PATTERN = re.compile(rb'\{"format": "dcv run", "version": (\d+)\b.*\n')
 # The kind and the subject come first, so that the rest is parsed only if it is wanted.
 _LINE_START = re.compile(rb'\[(\d+),(?=\["(\w+)","(\w+)",)')
 _SYNC_SECONDS = 1.0
+_INDEXES_KEPT = 16
+# Lines hold timings and random ids, so a file that has the same bytes here is the same journal.
+_TAIL_BYTES = 2**16
 _LEFT_BY_FILE_BROWSERS = frozenset({".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"})
 
 
+@dataclass
+class _Index:
+    """Where the lines are in the first `size` bytes of a journal, which end in `tail`."""
+
+    size: int
+    tail: bytes = b""
+    # By kind and subject: the start and the length of each line.
+    places: dict[str, dict[str, list[Any]]] = field(default_factory=lambda: defaultdict(dict))
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, line: bytes) -> None:
+        if heading := _heading(line):
+            kind, subject = heading
+            self.places[kind].setdefault(subject, []).append((self.size, len(line)))
+        self.size += len(line)
+
+
+def _heading(line: bytes) -> tuple[str, str] | None:
+    """Give a line's kind and subject, or None if it is spoilt."""
+    found = _LINE_START.match(line)
+    if found and zlib.crc32(line[found.end() : -2]) == int(found[1]):
+        return found[2].decode(), found[3].decode()
+    return None
+
+
+# Of the folders last closed, so that the next call reads only the lines that are new.
+_indexes: dict[Path, _Index] = {}
+_open_files: WeakSet[FileIO] = WeakSet()
+
+
+def _close_in_child() -> None:
+    """Close a forked child's copies, or it would keep the locks after its parent had died."""
+    for file in _open_files:
+        file.close()
+
+
+os.register_at_fork(after_in_child=_close_in_child)
+
+
 class Journal:
-    """Lines are `[checksum, [kind, subject, body]]`."""
+    """A run folder's file, whose lines are `[checksum, [kind, subject, body]]`.
+
+    `memo` is for what readers work out from the lines. It lasts as long as they stay valid.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], writes: bool) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self._places: dict[str, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
         self._lock = threading.Lock()
         self._synced = time.monotonic()
         self._is_dirty = False
-        with self._explaining():
-            self._file = self._open(writes)
-        try:
-            with self._explaining():
-                self._read_index(writes)
-        except BaseException:
-            self._file.close()
-            raise
+        with self._explaining(), ExitStack() as on_error:
+            self._file = on_error.enter_context(self._open(writes))
+            _open_files.add(self._file)
+            if writes:
+                self._take_lock()
+            self._index = self._read_index()
+            if writes:
+                self._file.truncate(self._index.size)  # drops a torn last line
+                if not self._index.size:
+                    self._write(_HEADER)
+                    self._index.size = len(_HEADER)
+            on_error.pop_all()
+        self.memo, self.size_when_opened = self._index.memo, self._index.size
 
-    def _open(self, writes: bool) -> Any:
+    def _open(self, writes: bool) -> FileIO:
         path = self.folder / FILE_NAME
         if not path.is_file():
             if not writes:
@@ -57,27 +110,33 @@ class Journal:
                     f"{self.folder} holds other files and is not a dcv run. "
                     "Choose a new or empty folder."
                 )
-        return path.open("a+b" if writes else "rb")
+        return path.open("a+b" if writes else "rb", buffering=0)
 
-    def _read_index(self, writes: bool) -> None:
-        if writes:
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise StoreError(
-                    f"Another study is writing to {self.folder}. Wait for it, or choose another "
-                    "folder; dcv.load can read it meanwhile."
-                ) from None
-        self._file.seek(0)
-        self._size = self._header_size(self._file.readline(2**16))
-        for line in self._file if self._size else ():
-            if line.endswith(b"\n"):
-                self._index(line)
-        if writes:
-            self._file.truncate(self._size)
-            if not self._size:
-                self._write(_HEADER)
-                self._size = len(_HEADER)
+    def _take_lock(self) -> None:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(
+                f"Another study is writing to {self.folder}. Wait for it, or choose another "
+                "folder; dcv.load can read it meanwhile."
+            ) from None
+
+    def _read_index(self) -> _Index:
+        with open(self._file.fileno(), "rb", closefd=False) as lines:
+            lines.seek(0)
+            start = self._header_size(lines.readline(2**16))
+            # It is taken out, so that no two open journals share one.
+            index = _indexes.pop(self.folder, None)
+            if not (index and index.size and index.tail == self._bytes_before(index.size)):
+                index = _Index(start)
+            if start:
+                lines.seek(index.size)
+                for line in takewhile(lambda line: line.endswith(b"\n"), lines):
+                    index.add(line)
+        return index
+
+    def _bytes_before(self, end: int) -> bytes:
+        return os.pread(self._file.fileno(), min(end, _TAIL_BYTES), max(0, end - _TAIL_BYTES))
 
     def _header_size(self, line: bytes) -> int:
         if found := _HEADER_PATTERN.match(line):
@@ -91,23 +150,20 @@ class Journal:
             return 0
         raise StoreError(f"{self.folder} is not a dcv run: its {FILE_NAME} is someone else's.")
 
-    def _index(self, line: bytes) -> None:
-        found = _LINE_START.match(line)
-        if found and zlib.crc32(line[found.end() : -2]) == int(found[1]):
-            place = (self._size + found.end(), len(line) - found.end() - 2)
-            self._places[found[2].decode()].setdefault(found[3].decode(), []).append(place)
-        self._size += len(line)
-
     def subjects(self, kind: str) -> list[str]:
-        """In the order of their first lines."""
-        return list(self._places[kind])
+        """List the subjects of this kind, in the order of their first lines."""
+        return list(self._index.places[kind])
 
     def has(self, kind: str, subject: str) -> bool:
-        return subject in self._places[kind]
+        return subject in self._index.places[kind]
 
-    def read(self, kind: str, subject: str) -> Iterator[Any]:
-        for start, size in list(self._places[kind].get(subject, ())):
-            yield json.loads(os.pread(self._file.fileno(), size, start))[2]
+    def read(self, kind: str, subject: str, latest_first: bool = False) -> Iterator[Any]:
+        """Parse the bodies of these lines, one at a time."""
+        places = self._index.places[kind].get(subject, [])
+        for start, size in reversed(places) if latest_first else list(places):
+            line = os.pread(self._file.fileno(), size, start)
+            if _heading(line) == (kind, subject):  # it may have been spoilt since it was indexed
+                yield json.loads(line)[1][2]
 
     def append(self, kind: str, subject: str, body: Any) -> None:
         entry = json.dumps([kind, subject, body], separators=(",", ":"), allow_nan=False).encode()
@@ -115,11 +171,11 @@ class Journal:
         with self._lock, self._explaining():
             try:
                 self._write(line)
+                self._index.add(line)
             except BaseException:
                 with suppress(OSError):
-                    os.ftruncate(self._file.fileno(), self._size)
+                    os.ftruncate(self._file.fileno(), self._index.size)
                 raise
-            self._index(line)
             # Once written, a line survives a killed process; this is for a lost machine.
             if time.monotonic() - self._synced > _SYNC_SECONDS:
                 self._sync()
@@ -134,7 +190,15 @@ class Journal:
         self._synced, self._is_dirty = time.monotonic(), False
 
     def close(self) -> None:
-        with self._file, self._explaining():
+        if self._file.closed:
+            return
+        with self._explaining(), self._file:
+            # Closing is not enough while a child that compiled code has forked holds a copy.
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+            self._index.tail = self._bytes_before(self._index.size)
+            _indexes[self.folder] = self._index
+            for folder in list(_indexes)[:-_INDEXES_KEPT]:
+                _indexes.pop(folder, None)
             if self._is_dirty:
                 self._sync()
 

@@ -1,12 +1,15 @@
-"""Writes outcomes under their keys, and finds them again for any request that asks the same."""
+"""Writes outcomes under their keys, and finds them again for any request that asks the same.
+
+Trials that ran the user's own code have an *origin*: the key of that code, and the call that ran
+it. The trials of one origin are checked together, and go stale together.
+"""
 
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,112 +20,149 @@ from dcv.store.journal import Journal
 from dcv.store.keys import Keys
 from dcv.worker.scoring import Responses
 
-_RECORDS = (Failure, Keys, Responses, ShortcutUse, Warned)
+_RECORDS = {
+    "Failure": Failure,
+    "Keys": Keys,
+    "Responses": Responses,
+    "ShortcutUse": ShortcutUse,
+    "Warned": Warned,
+}
 _ARRAYS = ("status", "fit_time", "score_time", "shared", "transient")
-RowsByKey = Callable[[], dict[str, list[int]]]
 FROM_STORE = ShortcutUse("the store")
 
 
 class Trials:
+    """The trials in a journal. A request goes by the name that `register` gives it."""
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._keys: dict[str, Keys] = {}
-        self._requests_with: dict[str, list[str]] = defaultdict(list)
-        self._n_indexed = 0
-        for name in journal.subjects("request"):
-            self._keys[name] = decode(next(journal.read("request", name)), _RECORDS)
-
-    def _others(self, name: str) -> list[str]:
-        """The other requests that may hold some of its trials."""
-        if len(self._keys) == 1:
-            return []
-        for other, keys in islice(self._keys.items(), self._n_indexed, None):
-            for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
-                self._requests_with[key].append(other)
-        self._n_indexed = len(self._keys)
-        keys = self._keys[name]
-        sides = [
-            [self._requests_with[key] for key in dict.fromkeys(side)]
-            for side in (keys.candidates, (key for key, _, _ in keys.splits))
-        ]
-        # Nested searches all share their candidates, and a search's rounds their splits.
-        rarer = min(sides, key=lambda side: sum(map(len, side)))
-        candidates = set(keys.candidates)
-        return [
-            other
-            for other in dict.fromkeys(chain(*rarer))
-            if other != name and not candidates.isdisjoint(self._keys[other].candidates)
-        ]
+        self.rejected: set[str | None] = {None}  # origins that this call must not use
+        self._call = f"{journal.size_when_opened:012x}"  # a later call's sorts after it
+        self._parsed_keys: dict[str, Keys] = journal.memo.setdefault("keys", {})
 
     def register(self, keys: Keys) -> str:
-        """The name under which this request's outcomes are written."""
+        """Write a request's keys unless they are there, and give its name."""
         body = Encoder(_RECORDS)(keys)
         name = hashlib.sha256(json.dumps(body).encode()).hexdigest()[:24]
-        if name not in self._keys:
+        if self._keys(name) is None:
             self.journal.append("request", name, body)
-            self._keys[name] = keys
+            self._parsed_keys[name] = keys
         return name
 
     def write(self, name: str, rows: Sequence[int], first_column: int, table: Outcomes) -> None:
         if table.finished.any():
+            # By these marks, the trials of other seeds are passed over without being parsed.
+            mark = "seeded" if table.drew_random_numbers else "seedless"
+            if not self.journal.has(mark, name):
+                self.journal.append(mark, name, None)
             encode = Encoder(_RECORDS)
             body = encode({"rows": list(rows), "first_column": first_column, **_fields(table)})
-            self.journal.append("trials", name, {**body, "is_whole": not encode.is_lossy})
+            body |= {"is_whole": not encode.is_lossy, "call": self._call}
+            self.journal.append("trials", name, body)
 
-    def resume(self, name: str, into: Outcomes) -> None:
-        """Fill in every trial that need not run again."""
-        self._recall(name, into, is_resuming=True)
-        if n_found := int(into.finished.sum()):
-            into.shortcuts, into.n_fits = Counter({FROM_STORE: n_found}), 0
+    def resume(self, name: str) -> Outcomes:
+        """Find every trial of a request that need not run again, but for a check.
+
+        `kept["origin"]` holds the origins of those that need the check, if there are any.
+        """
+        table = self._gather(name, self._parsed_keys[name], is_resuming=True)
+        n_found = int(table.finished.sum())
+        table.shortcuts, table.n_fits = +Counter({FROM_STORE: n_found}), 0
+        return table
 
     def read(self, name: str) -> Outcomes | None:
-        """The outcomes of a request, as far as it got."""
-        if name not in self._keys:
-            return None
-        outcomes = Outcomes(*self._keys[name].shape)
-        self._recall(name, outcomes, is_resuming=False)
-        return outcomes
+        """Give the outcomes of a request as far as it got, passing errors included."""
+        keys = self._keys(name)
+        return keys and self._gather(name, keys, is_resuming=False)
 
-    def _recall(self, name: str, into: Outcomes, is_resuming: bool) -> None:
-        wanted = self._keys[name]
-        rows_of = cache(partial(_rows_by_key, wanted.candidates))
-        self._copy(name, wanted, into, rows_of if is_resuming else None)
-        for other in () if into.finished.all() else self._others(name):
-            self._copy(other, wanted, into, rows_of)
+    def mark_stale(self, origin: str) -> None:
+        self.journal.append("origin", origin, None)
 
-    def _copy(self, name: str, wanted: Keys, into: Outcomes, rows_of: RowsByKey | None) -> None:
-        """Without `rows_of`, the request is read as it was written, fit to be reused or not."""
-        stored = self._keys[name]
-        is_same_split = _same_splits(stored, wanted)
-        if not is_same_split.any() or wanted.responses not in (None, stored.responses):
-            return
-        # Latest first: where a trial ran again, the later outcome is the one that was used.
-        for body in reversed(list(self.journal.read("trials", name))):
-            rows = body.pop("rows")
-            if rows_of is None:
-                theirs, ours = np.arange(len(rows)), np.array(rows)
-            else:
-                theirs, ours = _matches([stored.candidates[row] for row in rows], rows_of())
-                if not (len(ours) and body["is_whole"]):
-                    continue
-            table = _outcomes(decode(body, _RECORDS))
-            if wanted.responses is None and rows_of:
-                table.kept.pop("responses", None)
-            columns = slice(body["first_column"], body["first_column"] + table.shape[1])
-            usable = _reusable(table, stored, wanted) if rows_of else table.finished
-            shift = columns.start + stored.first_split - wanted.first_split
-            into.copy_missing(table, usable & is_same_split[columns], theirs, ours, shift)
+    def merge(self, origins: Iterable[str]) -> None:
+        """Join origins that this call found sound, and its own, so one check will serve them."""
+        by_code = defaultdict(set)
+        for origin in origins:
+            code = origin.partition("_")[0]
+            by_code[code] |= {origin, f"{code}_{self._call}"}
+        for first, *later in map(sorted, by_code.values()):
+            for origin in later:
+                self.journal.append("origin", origin, first)
+
+    def _origin(self, code: str, call: str) -> str | None:
+        """Give None for stale trials, and an empty text for those that need no check."""
+        origin: str | None = f"{code}_{call}" if code and call != self._call else ""
+        while origin and self.journal.has("origin", origin):
+            origin = next(self.journal.read("origin", origin), None)
+        return origin
+
+    def _keys(self, name: str) -> Keys | None:
+        if name not in self._parsed_keys:
+            for body in self.journal.read("request", name):
+                self._parsed_keys[name] = decode(body, _RECORDS)
+        return self._parsed_keys.get(name)
+
+    def _sources(self, name: str, wanted: Keys) -> Iterator[tuple[str, Keys]]:
+        """Yield the request itself, and then the others that may hold some of its trials."""
+        yield name, wanted
+        memo, has = self.journal.memo, self.journal.has
+        requests_with = memo.setdefault("requests with key", defaultdict(list))
+        for other in self.journal.subjects("request")[memo.get("requests indexed", 0) :]:
+            if keys := self._keys(other):
+                for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
+                    requests_with[key].append(other)
+            memo["requests indexed"] = memo.get("requests indexed", 0) + 1
+        sides = [
+            [requests_with[key] for key in dict.fromkeys(side)]
+            for side in (wanted.candidates, (key for key, _, _ in wanted.splits))
+        ]
+        # Nested searches all share their candidates, and a search's rounds their splits.
+        rarer = min(sides, key=lambda side: sum(map(len, side)))
+        candidates = set(wanted.candidates)
+        for other in dict.fromkeys(chain(*rarer)):
+            keys = self._parsed_keys[other]
+            if keys.seed != wanted.seed and has("seeded", other) and not has("seedless", other):
+                continue
+            has_responses = wanted.responses in (None, keys.responses)
+            if other != name and has_responses and not candidates.isdisjoint(keys.candidates):
+                yield other, keys
+
+    def _gather(self, name: str, wanted: Keys, is_resuming: bool) -> Outcomes:
+        into, rows_of = Outcomes(*wanted.shape), defaultdict(list)
+        for row, key in enumerate(wanted.candidates):
+            rows_of[key].append(row)
+        for source, stored in self._sources(name, wanted):
+            is_same_split = _same_splits(stored, wanted)
+            if not is_same_split.any():
+                continue
+            is_as_written = source == name and not is_resuming
+            # Where a trial ran again, the later outcome is the one that was used.
+            for body in self.journal.read("trials", source, latest_first=True):
+                rows = body.pop("rows")
+                if is_as_written:
+                    theirs, ours = np.arange(len(rows)), np.array(rows)
+                else:
+                    theirs, ours = _matches([stored.candidates[row] for row in rows], rows_of)
+                    if not (len(ours) and body["is_whole"]):
+                        continue
+                table = _outcomes(decode(body, _RECORDS))
+                if wanted.responses is None and not is_as_written:
+                    table.kept.pop("responses", None)
+                columns = slice(body["first_column"], body["first_column"] + table.shape[1])
+                usable = table.finished if is_as_written else _reusable(table, stored, wanted)
+                if stored.code:
+                    origins = [self._origin(stored.code[row], body["call"]) for row in rows]
+                    usable[[origin in self.rejected for origin in origins]] = False
+                    if is_resuming:
+                        table.kept_table("origin").T[:] = origins
+                shift = columns.start + stored.first_split - wanted.first_split
+                into.copy_missing(table, usable & is_same_split[columns], theirs, ours, shift)
+                if into.finished.all():
+                    return into
+        return into
 
 
-def _rows_by_key(keys: Sequence[str]) -> dict[str, list[int]]:
-    rows_of = defaultdict(list)
-    for row, key in enumerate(keys):
-        rows_of[key].append(row)
-    return rows_of
-
-
-def _matches(keys: Sequence[str], rows_of: dict[str, list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Places among the keys, and the rows that have the same key."""
+def _matches(keys: Sequence[str], rows_of: Mapping[str, list[int]]) -> tuple[Any, Any]:
+    """Pair places among the keys with the rows that have the same key."""
     found = [rows_of.get(key, ()) for key in keys]
     places = np.arange(len(keys)).repeat(list(map(len, found)))
     return places, np.fromiter(chain.from_iterable(found), int)
@@ -144,11 +184,16 @@ def _reusable(table: Outcomes, stored: Keys, wanted: Keys) -> np.ndarray:
     usable = table.finished & (stored.seed == wanted.seed or not table.drew_random_numbers)
     if wanted.timeout is None or wanted.timeout > (stored.timeout or 0):
         usable &= table.status != Status.TIMEOUT
+    return usable & ~may_pass(table)
+
+
+def may_pass(table: Outcomes) -> np.ndarray:
+    """Mark the trials whose errors say more about the machine than about the model."""
+    lacked_memory = np.zeros(table.shape, bool)
     for failure, cells in table.failures.items():
         if "memory" in failure.message:  # a crash has no exception, only the sandbox's words
-            where = tuple(np.transpose(cells))
-            usable[where] &= table.status[where] != Status.CRASHED
-    return usable & ~table.transient
+            lacked_memory[tuple(np.transpose(cells))] = True
+    return table.transient | (lacked_memory & (table.status == Status.CRASHED))
 
 
 def _fields(table: Outcomes) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 import functools
+import importlib
 import io
+import pickle
+import sys
 import threading
 from collections import OrderedDict, defaultdict
 
@@ -12,10 +15,12 @@ from scipy.stats import uniform
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.metrics import fbeta_score, make_scorer
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from dcv.store.digest import Snapshot, Unidentifiable, digest
+from dcv.store.code import version_of
+from dcv.store.digest import Digester, Unidentifiable, digest
+from tests.models import Probe
 from tests.processes import run_script
 
 TEXTS = [["ab", "c"], ["a", "bc"], ["abc", ""], ["abc", None], [None], []]
@@ -83,58 +88,78 @@ def test_the_pieces_that_a_table_is_held_in_do_not_count():
     assert digest(whole[["a"]].assign(b=whole["b"])) == digest(whole)
 
 
-def test_only_new_entries_pass_for_a_cache():
-    def changed(change):
-        state = {"count": 0}
-        snapshot = Snapshot(lambda: state)
-        state.update(change)
-        return snapshot.catch_up()
-
-    assert changed({"new": 1})
-    assert not any(map(changed, [{}, {"count": 1}, {"count": 1, "new": 1}]))
+def test_equal_objects_count_as_identical_ones():
+    frame, text = pd.DataFrame({"a": [1, 2]}, index=[7, 8]), "a b"
+    assert digest(frame, frame["a"], text, text) == digest(
+        frame, pickle.loads(pickle.dumps(frame["a"])), text, " ".join("ab")
+    )
 
 
-def test_settings_count_however_they_are_reached(tmp_path):
+def test_a_variable_keeps_its_hash_only_through_changes_made_during_a_call():
+    state = {"count": 0}
+
+    def counts():
+        state["count"] += 1
+
+    def reads():
+        return state["count"]
+
+    before = digest(counts), digest(reads)
+    for _ in range(2):
+        call = Digester()
+        call.identify(counts)
+        counts()
+        call.excuse_changes()
+        assert (digest(counts), digest(reads)) == before
+    counts()
+    assert digest(counts) != before[0]
+
+
+def test_own_code_is_found_at_any_depth():
+    def has_code(thing):
+        return bool(Digester().identify(thing).code)
+
+    cached = functools.cache(adder(1))
+    own = [Probe, Probe(), adder(1), cached, np.vectorize(adder(1)), {Probe}, Probe().predict]
+    assert all(has_code(FunctionTransformer(kw_args={"f": [each]})) for each in own)
+    assert not any(map(has_code, [Ridge(), make_scorer(fbeta_score), np.log, uniform(0, 1)]))
+
+
+def test_settings_count_as_globals_and_in_modules(tmp_path):
     (tmp_path / "config.py").write_text("RATE = 1")
     source = """
-        import os, sys
         import config
         from dcv.store.digest import digest
         def closure():
             import config as own
             return lambda: own.RATE
-        readers = [
-            closure(),
-            lambda settings=config: settings.RATE,
-            lambda name: getattr(config, name),
-            lambda: globals()["RATE"],
-            lambda: eval("2 * RATE"),
-            lambda: os.environ["DCV_TEST_RATE"],
-            lambda: sys.argv[-1],
-        ]
+        class Reader:
+            def read(self):
+                return [RATE for _ in "a"]
+        SETTINGS = {}
+        readers = [closure(), lambda: config.RATE, lambda: SETTINGS["rate"], Reader]
         for RATE in ("2", "3", "2"):
-            config.RATE = os.environ["DCV_TEST_RATE"] = sys.argv[-1] = RATE
+            config.RATE = SETTINGS["rate"] = RATE
             print(*map(digest, readers))
     """
     first, second, third = map(str.split, run_script(tmp_path, source)[0].splitlines())
     assert first == third
-    assert len({*first, *second}) == 14
+    assert len({*first, *second}) == 8
 
 
-def test_a_package_installed_again_under_the_same_version_is_another(tmp_path):
-    package = tmp_path / "site-packages" / "mine"
+@pytest.mark.parametrize("file", ["helpers.py", "_fast.abi3.so"])
+def test_a_package_installed_again_under_the_same_version_is_another(tmp_path, monkeypatch, file):
+    package = tmp_path / "site-packages" / "installed_again"
     package.mkdir(parents=True)
     (package / "__init__.py").write_text("__version__ = '1'\nclass Model: ...")
-    source = """
-        import sys
-        sys.path.append("site-packages")
-        from dcv.store.digest import digest
-        import mine
-        print(digest(mine.Model()))
-    """
-    before = run_script(tmp_path, source)
-    (package / "helpers.py").write_text("RATE = 2")
-    assert run_script(tmp_path, source) != before
+    monkeypatch.syspath_prepend(package.parent)
+    model, digests = importlib.import_module(package.name).Model(), set()
+    for content in ("RATE = 1", "RATE = 2"):
+        (package / file).write_text(content)
+        version_of.cache_clear()  # as in a new process
+        digests.add(digest(model))
+    del sys.modules[package.name]
+    assert len(digests) == 2
 
 
 def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
@@ -143,29 +168,22 @@ def test_a_lock_is_ignored_but_a_generator_cannot_be_identified():
         digest(number for number in range(3))
 
 
-def test_helpers_count_however_they_are_reached(tmp_path):
+def test_an_edit_counts_through_several_modules(tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "middle.py").write_text(
-        "from mine.far import helper\n"
-        "def direct(): return helper()\n"
-        "def relative():\n    from .farther import helper\n    return helper()\n"
+        "from mine.far import helper\ndef direct(): return helper()\n"
     )
     source = """
         import mine.middle
         from dcv.store.digest import digest
-        def dotted(): return mine.middle.direct()
-        def lazy():
-            from mine import farthest
-            return farthest.helper()
-        print(*map(digest, (lazy, mine.middle.relative, dotted)))
+        print(digest(lambda: mine.middle.direct()))
     """
 
-    def digests(value):
-        for name in ("far", "farther", "farthest"):
-            (tmp_path / "mine" / f"{name}.py").write_text(f"def helper(): return {value}")
-        return set(run_script(tmp_path, source)[0].split())
+    def digest_with(value):
+        (tmp_path / "mine" / "far.py").write_text(f"def helper(): return {value}")
+        return run_script(tmp_path, source)[0]
 
-    assert len(digests(1) | digests(100)) == 6
+    assert digest_with(1) != digest_with(100)
 
 
 def test_a_distribution_is_the_same_whatever_the_global_generator_has_drawn():

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import dcv
+from dcv.core.outcomes import Outcomes
 from dcv.model_selection import GridSearchCV
+from dcv.store.encoding import Encoder, decode
 from tests.models import Probe
 from tests.parity import classification_data, regression_data
 
@@ -119,7 +122,7 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch)
         study()
     assert (tmp_path / "journal.jsonl").read_bytes().endswith(b"]\n")
     n_kept = len(dcv.load(tmp_path).scores)
-    assert 0 < n_kept == 45 - study().work.n_fits
+    assert 0 < n_kept == 45 + 1 - study().work.n_fits  # one is fitted again, as a check
 
 
 def test_a_spoilt_line_loses_only_itself(tmp_path):
@@ -145,3 +148,36 @@ def test_format_version_1_still_opens(tmp_path):
     }.items():
         assert_allclose(table["estimate"], np.array(expected[name], float))
     assert len(search.predictions) == expected["n_predictions"]
+
+
+@pytest.mark.parametrize("study", ["nested", "statistic", "failures", "predictions"])
+def test_studies_of_version_1_give_the_tables_that_they_gave(study):
+    folder = Path(__file__).parent / "version_1_studies"
+    loaded = dcv.load(folder / study)
+    for name, expected in json.loads((folder / f"{study}.json").read_text()).items():
+        table = loaded.summary() if name == "summary" else getattr(loaded, name)
+        for column, values in expected.items():
+            found = json.loads(table[column].to_json(orient="values", double_precision=15))
+            assert found == pytest.approx(values), (name, column)
+
+
+def test_a_folder_of_version_1_takes_new_studies(tmp_path):
+    shutil.copytree(Path(__file__).parent / "version_1", tmp_path / "run")
+    before = dcv.load(tmp_path / "run", 0).scores
+    with dcv.options(store=tmp_path / "run"):
+        live = dcv.evaluate(Probe(), X, y)
+    assert_frame_equal(dcv.load(tmp_path / "run").scores, live.scores)
+    assert_frame_equal(dcv.load(tmp_path / "run", 0).scores, before)
+
+
+def test_a_record_is_written_under_its_tag_and_not_its_class_name():
+    old, new = namedtuple("Old", "size"), namedtuple("New", "size")
+    written = Encoder({"Box": old})([old(3)])
+    assert written == [{"$": "Box", "size": 3}]
+    assert type(decode(written, {"Box": new})[0]) is new
+
+
+def test_outcomes_pickled_without_the_mask_of_passing_errors_still_open():
+    table = Outcomes(2, 3)
+    del table.transient
+    assert pickle.loads(pickle.dumps(table)).transient.shape == (2, 3)
