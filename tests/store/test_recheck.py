@@ -275,7 +275,7 @@ def test_a_nested_search_checks_once_inside_and_once_outside(stored):
         (Ridge(), {"alpha": [0.1, 1, 10]}, True),
         (KNeighborsClassifier(), {"n_neighbors": [1, 3, 9]}, True),
         (Lasso(), {"alpha": [0.001, 0.01, 0.1]}, False),
-        (LogisticRegression(), {"C": [0.1, 1, 10]}, False),
+        (LogisticRegression(), {"C": [0.01, 0.03, 0.1, 0.3, 1, 3]}, False),
         (DecisionTreeRegressor(), {"max_depth": [2, 4, 6]}, False),
     ],
     ids=lambda value: type(value).__name__,
