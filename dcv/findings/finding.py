@@ -1,6 +1,6 @@
 """What a check reports, and the promise that none can make a study fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +26,8 @@ ADVICE = {
 
 
 class Finding(NamedTuple):
+    """A sign that scores may mislead: a stable code, and a sentence that states the fact."""
+
     code: str
     fact: str
 
@@ -35,12 +37,14 @@ class Finding(NamedTuple):
 
 
 def attempt(check: Callable[..., _Answer], *arguments: Any) -> _Answer | None:
-    """The check's answer, or None: a model may well accept data that a check cannot read."""
+    """Run a check; give None if it raises, since a model may accept what a check cannot read."""
     with suppress(Exception), np.errstate(all="ignore"):
         return check(*arguments)
     return None
 
 
-def listed(names: list[str], most: int = 4) -> str:
-    shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+def listed(names: Sequence[str], most: int | None = 4) -> str:
+    """Join names as "a, b and c". Beyond `most`, the last one is a count of the rest."""
+    if most is not None and len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,4 +1,4 @@
-"""A bounded sample of any table of features, as one array of floats."""
+"""What the checks read: a bounded sample of the features, and the target, both as numbers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 class Sample(NamedTuple):
+    """Some rows and columns of the features, as one array of floats."""
+
     rows: np.ndarray  # in random order
     values: np.ndarray  # NaN where missing; what is not a number is numbered
     names: Sequence[Any]  # labels, or positions
@@ -30,18 +32,18 @@ class Sample(NamedTuple):
 
 
 def is_in_memory(data: Any) -> bool:
-    """To read anything else, such as a partitioned table, could mean to read all of it."""
+    """Tell whether data can be sampled cheaply. To read a partitioned table could read it all."""
     is_plain = isinstance(data, np.ndarray | pd.DataFrame | pd.Series | list | tuple)
     return is_plain or sp.issparse(data) or package_of(type(data)) == "polars"
 
 
 def some_rows(n_rows: int, most: int) -> np.ndarray:
-    """The same ones for every study, whatever its seed."""
+    """Draw random rows: the same ones for every study, whatever its seed."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
 def balanced_rows(classes: np.ndarray, most: int) -> np.ndarray:
-    """Random rows, with as many of a rare class as of a common one while they last."""
+    """Draw random rows, with as many of a rare class as of a common one while they last."""
     rows = some_rows(len(classes), _MOST_POOLED)
     if len(rows) <= most:
         return rows
@@ -50,14 +52,14 @@ def balanced_rows(classes: np.ndarray, most: int) -> np.ndarray:
 
 
 def sample_of(
-    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, *, folded: bool = False
+    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, *, hashed: bool = False
 ) -> Sample:
-    """Evenly spaced columns of the rows that `choose` gives when told how many are affordable.
+    """Sample evenly spaced columns. `choose` is told how many rows are affordable, and picks.
 
-    A sparse matrix gives its fullest columns or, if `folded`, sums that depend on all of them.
+    A sparse matrix gives its fullest columns or, if `hashed`, sums that depend on all of them.
     """
     if sp.issparse(X):
-        return _of_sparse(X, choose, most_columns, folded)
+        return _of_sparse(X, choose, most_columns, hashed)
     is_list = isinstance(X, list | tuple)
     n_rows, *shape = (len(X), *np.shape(X[0])) if is_list else X.shape
     width = int(np.prod(shape))
@@ -81,7 +83,7 @@ def sample_of(
 
 
 def _spaced(width: int, most: int) -> np.ndarray:
-    """The first and the last are among them: ids and targets tend to be there."""
+    """Pick evenly spaced columns, with the first and last, where ids and targets tend to be."""
     return np.arange(width) if width <= most else np.arange(most) * (width - 1) // (most - 1)
 
 
@@ -102,7 +104,7 @@ def _of_frame(X: Any, rows: np.ndarray, columns: np.ndarray) -> Sample:
 
 
 def _values(column: Any) -> Any:
-    """Text is numbered where it lies, without a Python object for each cell."""
+    """Get a column's values. Text stays where it lies, without a Python object for each cell."""
     return column.array if isinstance(column.dtype, pd.StringDtype) else np.asarray(column)
 
 
@@ -118,13 +120,13 @@ def _of_columns(rows: np.ndarray, columns: list[Any], names: list[Any]) -> Sampl
 
 
 def _of_sparse(
-    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, folded: bool
+    X: Any, choose: Callable[[int], np.ndarray], most_columns: int, hashed: bool
 ) -> Sample:
     affordable = _MOST_CELLS * X.shape[0] // max(X.nnz, 1)
     rows = choose(max(affordable, _FEWEST_ROWS))
     part = X[rows].tocoo()
     width = min(X.shape[1], most_columns, _MOST_CELLS // len(rows))
-    if folded:
+    if hashed:
         cells = part.row.astype(np.intp) * width + part.col % width
         sums = np.bincount(cells, part.data * np.sqrt(part.col + 2.0), len(rows) * width)
         return Sample(rows, sums.reshape(len(rows), width), range(width), {})
@@ -132,3 +134,49 @@ def _of_sparse(
     fullest = np.sort(np.argsort(-counts, kind="stable")[:width])
     packed = sp.csc_array((part.data, (part.row, places)), (len(rows), len(used)), float)
     return Sample(rows, packed[:, fullest].toarray(), used[fullest].tolist(), {})
+
+
+class Target(NamedTuple):
+    """A target of one column, as numbers."""
+
+    values: np.ndarray  # for classes, their places in `classes`
+    classes: np.ndarray | None
+
+
+def read_target(y: Any, classifies: bool) -> Target | None:
+    """Read `y` as classes or as numbers; give None if it is not one column in memory."""
+    if not is_in_memory(y):
+        return None
+    values = np.asarray(y)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1:
+        return None
+    if classifies:
+        return Target(*pd.factorize(values))
+    return Target(values, None) if values.dtype.kind in "biuf" else None
+
+
+def distance(target: Target, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Compare pairs of targets: whether the classes differ, or the squared difference."""
+    return left != right if target.classes is not None else np.square(left - right)
+
+
+def chance_distance(target: Target, values: np.ndarray) -> float:
+    """Compute the mean `distance` of two of these values drawn at random."""
+    if target.classes is None:
+        return float(2 * values.var())
+    return float(1 - np.square(np.bincount(values) / len(values)).sum())
+
+
+def ranks_or_classes(target: Target, rows: np.ndarray) -> np.ndarray:
+    """Get these rows' classes, or the ranks of their values, so that no outlier decides."""
+    values = target.values[rows]
+    return values if target.classes is not None else np.sort(values).searchsorted(values) * 1.0
+
+
+def class_shares(target: Target, weights: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
+    """Compute the share of each class, and that of the label 1 if it is one of two."""
+    assert target.classes is not None
+    totals, labels = np.bincount(target.values, weights), target.classes.tolist()
+    shares = totals / totals.sum()
+    return shares, float(shares[labels.index(1)]) if len(labels) == 2 and 1 in labels else None

@@ -1,19 +1,50 @@
-"""The findings that follow from scores. All scores here are gains: greater is better."""
+"""Checks of the scores, made after the fits, and the dummy model's score that they compare with.
 
-from typing import NamedTuple
+A gain is a score that is signed so that greater is better.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from dcv.findings.finding import Finding
+from dcv.findings.sample import Target, class_shares, some_rows
+from dcv.stats.scores import autocorrelation
 
 _ENOUGH_GROUPS = 20
 _CLEAR_SKILL = 0.25  # the share of the way from a dummy's score to a perfect one
 _LARGE_GAP = 1 / 3
 _FEWEST_TESTED = 10
 
+_FLAT = 0.05  # deviations of the split scores
+_NAMES_OF_SHARES = ("ratio", "fraction", "subsample", "colsample", "max_features", "max_samples")
+_NOT_TUNED = ("random_state", "seed", "n_jobs", "verbose")
+
+_STRONG = 0.5
+_MOST_LOSSES = 2**16
+
+_MOST_ROWS = 2**16
+
+_DUMMY_CONSTANTS = {
+    **dict.fromkeys(("r2_score", "explained_variance_score", "d2_absolute_error_score"), 0.0),
+    **dict.fromkeys(("d2_brier_score", "d2_log_loss_score"), 0.0),
+    **dict.fromkeys(("matthews_corrcoef", "cohen_kappa_score"), 0.0),
+    "roc_auc_score": 0.5,
+}
+_DUMMY_OF_SHARES: dict[str, Callable[[np.ndarray], float]] = {
+    "accuracy_score": lambda shares: shares.max(),
+    "balanced_accuracy_score": lambda shares: 1 / len(shares),
+    "log_loss": lambda shares: entr(shares).sum(),
+    "brier_score_loss": lambda shares: (1 - shares @ shares) / (2 if len(shares) == 2 else 1),
+}
+_DEFAULT_KEYWORDS = {"average": "binary", "pos_label": 1}
+
 
 class Scale(NamedTuple):
-    """What is known of a metric, in gains."""
+    """A metric's name and its worst, perfect and dummy scores, as gains."""
 
     name: str
     sign: int  # turns a gain into the value reported
@@ -26,6 +57,7 @@ class Scale(NamedTuple):
 
 
 def few_groups(n_tested: int) -> Finding | None:
+    """Report an interval that rests on too few groups."""
     if n_tested >= _ENOUGH_GROUPS:
         return None
     text = f"The groups tested number only {n_tested}, and they are all that an interval rests on."
@@ -33,7 +65,10 @@ def few_groups(n_tested: int) -> Finding | None:
 
 
 def no_better_than_dummy(scale: Scale, gain: float, lowest: float) -> Finding | None:
-    """`lowest` is the bad end of the interval. A wide one does not belittle a large lead."""
+    """Report a score that is not clearly above that of a constant prediction.
+
+    `lowest` is the bad end of the interval. A wide one does not belittle a large lead.
+    """
     dummy = scale.dummy
     if dummy is None or lowest > dummy or gain - dummy > _CLEAR_SKILL * (scale.perfect - dummy):
         return None
@@ -47,7 +82,7 @@ def no_better_than_dummy(scale: Scale, gain: float, lowest: float) -> Finding | 
 
 
 def train_test_gap(scale: Scale, train: float, test: float, highest: float) -> Finding | None:
-    """Much of what was gained on the training rows is lost, and more than the interval allows."""
+    """Report a model that loses much of its training score, and more than the interval allows."""
     gained = max(abs(train), abs(test)) if scale.dummy is None else train - scale.dummy
     if not train - test > _LARGE_GAP * gained > 0 or train <= highest:
         return None
@@ -59,7 +94,7 @@ def train_test_gap(scale: Scale, train: float, test: float, highest: float) -> F
 
 
 def unstable_scores(scale: Scale, gains: np.ndarray, test_size: float) -> Finding | None:
-    """The splits differ by much, and by more than so few test rows would explain."""
+    """Report splits that differ by much, and by more than so few test rows would explain."""
     gains = gains[np.isfinite(gains)]
     if len(gains) < 3 or test_size < _FEWEST_TESTED or np.isinf(scale.perfect):
         return None
@@ -75,3 +110,108 @@ def unstable_scores(scale: Scale, gains: np.ndarray, test_size: float) -> Findin
         "over the splits, so their mean says little."
     )
     return Finding("unstable_scores", text)
+
+
+def edge_of_grid(
+    params: Sequence[Mapping[str, Any]], gains: np.ndarray, winner: int
+) -> Finding | None:
+    """Report a winner at the end of a range that was searched, unless the score levelled off.
+
+    `gains` is of candidates by splits.
+    """
+    best, own = params[winner], gains[winner]
+    tried = {name: [each.get(name, np.nan) for each in params] for name in best}
+    varied = {name: values for name, values in tried.items() if len(set(map(repr, values))) > 1}
+    both = np.isfinite(gains - own)
+    leads = np.sum(own - gains, axis=1, where=both) / both.sum(axis=1)
+    flat = _FLAT * np.nanstd(own) + 1e-9 * np.nanmax(np.abs(own))
+    edges = []
+    for name, values in varied.items():
+        numbers = np.array([_as_number(value) for value in values])
+        steps, value = np.unique(numbers[~np.isnan(numbers)]), numbers[winner]
+        is_scattered = len(varied) > 1 and len(steps) == len(params)  # an edge wins by luck
+        if len(steps) < 3 or is_scattered or name.endswith(_NOT_TUNED):
+            continue
+        for side, end, inner in (("lowest", *steps[:2]), ("highest", *steps[:-3:-1])):
+            is_open = value == end and not _is_limit(name, best[name], side, values)
+            if is_open and np.fmin.reduce(leads[numbers == inner]) > flat:
+                edges.append(f"{name}={value:.4g} is the {side} value tried")
+    if not edges:
+        return None
+    return Finding("edge_of_grid", f"The score was still improving where {', and '.join(edges)}.")
+
+
+def _as_number(value: Any) -> float:
+    return float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+
+
+def _is_limit(name: str, value: float, side: str, values: list[Any]) -> bool:
+    """Tell whether nothing lies beyond a value, or the range holds None for "unlimited"."""
+    if side == "highest":
+        is_whole = value == 1 and any(word in name for word in _NAMES_OF_SHARES)
+        return is_whole or None in values or value == np.inf
+    is_count = all(isinstance(each, int) for each in values if isinstance(each, Real))
+    is_penalty = name.endswith(("alpha", "C", "gamma"))
+    fewest = 2 if name.endswith(("min_samples_split", "max_leaf_nodes", "num_leaves")) else 1
+    return value == 0 or (is_count and not is_penalty and value == fewest)
+
+
+def row_losses(y: np.ndarray, responses: Mapping[str, Any], classes: Any) -> np.ndarray:
+    """Measure how wrong each row is, from whichever response there is."""
+    y, method = y[:_MOST_LOSSES], "predict" if "predict" in responses else next(iter(responses))
+    response = np.asarray(responses[method][:_MOST_LOSSES])
+    if method == "predict":
+        is_number = classes is None and y.dtype.kind in "iuf"
+        response = response.reshape(y.shape)
+        losses = np.abs(np.subtract(response, y, dtype=float)) if is_number else response != y
+        return losses.reshape(len(y), -1).mean(axis=1)
+    if response.ndim == 1:
+        response = np.column_stack([-response, response])
+    if method == "decision_function":
+        return (np.asarray(classes)[response.argmax(axis=1)] != y) * 1.0
+    return 1 - (response * (y[:, None] == np.asarray(classes))).sum(axis=1)
+
+
+def autocorrelated_losses(losses: np.ndarray) -> Finding | None:
+    """Report losses, in time order, that come in runs."""
+    lag_one = float(autocorrelation(losses))
+    # Two rare errors that happen to be neighbours prove nothing.
+    n_unusual = int(np.count_nonzero(losses != np.median(losses)))
+    if lag_one < max(_STRONG, 3 / np.sqrt(max(n_unusual, 1))):
+        return None
+    text = f"Each row's loss resembles the one before it (autocorrelation {lag_one:.2f})."
+    return Finding("autocorrelated_losses", text)
+
+
+def dummy_score(
+    function: str, keywords: Mapping[str, Any], target: Target | None, weights: np.ndarray | None
+) -> float | None:
+    """Compute the best constant prediction's score without a fit; None if it is not known.
+
+    `function` is the name of a function in `sklearn.metrics`.
+    """
+    if function in _DUMMY_CONSTANTS:
+        return _DUMMY_CONSTANTS[function]
+    if target is None or not keywords.items() <= _DEFAULT_KEYWORDS.items():
+        return None
+    if target.classes is None:
+        return _regression_dummy(function, target.values, weights)
+    shares, positive = class_shares(target, weights)
+    if function in _DUMMY_OF_SHARES:
+        return float(_DUMMY_OF_SHARES[function](shares))
+    if positive is None:
+        return None
+    return {"average_precision_score": positive, "f1_score": 2 * positive / (1 + positive)}.get(
+        function
+    )
+
+
+def _regression_dummy(function: str, y: np.ndarray, weights: np.ndarray | None) -> float | None:
+    rows = some_rows(len(y), _MOST_ROWS) if len(y) > _MOST_ROWS else slice(None)
+    y, weights = y[rows].astype(float), None if weights is None else weights[rows]
+    if function == "mean_absolute_error":
+        median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+        return float(np.average(np.abs(y - median), weights=weights))
+    power = {"mean_squared_error": 1, "root_mean_squared_error": 0.5}.get(function)
+    variance = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
+    return None if power is None else float(variance**power)

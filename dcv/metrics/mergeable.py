@@ -1,8 +1,9 @@
-"""Metrics as a few numbers for each part of the rows, which merge into those of the whole."""
+"""Metrics that reduce each part of the rows to a few numbers, which merge into one score."""
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,13 @@ from sklearn import metrics
 
 from dcv.core.sklearn_private import ScorerParts, scorer_parts
 from dcv.metrics import regression
-from dcv.metrics.block import Block
-from dcv.metrics.block_metric import BlockMetric
-from dcv.metrics.catalogue import block_metric
-from dcv.metrics.classes import true_codes
-from dcv.metrics.sums import row_weights, tally
-from dcv.metrics.targets import Declined, require
+from dcv.metrics.block import Block, NeedsScorer, require
+from dcv.metrics.catalogue import BlockMetric, block_metric
+from dcv.metrics.classification import true_codes
+from dcv.metrics.sums import row_weights, weighted_counts
 
 _MOST_CLASSES_IN_PAIRS = 64
-_OF_SPREAD = (
+_OF_SQUARED_ERRORS = (
     metrics.mean_squared_error,
     metrics.root_mean_squared_error,
     metrics.r2_score,
@@ -37,14 +36,17 @@ _OF_CONFUSION = (
 )
 
 
-class Form(ABC):
-    """Summaries lie along a last axis of `width` numbers. Zeros stand for no rows."""
+class MergeableMetric(ABC):
+    """A metric that can be computed from summaries of parts of the rows.
+
+    A summary is `width` numbers along a last axis. Zeros stand for no rows.
+    """
 
     width: int
 
     def summarise(self, block: Block) -> np.ndarray:
-        """For each candidate of a block of one split; NaN if the metric has no value."""
-        with suppress(Declined), np.errstate(all="ignore"):
+        """Summarise each candidate of a block of one split; NaN if the metric has no value."""
+        with suppress(NeedsScorer), np.errstate(all="ignore"):
             return self._summarise(block)
         return np.full(self.width, np.nan)
 
@@ -52,11 +54,12 @@ class Form(ABC):
     def _summarise(self, block: Block) -> np.ndarray: ...
 
     def merge(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Combine the summaries of two parts of the rows."""
         return left + right
 
     @abstractmethod
     def score(self, summary: np.ndarray) -> float:
-        """What the scorer gives on all the rows behind one summary."""
+        """Compute what the scorer would give on all the rows behind one summary."""
 
 
 def _columns(*values: Any) -> np.ndarray:
@@ -64,7 +67,7 @@ def _columns(*values: Any) -> np.ndarray:
 
 
 def _totals(block: Block, values: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The weight of the rows, and the weighted sum of each line of values."""
+    """Sum the weights of the rows, and the weighted values of each candidate."""
     weights = row_weights(block)
     if weights is None:
         return values.shape[-1], values.sum(axis=-1, dtype=float)
@@ -72,7 +75,9 @@ def _totals(block: Block, values: np.ndarray) -> tuple[Any, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Mean(Form):
+class _RowMean(MergeableMetric):
+    """A mean of row scores. Its summary is the weight and the weighted sum."""
+
     metric: BlockMetric
     width = 2
 
@@ -86,7 +91,9 @@ class Mean(Form):
 
 
 @dataclass(frozen=True)
-class RootedLogError(Form):
+class _RootLogError(MergeableMetric):
+    """The root mean squared log error. Its summary is the weight and the sum of squares."""
+
     sign: int
     width = 2
 
@@ -98,7 +105,9 @@ class RootedLogError(Form):
 
 
 @dataclass(frozen=True)
-class Largest(Form):
+class _MaxError(MergeableMetric):
+    """The maximum error. Its summary is a 1, to show that there are rows, and that error."""
+
     sign: int
     width = 2
 
@@ -113,8 +122,11 @@ class Largest(Form):
 
 
 @dataclass(frozen=True)
-class Spread(Form):
-    """The weight; the means of truth and residuals; their sums of squares around those."""
+class SquaredErrors(MergeableMetric):
+    """MSE, RMSE, R² or explained variance.
+
+    Its summary is the weight; the means of truth and residuals; their sums of squares around those.
+    """
 
     parts: ScorerParts
     width = 5
@@ -133,7 +145,7 @@ class Spread(Form):
         return _columns(weight, *means, *squares)
 
     def merge(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """By the pairwise update of Chan, Golub and LeVeque."""
+        """Combine two summaries by the pairwise update of Chan, Golub and LeVeque."""
         weight = left[..., :1] + right[..., :1]
         share = right[..., :1] / np.where(weight == 0, 1, weight)
         step = right[..., 1:3] - left[..., 1:3]
@@ -153,8 +165,11 @@ class Spread(Form):
 
 
 @dataclass(frozen=True)
-class Confusion(Form):
-    """The number of rows, then their weight, for each pair of a true and a predicted class."""
+class _ConfusionMatrix(MergeableMetric):
+    """A metric of predicted labels.
+
+    Its summary is the confusion matrix of the rows' numbers, and then that of their weights.
+    """
 
     parts: ScorerParts
     classes: np.ndarray
@@ -167,35 +182,46 @@ class Confusion(Form):
         predicted = block.targets.encode(block.response("predict"))
         require(predicted.min() >= 0)
         pairs = true_codes(block) * len(self.classes) + predicted
-        tallies = [tally(pairs, self.width // 2, weights) for weights in (None, row_weights(block))]
-        return np.concatenate(tallies, axis=-1)[:, 0]
+        both = [weighted_counts(pairs, self.width // 2, w) for w in (None, row_weights(block))]
+        return np.concatenate(both, axis=-1)[:, 0]
 
     def score(self, summary: np.ndarray) -> float:
         counts, weights = np.split(summary, 2)
         pairs = np.flatnonzero(counts)
         truth, predicted = (self.classes[codes] for codes in np.divmod(pairs, len(self.classes)))
-        function, keywords = self.parts.function, self.parts.keywords
-        return self.parts.sign * function(
-            truth, predicted, sample_weight=weights[pairs], **keywords
-        )
+        metric = partial(self.parts.function, **self.parts.keywords)
+        return self.parts.sign * metric(truth, predicted, sample_weight=weights[pairs])
 
 
-def mergeable_form(scorer: Any, classes: np.ndarray | None) -> Form | None:
-    """For a target of one column. None for a metric that needs its rows together, as ranks do."""
+def mergeable_metric(scorer: Any, classes: np.ndarray | None) -> MergeableMetric | None:
+    """Build the mergeable form of a scorer, for a target of one column.
+
+    Gives None for a metric that needs its rows together, as ranks do.
+    """
     parts, metric = scorer_parts(scorer), block_metric(scorer)
     if parts is None:
         return None
-    if metric is not None and metric.row_kernel is not None and parts.function not in _OF_SPREAD:
-        return Mean(metric)
+    if (
+        metric is not None
+        and metric.row_kernel is not None
+        and parts.function not in _OF_SQUARED_ERRORS
+    ):
+        return _RowMean(metric)
     if any(parts.function is function for function in _OF_CONFUSION):
         if classes is None or len(classes) > _MOST_CLASSES_IN_PAIRS:
             return None
-        return Confusion(parts, classes) if parts.methods == ("predict",) else None
+        return _ConfusionMatrix(parts, classes) if parts.methods == ("predict",) else None
     if metric is None:
         return None
-    if parts.function in _OF_SPREAD:
-        return Spread(parts)
+    if parts.function in _OF_SQUARED_ERRORS:
+        return SquaredErrors(parts)
     if parts.function is metrics.max_error:
-        return Largest(parts.sign)
+        return _MaxError(parts.sign)
     is_rooted = parts.function is metrics.root_mean_squared_log_error
-    return RootedLogError(parts.sign) if is_rooted else None
+    return _RootLogError(parts.sign) if is_rooted else None
+
+
+# TEMPORARY aliases, until their importers are renamed.
+Form = MergeableMetric
+Spread = SquaredErrors
+mergeable_form = mergeable_metric

@@ -1,4 +1,4 @@
-"""ROC AUC and average precision: one sort serves both, under any weights."""
+"""ROC AUC and average precision over a block. One sort serves both, under any weights."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dcv.metrics.block import Block, once_per_rows
-from dcv.metrics.classes import (
+from dcv.metrics.block import Block, once_per_rows, require
+from dcv.metrics.classification import (
     binary_scores,
     class_weights,
     positive_code,
@@ -16,7 +16,6 @@ from dcv.metrics.classes import (
     true_codes,
 )
 from dcv.metrics.sums import nan_unless, of_splits, row_weights, runs_of_splits, sum_dtype
-from dcv.metrics.targets import require
 
 _SUM_TOLERANCE = 0.99e-5  # just inside the one that roc_auc_score allows
 
@@ -50,7 +49,7 @@ def _pick(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def _running_total(weights: np.ndarray) -> np.ndarray:
-    """Entry i is the weight of the first i rows."""
+    """Accumulate the weights, so that entry i is the weight of the first i rows."""
     running = np.zeros((len(weights), weights.shape[1] + 1), sum_dtype(weights))
     np.add.accumulate(weights, axis=1, dtype=running.dtype, out=running[:, 1:])
     return running
@@ -79,7 +78,7 @@ def _area_under_precision(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
 
 @once_per_rows
 def _rankings(block: Block, method: str, code: int) -> list[list[Ranking | None]]:
-    """For each candidate and each distinct set of rows; None where a score is not finite."""
+    """Rank each candidate's scores on each distinct set of rows; None if one is not finite."""
     if len(block.targets.labels) == 2:
         scores = binary_scores(block, method, code)
     else:
@@ -88,18 +87,18 @@ def _rankings(block: Block, method: str, code: int) -> list[list[Ranking | None]
     finite = np.isfinite(scores).all(axis=-1)
     # The order among ties shows only in sums of fractional weights.
     stable = block.targets.weights is not None
-    return [
-        [
-            Ranking(own[split % len(own)], is_positive[split % len(is_positive)], stable)
-            if own_finite[split % len(own)]
-            else None
-            for split in range(max(len(own), len(is_positive)))
-        ]
-        for own, own_finite in zip(scores, finite, strict=True)
-    ]
+    n_sets = max(scores.shape[1], len(is_positive))
+
+    def ranking(candidate: int, split: int) -> Ranking | None:
+        cell = candidate, split % scores.shape[1]
+        positives = is_positive[split % len(is_positive)]
+        return Ranking(scores[cell], positives, stable) if finite[cell] else None
+
+    return [[ranking(k, split) for split in range(n_sets)] for k in range(len(scores))]
 
 
 def _one_against_rest(area: Area, block: Block, method: str, code: int) -> np.ndarray:
+    """Compute the area for one class against the others, of shape (k, s or 1)."""
     rankings = _rankings(block, method, code)
     weights = row_weights(block)
     if weights is None:
@@ -119,6 +118,7 @@ def _one_against_rest(area: Area, block: Block, method: str, code: int) -> np.nd
 
 
 def _over_classes(area: Area, block: Block, method: str, average: str) -> np.ndarray:
+    """Average the areas of each class against the others."""
     codes = range(len(block.targets.labels))
     areas = np.stack([_one_against_rest(area, block, method, code) for code in codes], axis=-1)
     if average == "macro":

@@ -1,8 +1,8 @@
-"""Regression metrics over a block. A prediction that is not finite spoils its own cell."""
+"""Block metrics of regression. A prediction that is not finite spoils only its own cell."""
 
 import numpy as np
 
-from dcv.metrics.block import Block, once_per_counts, once_per_rows
+from dcv.metrics.block import NUMERIC_KINDS, Block, Kernel, once_per_counts, once_per_rows, require
 from dcv.metrics.sums import (
     RowValues,
     mean_of,
@@ -15,13 +15,16 @@ from dcv.metrics.sums import (
     total_of,
     total_weight,
 )
-from dcv.metrics.targets import NUMERIC_KINDS, require
 
 _EPSILON = float(np.finfo(np.float64).eps)
+
+# A pass for each of this many targets costs as much as one call of a scorer.
+_TARGETS_PER_CALL = 6
 
 
 @once_per_rows
 def _as_given(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Get the truth and the predictions in their own types."""
     predicted = block.response("predict")
     require(block.targets.values.ndim == 1)
     require(block.targets.is_numeric and predicted.dtype.kind in NUMERIC_KINDS)
@@ -30,7 +33,7 @@ def _as_given(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 @once_per_rows
 def _as_floats(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """Truth and predictions in scikit-learn's precision: that of the widest float among them."""
+    """Get both in scikit-learn's precision: that of the widest float among them."""
     truth, predicted = _as_given(block)
     dtypes = block.targets.float_dtypes
     if predicted.dtype.kind == "f":
@@ -79,31 +82,33 @@ def root_mean_squared_log_error(block: Block) -> np.ndarray:
     return np.sqrt(mean_of(block, squared_log_errors))
 
 
-def _scatter(block: Block, row_values: RowValues) -> np.ndarray:
-    """The sum of squares around each cell's own mean."""
+def _sum_of_squares(block: Block, row_values: RowValues) -> np.ndarray:
+    """Sum the squares around each cell's own mean."""
     return total(block, row_values(block), centres=mean_of(block, row_values))
 
 
 @once_per_counts
-def _scatter_of_truth(block: Block) -> np.ndarray:
-    """NaN where the truth is constant, or so nearly that rounding would decide the score."""
-    scatter = _scatter(block, _truth)
-    noise = np.finfo(scatter.dtype).eps * mean_of(block, _truth) * total_of(block, _truth)
-    return nan_unless((scatter > noise) & (scatter < np.inf), scatter)
+def _total_sum_of_squares(block: Block) -> np.ndarray:
+    """Sum the truth's squares; NaN if it is so nearly constant that rounding would decide."""
+    squares = _sum_of_squares(block, _truth)
+    noise = np.finfo(squares.dtype).eps * mean_of(block, _truth) * total_of(block, _truth)
+    return nan_unless((squares > noise) & (squares < np.inf), squares)
 
 
 def r2(block: Block) -> np.ndarray:
-    return 1 - total_of(block, squared_errors) / _scatter_of_truth(block)
+    return 1 - total_of(block, squared_errors) / _total_sum_of_squares(block)
 
 
 def explained_variance(block: Block) -> np.ndarray:
     weight = total_weight(block)
-    return 1 - (_scatter(block, _residuals) / weight) / (_scatter_of_truth(block) / weight)
+    return 1 - (_sum_of_squares(block, _residuals) / weight) / (
+        _total_sum_of_squares(block) / weight
+    )
 
 
 @once_per_rows
 def _uncast_errors(block: Block) -> np.ndarray:
-    """For the maximum and the median, scikit-learn leaves the precision to numpy."""
+    """Get absolute errors in numpy's precision, as the maximum and the median take them."""
     truth, predicted = _as_given(block)
     require(np.result_type(truth, predicted) in (np.float64, np.float32, np.int64, np.int32))
     return np.abs(truth - predicted)
@@ -130,7 +135,7 @@ def _order_of_errors(block: Block) -> np.ndarray:
 
 
 def _middle_positions(block: Block) -> np.ndarray:
-    """Where in the sorted errors half the weight is reached, and where it is passed."""
+    """Find where in the sorted errors half the weight is reached, and where it is passed."""
     weights = row_weights(block)
     if weights is None:
         length = block.rows.shape[1]
@@ -162,3 +167,32 @@ def median_absolute_error(block: Block) -> np.ndarray:
         require(errors.dtype != np.float32)
         valid = valid & (middle[..., 0] == middle[..., 1])
     return nan_unless(valid, middle.mean(axis=-1))
+
+
+def over_targets(kernel: Kernel, block: Block) -> np.ndarray:
+    """Compute a metric for each column of the target, and take the mean."""
+    if block.targets.values.ndim == 1:
+        return kernel(block)
+    return np.stack([kernel(each) for each in _columns(block)], axis=-1).mean(axis=-1)
+
+
+@once_per_counts
+def _columns(block: Block) -> list[Block]:
+    """Split a block of several targets into a block for each."""
+    columns, counts = _uncounted_columns(block), block.counts
+    return columns if counts is None else [each.resampled(counts) for each in columns]
+
+
+@once_per_rows
+def _uncounted_columns(block: Block) -> list[Block]:
+    n_targets = block.targets.values.shape[1]
+    is_flat = n_targets == 1 and np.ndim(block.responses.get("predict", ())) == 3
+    predicted = block.response("predict", None if is_flat else n_targets)
+    # In single precision the result shows the order of the sum, which a table changes.
+    require(predicted.dtype == np.float64)
+    require(n_targets <= _TARGETS_PER_CALL * len(predicted) * block.n_splits)
+    lines = predicted[None] if is_flat else np.ascontiguousarray(np.moveaxis(predicted, -1, 0))
+    return [
+        Block(column, block.rows, {"predict": line}, sample_rows=block.sample_rows)
+        for column, line in zip(block.targets.columns, lines, strict=True)
+    ]

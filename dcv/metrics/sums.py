@@ -5,11 +5,11 @@ its neighbours nor on the number of threads.
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
-from dcv.metrics.block import Block, once_per_counts, once_per_rows
-from dcv.metrics.targets import require
+from dcv.metrics.block import Block, once_per_counts, once_per_rows, require
 
 RowValues = Callable[..., np.ndarray]  # (block, *options) -> (k, s or 1, m)
 
@@ -25,7 +25,7 @@ def _sample_weights(block: Block) -> np.ndarray | None:
 
 @once_per_counts
 def row_weights(block: Block) -> np.ndarray | None:
-    """Counts times sample weights, of shape (s or 1, m); None if all rows count once."""
+    """Multiply counts by sample weights, to shape (s or 1, m); None if all rows count once."""
     weights = _sample_weights(block)
     if weights is None:
         return block.counts
@@ -34,6 +34,7 @@ def row_weights(block: Block) -> np.ndarray | None:
 
 @once_per_counts
 def total_weight(block: Block) -> np.ndarray | int:
+    """Sum the weights of each split's rows."""
     weights = row_weights(block)
     if weights is None:
         return block.rows.shape[1]
@@ -47,7 +48,7 @@ def sum_dtype(weights: np.ndarray) -> type:
 
 
 def runs_of_splits(n_splits: int, split_size: int) -> list[slice]:
-    """Runs short enough for their temporaries to stay in the processor's cache."""
+    """Cut splits into runs whose temporary arrays stay in the processor's cache."""
     step = max(1, _CACHE_SIZED // split_size)
     return [slice(start, start + step) for start in range(0, n_splits, step)]
 
@@ -75,24 +76,24 @@ def total(block: Block, values: np.ndarray, centres: np.ndarray | None = None) -
 
 @once_per_counts
 def total_of(block: Block, row_values: RowValues, *options: object) -> np.ndarray:
+    """Sum, with weights, the values that `row_values` gives for the block."""
     return total(block, row_values(block, *options))
 
 
 def mean_of(block: Block, row_values: RowValues, *options: object) -> np.ndarray:
+    """Average, with weights, the values that `row_values` gives for the block."""
     return total_of(block, row_values, *options) / total_weight(block)
 
 
-def tally(bins: np.ndarray, n_bins: int, weights: np.ndarray | None) -> np.ndarray:
-    """The weight in each bin: (k, s or 1, m) to (k, s or 1, n_bins)."""
+def weighted_counts(bins: np.ndarray, n_bins: int, weights: np.ndarray | None) -> np.ndarray:
+    """Sum the weight in each bin: (k, s or 1, m) to (k, s or 1, n_bins)."""
     if weights is not None:
         bins, weights = np.broadcast_arrays(bins, weights)
     cells = bins.shape[:2]
     if bins.shape[2] >= _LONG_ROW or cells == (1, 1):
         sums = np.empty((*cells, n_bins))
-        for candidate in range(cells[0]):
-            for split in range(cells[1]):
-                cell_weights = None if weights is None else weights[candidate, split]
-                sums[candidate, split] = np.bincount(bins[candidate, split], cell_weights, n_bins)
+        for cell in product(*map(range, cells)):
+            sums[cell] = np.bincount(bins[cell], None if weights is None else weights[cell], n_bins)
         return sums
     size = cells[0] * cells[1] * n_bins
     flat_bins = (bins + np.arange(0, size, n_bins).reshape(*cells, 1)).ravel()

@@ -4,26 +4,31 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from dcv.stats.scores import moments
 
+_STEPS = np.linspace(-1, 1, 9)  # F1 may peak between the ends
+_EXTREME = 1e-9
+
 
 class Interval(NamedTuple):
+    """The lower and upper ends of one interval, or of an array of them."""
+
     low: np.ndarray
     high: np.ndarray
 
     def covering(self, other: "Interval") -> "Interval":
-        """The narrowest interval that contains both."""
+        """Return the narrowest interval that contains both."""
         return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     def clipped(self, lowest: float, highest: float) -> "Interval":
-        """The part within a metric's range."""
+        """Return the part within a metric's range."""
         return Interval(np.clip(self.low, lowest, highest), np.clip(self.high, lowest, highest))
 
 
 def tail_share(levels: ArrayLike) -> np.ndarray:
-    """The probability that a two-sided interval leaves on each side."""
+    """Check the levels, and return the probability that an interval leaves on each side."""
     checked = np.asarray(levels, float)
     if checked.ndim > 1 or not ((checked > 0) & (checked < 1)).all():
         raise ValueError(f"A level must lie between 0 and 1, such as 0.95; got {levels!r}.")
@@ -31,13 +36,13 @@ def tail_share(levels: ArrayLike) -> np.ndarray:
 
 
 def for_levels(values: ArrayLike, levels: ArrayLike) -> np.ndarray:
-    """A value for each candidate, shaped to broadcast against the levels."""
+    """Shape a value for each candidate so that it broadcasts against the levels."""
     values = np.asarray(values, float)
     return values[..., None] if np.ndim(levels) else values
 
 
 def corrected_error(deviation: ArrayLike, n_splits: ArrayLike, test_to_train: float) -> np.ndarray:
-    """The standard error `s sqrt(1/J + rho)` of a mean over J splits that share training rows.
+    """Compute `s sqrt(1/J + rho)`, the error of a mean over J splits that share training rows.
 
     `test_to_train`, rho, is the mean test size over the mean training size.
     Nadeau and Bengio (2003), "Inference for the generalization error".
@@ -46,7 +51,7 @@ def corrected_error(deviation: ArrayLike, n_splits: ArrayLike, test_to_train: fl
 
 
 def t_interval(centre: ArrayLike, error: ArrayLike, df: ArrayLike, levels: ArrayLike) -> Interval:
-    """`centre ± t(df) error`."""
+    """Compute `centre ± t(df) error`."""
     # The inverse of Student's t is slow, and candidates mostly share their degrees of freedom.
     distinct, which = np.unique(df, return_inverse=True)
     critical = -stdtrit(for_levels(distinct, levels), tail_share(levels))
@@ -57,7 +62,7 @@ def t_interval(centre: ArrayLike, error: ArrayLike, df: ArrayLike, levels: Array
 def corrected_t_interval(
     scores: ArrayLike, test_to_train: float, levels: ArrayLike = 0.95
 ) -> Interval:
-    """Nadeau and Bengio's interval for the mean of J split scores: t(J - 1) corrected errors.
+    """Compute Nadeau and Bengio's interval for a mean of J scores: t(J - 1) corrected errors.
 
     It is NaN with fewer than two scores.
     """
@@ -66,7 +71,7 @@ def corrected_t_interval(
 
 
 def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike = 0.95) -> Interval:
-    """The proportions that a score test would not reject; it has width even at 0 and 1.
+    """Find the proportions that a score test would not reject. It has width even at 0 and 1.
 
     Wilson (1927), "Probable inference, the law of succession, and statistical inference".
     """
@@ -79,7 +84,7 @@ def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike 
 
 
 def rows_behind_auc(auc: ArrayLike, n_rarer: float) -> np.ndarray:
-    """The rows for a Wilson interval round an AUC: the rarer class's, up to fourfold near 1.
+    """Count the rows for a Wilson interval round an AUC: the rarer class's, up to fourfold.
 
     This and `rows_behind_f1` are dcv's own heuristics, chosen by simulation. Split scores can
     agree by luck, or because all are perfect, and then their spread says too little.
@@ -88,8 +93,39 @@ def rows_behind_auc(auc: ArrayLike, n_rarer: float) -> np.ndarray:
 
 
 def rows_behind_f1(f1: ArrayLike, n_positive: float) -> np.ndarray:
-    """The rows for a Wilson interval round an F1: the positive ones, down to a fifth if it is low.
+    """Count the rows for a Wilson interval round an F1: the positive ones, down to a fifth.
 
     A weak model's F1 moves with the class shares of the data, which all its folds have in common.
     """
     return n_positive * np.maximum(np.square(f1), 0.2)
+
+
+def f1_drift(
+    positive: float, predicted: ArrayLike, hits: ArrayLike, n_train: float, levels: ArrayLike
+) -> Interval:
+    """Bound how far the error of the class share could move F1, as (candidates, levels).
+
+    The first three are shares of the held-out rows: positive, predicted so, and both. All folds
+    have one class share, so their spread cannot show its error. That error shifts every
+    probability, and the less skill a model has, the more rows it takes across the threshold.
+    Rows are taken to have a normal score z, and a chance `positive + slope * z` of being positive.
+    """
+    predicted, hits = (np.asarray(each, float)[:, None, None] for each in (predicted, hits))
+    error = -ndtri(np.atleast_1d(tail_share(levels)))[:, None]
+    error = error * np.sqrt(positive * (1 - positive) / n_train)
+    cut = ndtri(np.clip(predicted, _EXTREME, 1 - _EXTREME))
+    slope = np.maximum((hits - positive * predicted) / _density(cut), _EXTREME)
+
+    def f1(cut: np.ndarray) -> np.ndarray:
+        share = ndtr(cut)
+        found = np.minimum(positive * share + slope * _density(cut), np.minimum(share, positive))
+        return 2 * found / (positive + share)
+
+    # A constant prediction changes only when the other class becomes the commoner.
+    is_stuck = np.isin(predicted, (0, 1)) & (abs(positive - 0.5) > error)
+    change = f1(cut + np.where(is_stuck, 0, error / slope) * _STEPS) - f1(cut)
+    return Interval(change.min(axis=-1), change.max(axis=-1))
+
+
+def _density(z: np.ndarray) -> np.ndarray:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 NO_INFORMATION_AUC = 0.5
+_N_PERMUTATIONS = 50
 
 
 def no_information_error_rate(
     y: ArrayLike, predictions: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """`sum(p (1 - q))` over the classes, for label shares p and prediction shares q."""
+    """Compute `sum(p (1 - q))` over the classes, for label shares p and prediction shares q."""
     classes, codes = np.unique(y, return_inverse=True)
     totals = np.bincount(codes, weights=sample_weight)
     predictions = np.asarray(predictions)
@@ -27,7 +28,7 @@ def no_information_error_rate(
 def no_information_squared_error(
     y: ArrayLike, predictions: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """`var(y) + var(f) + (mean y - mean f)²`, for predictions f."""
+    """Compute `var(y) + var(f) + (mean y - mean f)²`, for predictions f."""
     y = np.asarray(y, float)
     centre = _row_mean(y, sample_weight)
     variance = _row_mean((y - centre) ** 2, sample_weight)
@@ -35,15 +36,11 @@ def no_information_squared_error(
 
 
 def no_information_by_permutation(
-    score: Callable[[np.ndarray], ArrayLike],
-    n_rows: int,
-    *,
-    n_permutations: int = 50,
-    seed: int = 0,
+    score: Callable[[np.ndarray], ArrayLike], n_rows: int, *, seed: int = 0
 ) -> np.ndarray:
-    """The mean of `score(order)`, which scores the predictions in that order against `y`."""
+    """Average `score(order)`, which scores the predictions in a random order against `y`."""
     random = np.random.default_rng(seed)
-    scores = [np.asarray(score(random.permutation(n_rows))) for _ in range(n_permutations)]
+    scores = [np.asarray(score(random.permutation(n_rows))) for _ in range(_N_PERMUTATIONS)]
     return np.mean(scores, axis=0)
 
 

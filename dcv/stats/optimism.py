@@ -15,7 +15,7 @@ _LEFT_OUT = 0.368
 def out_of_bag_loss(
     loss_sums: ArrayLike, times_left_out: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """Each row's mean loss over the replicates that left it out, averaged over the rows.
+    """Average each row's loss over the replicates that left it out, and then over the rows.
 
     Efron's (1983) leave-one-out bootstrap. Rows that were never left out do not count.
     """
@@ -27,7 +27,7 @@ def out_of_bag_loss(
 
 
 def point632(apparent: ArrayLike, out_of_bag: ArrayLike) -> np.ndarray:
-    """`0.368 apparent + 0.632 out_of_bag` (Efron, 1983). A memoriser fools it."""
+    """Compute `0.368 apparent + 0.632 out_of_bag` (Efron, 1983). A memoriser fools it."""
     return _LEFT_OUT * np.asarray(apparent, float) + _DRAWN * np.asarray(out_of_bag, float)
 
 
@@ -38,7 +38,7 @@ def point632_plus(
     *,
     greater_is_better: bool,
 ) -> np.ndarray:
-    """The .632 estimate, moved towards the out-of-bag score as far as the model overfits.
+    """Move the .632 estimate towards the out-of-bag score, as far as the model overfits.
 
     Efron and Tibshirani (1997), "Improvements on cross-validation: the .632+ bootstrap method".
     """
@@ -54,7 +54,7 @@ def point632_plus(
 def point632_interval(
     estimate: ArrayLike, out_of_bag: ArrayLike, replicates: ArrayLike, levels: ArrayLike = 0.95
 ) -> Interval:
-    """The span of a .632 or .632+ estimate and the out-of-bag one, widened on both sides.
+    """Span a .632 or .632+ estimate and the out-of-bag one, with a margin on both sides.
 
     The margin is z deviations of the replicates' out-of-bag scores. This is dcv's own heuristic:
     published intervals have no width for a learner that fits its training rows perfectly.
@@ -67,7 +67,7 @@ def point632_interval(
 def optimism_corrected(
     apparent: ArrayLike, on_all_rows: ArrayLike, on_own_sample: ArrayLike, levels: ArrayLike = 0.95
 ) -> tuple[np.ndarray, BootstrapInterval]:
-    """The apparent score plus the replicates' mean change from their own sample to all rows.
+    """Add to the apparent score the replicates' mean change from their sample to all rows.
 
     Harrell, Lee and Mark (1996), "Multivariable prognostic models". The interval takes
     percentiles of the change instead of its mean. Both are far too kind to a memoriser.

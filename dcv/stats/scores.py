@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 
 def present_mean(values: ArrayLike) -> np.ndarray:
-    """The mean of the values that are not NaN; NaN, without a warning, if there are none."""
+    """Average the values that are not NaN. Give NaN, without a warning, if there are none."""
     values = np.asarray(values, float)
     present = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
@@ -13,7 +13,10 @@ def present_mean(values: ArrayLike) -> np.ndarray:
 
 
 def present_median(values: np.ndarray) -> np.ndarray:
-    """As `present_mean`. numpy's `nanmedian` would warn, and loop over the candidates."""
+    """Take the median of the values that are not NaN.
+
+    numpy's `nanmedian` would warn, and loop over the candidates.
+    """
     ordered, n = np.sort(values), (~np.isnan(values)).sum(axis=-1, keepdims=True)
     middle = np.take_along_axis(ordered, np.concatenate([(n - 1) // 2, n // 2], axis=-1), axis=-1)
     with np.errstate(invalid="ignore"):
@@ -21,7 +24,7 @@ def present_median(values: np.ndarray) -> np.ndarray:
 
 
 def moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The number, mean and sample deviation (dividing by n - 1) of the values present."""
+    """Compute the number, mean and sample deviation (by n - 1) of the values that are not NaN."""
     values = np.asarray(values, float)
     present = ~np.isnan(values)
     n, mean = present.sum(axis=-1), present_mean(values)
@@ -31,17 +34,17 @@ def moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def as_gains(scores: ArrayLike, greater_is_better: bool) -> np.ndarray:
-    """The scores, signed so that greater is better."""
+    """Sign the scores so that greater is better."""
     return np.asarray(scores, float) * (1 if greater_is_better else -1)
 
 
 def complete(scores: np.ndarray) -> np.ndarray:
-    """Which candidates have a finite score on every split."""
+    """Tell which candidates have a finite score on every split."""
     return np.asarray(np.isfinite(scores).all(axis=-1))
 
 
 def best_candidate(scores: ArrayLike, greater_is_better: bool = True) -> int:
-    """The first candidate with the best mean among those scored on every split."""
+    """Find the first candidate with the best mean among those scored on every split."""
     gains = as_gains(scores, greater_is_better)
     eligible = np.flatnonzero(complete(gains))
     if not len(eligible):
@@ -50,5 +53,19 @@ def best_candidate(scores: ArrayLike, greater_is_better: bool = True) -> int:
 
 
 def rounding_noise(scores: np.ndarray) -> np.ndarray:
-    """For each candidate, the size of a difference that floating point alone could make."""
+    """Estimate, for each candidate, the difference that floating point alone could make."""
     return 1e-13 * np.max(np.abs(scores), axis=-1, where=np.isfinite(scores), initial=0)
+
+
+def autocorrelation(losses: ArrayLike) -> np.ndarray:
+    """Compute the lag-1 autocorrelation of losses in time order; 0 if constant or too few.
+
+    Products of deviations of neighbours are summed, over the sum of all squared deviations.
+    Box and Jenkins (1970), "Time Series Analysis: Forecasting and Control".
+    """
+    losses = np.asarray(losses, float)
+    losses = np.where(np.isfinite(losses), losses, np.nan)
+    centred = np.nan_to_num(losses - present_mean(losses)[..., None])
+    varies = np.abs(centred).max(axis=-1, initial=0) > rounding_noise(losses)
+    products = np.vecdot(centred[..., 1:], centred[..., :-1])
+    return products / np.where(varies, np.vecdot(centred, centred), np.inf)

@@ -21,6 +21,8 @@ _verbosity_lock = threading.Lock()
 
 
 class Bayes:
+    """Strategy that proposes candidates in rounds, from the mean scores of the earlier ones."""
+
     def __init__(self, space: Space, n_candidates: int, n_splits: int, seed: int) -> None:
         try:
             import optuna
@@ -60,6 +62,7 @@ class Bayes:
         self._waiting = []
 
     def _propose(self) -> bool:
+        """Add a candidate that is new, and tell whether one was found."""
         for _ in range(_TRIES):
             trial = self._study.ask()
             number, is_new = self._number(self._suggest(trial))
@@ -69,6 +72,7 @@ class Bayes:
         return any(self._number(params)[1] for params in self._spares)
 
     def _number(self, params: Params) -> tuple[int, bool]:
+        """Return the number of the candidate with these parameters, and whether it is new."""
         key = self._anatomy.key(dict(sorted(params.items())))
         if is_new := key not in self._numbers:
             self._numbers[key] = len(self.settings)
@@ -96,6 +100,7 @@ class Bayes:
 
 
 def _suggest_value(trial: Any, name: str, values: Any) -> Any:
+    """Ask optuna for one parameter's value, from a distribution or a list."""
     if hasattr(values, "ppf"):
         value = values.ppf(trial.suggest_float(name, _EDGE, 1 - _EDGE))
         return int(value) if hasattr(values, "pmf") else float(value)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dcv.stats.racing import FIRST_ROUND, race_survivors
 from dcv.stats.scores import complete, present_mean
+from dcv.stats.selection import FIRST_ROUND, race_survivors
 from dcv.strategies.protocol import Ask, Params
 
 _HALVING_FACTOR = 3
@@ -13,7 +13,7 @@ _NEGLIGIBLE_ERRORS = 0.5  # a gain of so many standard errors of the final score
 
 
 class Exhaustive:
-    """Every candidate on every split. Subclasses stop on the way, and drop some."""
+    """Strategy that runs every candidate on every split. Subclasses drop some on the way."""
 
     def __init__(self, settings: list[Params], n_splits: int) -> None:
         self.settings = settings
@@ -22,10 +22,11 @@ class Exhaustive:
         self._reached = np.zeros(len(settings), int)
 
     def next_stop(self, reached: int) -> int:
+        """Say how many splits the running candidates should have after the next round."""
         return self.n_splits
 
     def survivors(self, gains: np.ndarray) -> np.ndarray:
-        """A mask or an index of those that go on, from their scores on the same splits."""
+        """Give a mask or an index of those that go on, from their scores on the same splits."""
         return np.ones(len(gains), bool)
 
     def ask(self) -> Ask | None:
@@ -38,19 +39,19 @@ class Exhaustive:
 
     def tell(self, gains: np.ndarray, counted: np.ndarray) -> None:
         is_due = counted & (np.arange(self.n_splits) < self._reached[:, None])
-        is_sound = complete(np.where(is_due, gains, 0))
-        running = self._running[is_sound[self._running]]
+        has_no_gap = complete(np.where(is_due, gains, 0))
+        running = self._running[has_no_gap[self._running]]
         if not len(running):
-            self._running = self._best_dropped(gains, is_sound)
+            self._running = self._best_dropped(gains, has_no_gap)
         elif self._reached[running[0]] == self.n_splits:
             self._running = running[:0]
         else:
             so_far = gains[np.ix_(running, is_due[running[0]])]
             self._running = np.sort(running[self.survivors(so_far)]) if so_far.size else running
 
-    def _best_dropped(self, gains: np.ndarray, is_sound: np.ndarray) -> np.ndarray:
-        """When all that were left have failed, the last one dropped takes their place."""
-        dropped = np.flatnonzero(is_sound & (self._reached < self.n_splits))
+    def _best_dropped(self, gains: np.ndarray, has_no_gap: np.ndarray) -> np.ndarray:
+        """Pick the last candidate dropped, to take over when all that were left have failed."""
+        dropped = np.flatnonzero(has_no_gap & (self._reached < self.n_splits))
         return dropped[np.lexsort((-present_mean(gains[dropped]), -self._reached[dropped]))[:1]]
 
 
@@ -70,7 +71,7 @@ class Halving(Exhaustive):
 
 
 class Race(Exhaustive):
-    """Drops a candidate as soon as it clearly cannot beat the leader by enough to matter."""
+    """Strategy that drops a candidate once it clearly cannot beat the leader by much."""
 
     def next_stop(self, reached: int) -> int:
         # One more split tells less and less, so later rounds are longer.

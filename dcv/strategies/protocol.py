@@ -1,4 +1,4 @@
-"""What a strategy is."""
+"""The interface through which a search asks a strategy what to run, and tells it the scores."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -16,12 +16,12 @@ class Ask(NamedTuple):
 
 
 class Strategy(Protocol):
-    """Its asks follow from its seed and from what it was told, never from timing."""
+    """A chooser of trials. Its asks follow from its seed and the scores, never from timing."""
 
     settings: list[Params]  # the candidates so far; only ever appended to
 
     def ask(self) -> Ask | None:
-        """The next round; None when the search is over."""
+        """Return the next round, or None when the search is over."""
 
     def tell(self, gains: np.ndarray, counted: np.ndarray) -> None:
         """Take all scores so far, as (candidates, splits): greater is better, NaN is missing.

@@ -10,6 +10,8 @@ from dcv.strategies.protocol import Params
 
 
 class Space:
+    """A checked search space. `parts` holds its dicts; `drawn` names its distributions."""
+
     def __init__(self, space: Any) -> None:
         self.parts: list[Params] = list(space) if isinstance(space, list | tuple) else [space]
         if not self.parts or not all(isinstance(part, Mapping) for part in self.parts):
@@ -26,6 +28,7 @@ class Space:
                 )
 
     def grid(self) -> list[Params]:
+        """List every combination, as `GridSearchCV` would."""
         if self.drawn:
             raise ValueError(
                 f"space[{self.drawn[0]!r}] is a distribution, which has no grid. List its values, "
@@ -34,8 +37,9 @@ class Space:
         return list(ParameterGrid(self.parts))
 
     def at_most(self, n: int) -> int:
+        """Limit a number of candidates to the size of the grid, if there is one."""
         return n if self.drawn else min(n, len(ParameterGrid(self.parts)))
 
     def sample(self, n: int, seed: int) -> list[Params]:
-        """What `RandomizedSearchCV` would try with this seed."""
+        """Draw the candidates that `RandomizedSearchCV` would try with this seed."""
         return list(ParameterSampler(self.parts, self.at_most(n), random_state=seed))

@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeRegressor
 
 import dcv
-from dcv.findings.grid import edge_of_grid
+from dcv.findings.scores import edge_of_grid
 from dcv.model_selection import GridSearchCV
 from tests.findings.cases import classification, found, regression
 

@@ -4,7 +4,7 @@ from bokeh.models import GlyphRenderer
 
 from dcv.results.record import TESTED
 from dcv.results.report.leaderboard import histogram, rounded
-from dcv.results.report.splits import splits_picture
+from dcv.results.report.page import plot_splits
 from tests.report.cases import ALPHAS, DAYS, study
 
 
@@ -109,7 +109,7 @@ def test_the_splits_are_shown_in_order_of_time_whatever_the_order_of_the_rows():
     for line in design.sketch:
         assert line[np.r_[True, np.diff(line) != 0]].tolist()[:2] == [1, TESTED]
         assert np.count_nonzero(np.diff(line)) <= 2
-    _, tested, _ = drawn(splits_picture(design).figure, "HBar")
+    _, tested, _ = drawn(plot_splits(design).figure, "HBar")
     np.testing.assert_allclose(tested["left"], [112, 222, 332], atol=3)
 
 

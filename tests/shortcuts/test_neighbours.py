@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from dcv.shortcuts.neighbours.search import Search
+from dcv.shortcuts.neighbours import NeighbourQuery
 from dcv.splits.bootstrap import Draws, Resamples
 from dcv.splits.drawn import Listed
 from tests.parity import answered_by, classification_data, regression_data, same_search
@@ -64,13 +64,13 @@ def test_ties_break_alike_however_threads_divide_the_rows(n_threads, p):
 
 def test_digits_need_few_rows_asked_again(monkeypatch):
     X, y = load_digits(return_X_y=True)
-    sizes, ask_again = [], Search.ask_again
+    sizes, query_again = [], NeighbourQuery.query_again
 
     def counted(search, rows, k):
-        sizes.append(len(rows) if search._rows_stand_alone else len(search.X))
-        return ask_again(search, rows, k)
+        sizes.append(len(rows) if search._is_row_by_row else len(search.X))
+        return query_again(search, rows, k)
 
-    monkeypatch.setattr(Search, "ask_again", counted)
+    monkeypatch.setattr(NeighbourQuery, "query_again", counted)
     outcomes = same_responses(KNeighborsClassifier(), GRID, X, y, ("predict", "predict_proba"))
     assert (answered_by(outcomes, "neighbours"), outcomes.n_fits) == (24, 3)
     assert 0 < sum(sizes) < 50

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
-from dcv.shortcuts.svm.kernel import Kernel
+from dcv.shortcuts.svm import Kernel
 from tests.parity import answered_by, classification_data, regression_data
 from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls
 

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from dcv.stats.autocorrelation import autocorrelation
+from dcv.stats.scores import autocorrelation
 
 
 def test_by_hand():

@@ -4,9 +4,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from dcv.splits.samples import Samples
-from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
-from dcv.stats.jackknife import acceleration, jackknife_parts
-from dcv.stats.selection_bias import mean_scorer
+from dcv.stats.bootstrap import (
+    acceleration,
+    basic_interval,
+    bca_interval,
+    jackknife_parts,
+    percentile_interval,
+)
+from dcv.stats.selection import mean_scorer
 
 SKEWED = np.random.default_rng(0).exponential(size=(3, 64))
 

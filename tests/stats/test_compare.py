@@ -5,9 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from dcv.stats.compare_replicates import compare_replicates
-from dcv.stats.compare_splits import compare_splits
-from dcv.stats.holm import holm, holm_within
+from dcv.stats.comparisons import compare_replicates, compare_splits, holm, holm_within
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dcv.stats.one_standard_error import simplest_within_one_error
-from dcv.stats.racing import race_survivors
-from dcv.stats.selection_bias import mean_scorer, out_of_bag_corrected, selection_corrected
+from dcv.stats.selection import (
+    mean_scorer,
+    out_of_bag_corrected,
+    race_survivors,
+    selection_corrected,
+    simplest_within_one_error,
+)
 
 
 def test_the_best_of_useless_candidates_is_corrected_to_chance():
@@ -49,7 +53,7 @@ def test_one_standard_error_by_hand():
 def test_a_race_of_two_is_a_one_sided_paired_t_test(gap, kept):
     # t(2) = 2.920 and s = 1, so the limit is 2.920 / sqrt(3) = 1.686.
     losses = [[0, 0, 0], np.array([-1, 0, 1]) + gap]
-    assert_array_equal(race_survivors(losses, greater_is_better=False), [True, kept])
+    assert_array_equal(race_survivors(np.negative(losses)), [True, kept])
 
 
 @pytest.mark.parametrize("wild", [[-1e6, 0, -10], [90, -80, 5]], ids=["last", "leading"])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 from sklearn.metrics import f1_score
 
-from dcv.stats.threshold_drift import f1_drift
+from dcv.stats.intervals import f1_drift
 
 pytestmark = pytest.mark.filterwarnings("error")
 

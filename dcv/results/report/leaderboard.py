@@ -1,4 +1,4 @@
-"""One metric's estimates, in the small form that pictures and sentences need."""
+"""One metric's estimates and their order, in the small form that plots and sentences need."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ _BINS = 48
 _TAIL = 0.0005  # of the replicates on each side, which a histogram leaves out
 
 
-class Standing(NamedTuple):
+class ScoreRow(NamedTuple):
+    """One candidate's estimate and interval, as plain numbers."""
+
     number: int
     name: str
     estimate: float
@@ -28,18 +30,20 @@ class Standing(NamedTuple):
 
 
 def in_words(value: float, low: float, high: float, level: float) -> str:
+    """Write an estimate with its interval, if it has one."""
     text, *ends = (rounded(each, high - low) for each in (value, low, high))
     return text if np.isnan(low) else f"{text} ({percent(level)} interval {' to '.join(ends)})"
 
 
 def rounded(value: float, width: float) -> str:
-    """To the decimals that give an interval of this width three digits."""
+    """Write a value with the decimals that give an interval of this width three digits."""
     if not (1e-6 < width < 1e12 and abs(value) < 1e12):
         return cell(float(value))
     return f"{value:z.{max(0, 2 - int(np.floor(np.log10(width))))}f}"
 
 
 def heading_of(record: Record) -> str:
+    """Write the heading of a study's page."""
     if record.design.kind == "fixed":
         return "Bootstrap intervals"
     models = "Model comparison" if len(record.params) > 1 else "Model evaluation"
@@ -51,53 +55,62 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
-def winner(board: MetricScores) -> int | None:
-    if board.measure.is_statistic:
+def winner(metric: MetricScores) -> int | None:
+    """Return the number of the candidate that was chosen, or else of the best; None if none."""
+    if metric.measure.is_statistic:
         return None
-    chosen = board.view.record.winner if board is board.view.boards[0] else None
-    return board.leader if chosen is None else chosen
+    chosen = metric.view.record.winner if metric is metric.view.boards[0] else None
+    return metric.leader if chosen is None else chosen
 
 
-def best_first(board: MetricScores) -> np.ndarray:
-    """The winner, the others that could have won, and then those that came furthest."""
-    numbers = np.arange(len(board.estimates))
-    if board.measure.is_statistic:
+def best_first(metric: MetricScores) -> np.ndarray:
+    """Order the candidates: the winner, others that could have won, then the longest lasting."""
+    numbers = np.arange(len(metric.estimates))
+    if metric.measure.is_statistic:
         return numbers
-    losses = -as_gains(board.estimates, board.greater_is_better)
-    reach = np.where(board.eligible, np.inf, np.isfinite(board.scores).sum(axis=1))
-    return np.lexsort((losses, -reach, numbers != winner(board)))
+    losses = -as_gains(metric.estimates, metric.greater_is_better)
+    reach = np.where(metric.eligible, np.inf, np.isfinite(metric.scores).sum(axis=1))
+    return np.lexsort((losses, -reach, numbers != winner(metric)))
 
 
-def standings(board: MetricScores, numbers: np.ndarray, level: float) -> list[Standing]:
+def score_rows(metric: MetricScores, numbers: np.ndarray, level: float) -> list[ScoreRow]:
+    """Compute these candidates' estimates, with the design's default interval."""
     if not len(numbers):
         return []
-    found = estimate(board, checked_method(board, None), numbers, np.array([level]))
+    found = estimate(metric, checked_method(metric, None), numbers, np.array([level]))
     columns = (
         numbers,
-        board.view.name_index[numbers],
+        metric.view.name_index[numbers],
         *(finite(each).ravel() for each in (found.value, *found.interval[:2])),
-        np.isfinite(board.scores[numbers]).sum(axis=1),
-        board.eligible[numbers],
+        np.isfinite(metric.scores[numbers]).sum(axis=1),
+        metric.eligible[numbers],
     )
-    return [Standing(*row) for row in zip(*(each.tolist() for each in columns), strict=True)]
+    return [ScoreRow(*row) for row in zip(*(each.tolist() for each in columns), strict=True)]
+
+
+def shown_of(which: str, n_shown: int, n_all: int, noun: str = "") -> str:
+    """Write the sentence that ends a caption if only some are shown, with its leading space."""
+    whole = f"{n_all:,} {noun}".rstrip()
+    return f" These are the {which} {n_shown} of {whole}." if n_shown < n_all else ""
 
 
 def finite(values: np.ndarray) -> np.ndarray:
+    """Replace infinities with NaN, which plots leave out."""
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def is_resampled(board: MetricScores) -> bool:
-    return board.view.record.design.kind in ("bootstrap", "fixed")
+def is_resampled(metric: MetricScores) -> bool:
+    return metric.view.record.design.kind in ("bootstrap", "fixed")
 
 
-def metric_label(board: MetricScores) -> str:
-    if board.measure.is_statistic:
-        return board.measure.name
-    return f"{board.measure.name} ({'higher' if board.greater_is_better else 'lower'} is better)"
+def metric_label(metric: MetricScores) -> str:
+    if metric.measure.is_statistic:
+        return metric.measure.name
+    return f"{metric.measure.name} ({'higher' if metric.greater_is_better else 'lower'} is better)"
 
 
 def histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Counts and edges. At least one score must be finite."""
+    """Compute the counts and edges of a histogram. At least one score must be finite."""
     scores = scores[np.isfinite(scores)]
     low, high = np.quantile(scores, [_TAIL, 1 - _TAIL], method="nearest")
     if high - low <= 1e-9 * abs(high):
@@ -111,3 +124,8 @@ def histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         width = step * np.ceil(width / step)
     edges = low - step / 2 + width * np.arange(int((high - low + step / 2) / width) + 2)
     return np.histogram(scores, edges)
+
+
+# TEMPORARY aliases, until their importers are renamed.
+Standing = ScoreRow
+standings = score_rows

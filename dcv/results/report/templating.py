@@ -16,4 +16,5 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill the template of this name."""
     return _TEMPLATES.get_template(template).render(values)

@@ -12,6 +12,8 @@ RACES = ("race", "halving")
 
 
 class Parameter(NamedTuple):
+    """A parameter that differs among candidates, and each one's value of it."""
+
     name: str
     values: list[Any]  # the distinct ones, in order
     places: np.ndarray  # each candidate's value, as its place among them
@@ -23,7 +25,7 @@ class Parameter(NamedTuple):
 
     @property
     def scale(self) -> str:
-        """Logarithmic if that spreads the values more evenly."""
+        """The kind of axis: logarithmic if that spreads the values more evenly."""
         if not self.is_numeric or not 0 < 20 * self.values[0] <= self.values[-1]:
             return "linear"
         values = np.array(self.values, float)
@@ -37,6 +39,7 @@ def _is_number(value: Any) -> bool:
 
 
 def varied(view: View) -> list[Parameter]:
+    """List the parameters that have more than one value."""
     memo, params = view.boards[0].memo, view.record.params
     if varied not in memo:
         names = () if view.record.names else dict.fromkeys(chain.from_iterable(params))
@@ -64,5 +67,5 @@ def _place(value: Any) -> tuple[int, float]:
 
 
 def comparable(view: View) -> list[Parameter]:
-    """None after a race, whose candidates were scored on different splits."""
+    """List the varied parameters; none after a race, which scored on different splits."""
     return [] if view.record.strategy in RACES else varied(view)

@@ -1,4 +1,4 @@
-"""Every alpha of a lasso or an elastic net, from one Gram matrix or along a warm path."""
+"""The shortcut for every alpha of a lasso or an elastic net."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -14,22 +14,23 @@ from sklearn.utils.validation import check_random_state, validate_data
 from dcv.shortcuts.iterative.warm_path import (
     LOOSEST_TOL,
     STOPS_EARLY,
-    Linear,
+    LinearModel,
     WarmPath,
     are_close,
-    respond_with,
 )
-from dcv.shortcuts.linear.inputs import Target, as_features, shape_of_features
+from dcv.shortcuts.linear.inputs import LinearTarget, as_features, shape_of_features
 from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
 
 # A Gram matrix of this many features costs about as much as a short fit.
 _FEATURES_PER_FIT = 200
-# The real fits that check a path must be few among its members.
+# The separate fits that check a path must be few among its members.
 _FEWEST_ON_A_PATH, _FEWEST_ON_A_SPARSE_PATH = 10, 5
 _ROWS_AT_ONCE = 1024
 
 
 class LassoPath(WarmPath):
+    """Shortcut that fits all alphas from one Gram matrix, or else along a warm path."""
+
     name = "lasso path"
     estimators = ("sklearn.linear_model.Lasso", "sklearn.linear_model.ElasticNet")
     varies = frozenset({"alpha", "l1_ratio"})
@@ -47,13 +48,13 @@ class LassoPath(WarmPath):
             return "precompute is a matrix"
         return None
 
-    def weakness(self, params: Params) -> float:
+    def path_order(self, params: Params) -> float:
         return -params["alpha"]
 
-    def agree(self, real: Linear, found: Linear, X: Any) -> bool:
-        return are_close(real, found, X, share=1e-3)
+    def agree(self, separate: LinearModel, found: LinearModel, X: Any) -> bool:
+        return are_close(separate, found, X, share=1e-3)
 
-    def response(self, like: Any, outputs: np.ndarray, method: str) -> np.ndarray:
+    def response(self, template: Any, outputs: np.ndarray, method: str) -> np.ndarray:
         return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
@@ -64,23 +65,24 @@ class LassoPath(WarmPath):
             if len(members) < fewest * len({params.get("l1_ratio") for params in members}):
                 raise Decline("there are too few alphas for a path to pay")
             return super().fit(members, fold)
-        like = fold.build(0)
-        validate_data(like, fold.X, skip_check_array=True)
-        gram = _Gram(like, fold)
+        template = fold.build(0)
+        validate_data(template, fold.X, skip_check_array=True)
+        gram = _GramSolver(template, fold)
         # The weakest come first: if any fit is cut short, it is one of those.
         order = sorted(range(len(members)), key=lambda m: members[m]["alpha"])
         with sklearn.config_context(skip_parameter_validation=True):
-            models = {member: gram.descend(members[member]) for member in order}
-        return respond_with(models, like, lambda *asked: self.response(like, *asked))
+            models = {member: gram.solve(members[member]) for member in order}
+        return self.make_respond(models, template)
 
-    def walk(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[Linear]:
+    def warm_fits(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[LinearModel]:
         # With nearly a coefficient for each row the optimum is flat, and fits end far apart on it.
         n_rows = np.count_nonzero(fold.fit_params.get("sample_weight", np.ones(len(fold.y))))
-        models = super().walk(path, weakest, fold)
+        models = super().warm_fits(path, weakest, fold)
         return takewhile(lambda model: 2 * (model.coef != 0).sum(axis=1).max() <= n_rows, models)
 
 
 def _gram_pays(X: Any, n_members: int) -> bool:
+    """Tell whether the table is dense, and narrow enough for a Gram matrix to save time."""
     try:
         n_rows, n_features = shape_of_features(X)
     except Decline:
@@ -88,21 +90,24 @@ def _gram_pays(X: Any, n_members: int) -> bool:
     return n_features < min(n_rows, _FEATURES_PER_FIT * n_members)
 
 
-class _Gram:
-    """Descent on a Gram matrix is so cheap that each member starts from zero, as a real fit does.
+class _GramSolver:
+    """Coordinate descent on one Gram matrix for all members.
 
-    It then takes the same steps and stops at the same place, however loose `tol` is.
+    Descent is so cheap that each member starts from zero, as a separate fit does. It then takes the
+    same steps and stops at the same place, however loose `tol` is.
     """
 
-    def __init__(self, like: Any, fold: Fold) -> None:
+    def __init__(self, template: Any, fold: Fold) -> None:
         X = as_features(fold.X)
-        target = Target.of(fold.kind, fold.y, len(X), fold.fit_params)
+        target = LinearTarget.of(fold.kind, fold.y, len(X), fold.fit_params)
         y, weights = target.values, target.sample_weight
         shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
-        self._X_mean, self._y_mean = (like.fit_intercept * (shares @ part) for part in (X, y))
+        self._X_mean, self._y_mean = (template.fit_intercept * (shares @ part) for part in (X, y))
         roots = np.sqrt(shares * len(X))[:, None]
         self._X, self._y = X, np.ascontiguousarray((roots * (y - self._y_mean)).T)
-        self._dice = check_random_state(like.random_state if like.selection == "random" else 0)
+        self._rng = check_random_state(
+            template.random_state if template.selection == "random" else 0
+        )
         self._gram = np.zeros((X.shape[1], X.shape[1]))
         self._products = np.zeros((len(self._y), X.shape[1]))
         for rows in gen_batches(len(X), _ROWS_AT_ONCE):
@@ -114,7 +119,7 @@ class _Gram:
         if not np.isfinite(self._gram).all():
             raise Decline("the features are not finite")
 
-    def descend(self, params: Params) -> Linear:
+    def solve(self, params: Params) -> LinearModel:
         coefs = []
         for y, products in zip(self._y, self._products, strict=True):
             _, coef, _, (n_iter,) = enet_path(
@@ -126,13 +131,13 @@ class _Gram:
                 Xy=products,
                 check_input=False,
                 return_n_iter=True,
-                random_state=self._dice,
+                random_state=self._rng,
                 **{name: params[name] for name in ("positive", "tol", "max_iter", "selection")},
             )
             if n_iter >= params["max_iter"]:
                 raise Decline(STOPS_EARLY)
             coefs.append(coef[:, 0])
-        return Linear(np.array(coefs), self._y_mean - np.array(coefs) @ self._X_mean)
+        return LinearModel(np.array(coefs), self._y_mean - np.array(coefs) @ self._X_mean)
 
 
 SHORTCUTS = (LassoPath(),)

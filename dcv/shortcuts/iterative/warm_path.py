@@ -1,4 +1,4 @@
-"""Linear models along a path of penalties, trusted as far as real fits agree with them."""
+"""Base of shortcuts that fit a path of penalties by warm starts, checked by separate fits."""
 
 import copy
 from abc import abstractmethod
@@ -18,15 +18,17 @@ LOOSEST_TOL = 1e-4
 # Fits that are not probed may need more iterations than the one that is.
 _MOST_OF_MAX_ITER = 0.8
 # The share by which the coefficients of a wide table may differ.
-_WIDE = 1e-2
+_WIDE_TOLERANCE = 1e-2
 
 
-class Linear(NamedTuple):
+class LinearModel(NamedTuple):
+    """Coefficients and intercepts. Calling it on rows gives their outputs."""
+
     coef: np.ndarray  # (outputs, features)
     intercept: np.ndarray  # (outputs,)
 
     @classmethod
-    def of(cls, model: Any) -> "Linear":
+    def of(cls, model: Any) -> "LinearModel":
         coef = np.array(model.coef_, ndmin=2)
         return cls(coef, np.zeros(len(coef)) + model.intercept_)
 
@@ -34,25 +36,28 @@ class Linear(NamedTuple):
         return X @ self.coef.T + self.intercept
 
 
-def converged(model: Any) -> Any:
+def require_converged(model: Any) -> Any:
+    """Return the fitted model, or decline if it came near `max_iter`."""
     if np.max(model.n_iter_) > _MOST_OF_MAX_ITER * model.max_iter:
         raise Decline(STOPS_EARLY)
     return model
 
 
-def are_close(real: Linear, found: Linear, X: Any, share: float) -> bool:
-    """Whether two models differ by at most this share of the spread of their outputs."""
+def are_close(separate: LinearModel, found: LinearModel, X: Any, share: float) -> bool:
+    """Tell whether two models differ by at most this share of the spread of their outputs."""
     outputs = found(X)
     # Rows that are few for their width hide differences which other rows would show.
     is_wide = 2 * X.shape[1] > X.shape[0]
-    if is_wide and np.linalg.norm(real.coef - found.coef) > _WIDE * np.linalg.norm(found.coef):
+    if is_wide and np.linalg.norm(separate.coef - found.coef) > _WIDE_TOLERANCE * np.linalg.norm(
+        found.coef
+    ):
         return False
     spread = np.linalg.norm(outputs - outputs.mean(axis=0)) + 1e-9 * np.linalg.norm(outputs)
-    return bool(np.linalg.norm(real(X) - outputs) <= share * spread)
+    return bool(np.linalg.norm(separate(X) - outputs) <= share * spread)
 
 
-def n_trusted(n_members: int, agrees: Callable[[int], bool]) -> int:
-    """How many members, from the strongest penalty on, come before the first that disagrees."""
+def count_agreeing(n_members: int, agrees: Callable[[int], bool]) -> int:
+    """Find, by bisection, how many members come before the first that disagrees."""
     low, high, probe = 0, n_members, n_members - 1
     while low < high:
         low, high = (probe + 1, high) if agrees(probe) else (low, probe)
@@ -60,68 +65,71 @@ def n_trusted(n_members: int, agrees: Callable[[int], bool]) -> int:
     return low
 
 
-def respond_with(
-    models: dict[int, Linear], like: Any, response: Callable[[np.ndarray, str], np.ndarray]
-) -> Respond:
-    """`like` has seen the training rows. `response` takes outputs as (members, rows, outputs)."""
-
-    def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
-        X = validate_data(like, X, reset=False, accept_sparse="csr")
-        members, n_outputs = list(models), len(next(iter(models.values())).coef)
-        at_once = max(1, BLOCK_BYTES // (8 * max(X.shape) * n_outputs))
-        for start in range(0, len(members), at_once):
-            some = members[start : start + at_once]
-            joined = Linear(*map(np.concatenate, zip(*(models[m] for m in some), strict=True)))
-            outputs = joined(X).reshape(X.shape[0], len(some), n_outputs).transpose(1, 0, 2)
-            responses = {method: response(outputs, method) for method in methods}
-            yield Answer(some, responses, getattr(like, "classes_", None))
-
-    return respond
-
-
 class WarmPath(Shortcut):
-    """Each member starts from the one before it, whose penalty is the next stronger."""
+    """Shortcut that starts each member from the one whose penalty is the next stronger."""
 
     exact = False
     fit_params = frozenset({"sample_weight"})
 
     @abstractmethod
-    def weakness(self, params: Params) -> float: ...
+    def path_order(self, params: Params) -> float:
+        """Return a key that sorts members from the strongest penalty to the weakest."""
 
     @abstractmethod
-    def agree(self, real: Linear, found: Linear, X: Any) -> bool: ...
+    def agree(self, separate: LinearModel, found: LinearModel, X: Any) -> bool:
+        """Tell whether a model on the path is near enough to its separate fit."""
 
     @abstractmethod
-    def response(self, like: Any, outputs: np.ndarray, method: str) -> np.ndarray: ...
+    def response(self, template: Any, outputs: np.ndarray, method: str) -> np.ndarray:
+        """Turn outputs, as (members, rows, outputs), into what this method gives."""
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
         paths: dict[Any, list[int]] = defaultdict(list)
-        for member in sorted(range(len(members)), key=lambda m: self.weakness(members[m])):
+        for member in sorted(range(len(members)), key=lambda m: self.path_order(members[m])):
             paths[members[member].get("l1_ratio")].append(member)
-        models: dict[int, Linear] = {}
+        models: dict[int, LinearModel] = {}
         for path in paths.values():
-            like = converged(fold.fit(path[-1]))
-            models |= self._follow(path, members, like, fold)
-        return respond_with(models, like, lambda *asked: self.response(like, *asked))
+            template = require_converged(fold.fit(path[-1]))
+            models |= self._checked_path(path, members, template, fold)
+        return self.make_respond(models, template)
 
-    def _follow(
+    def make_respond(self, models: dict[int, LinearModel], template: Any) -> Respond:
+        """Make the function that answers for the members. `template` saw the training rows."""
+
+        def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
+            X = validate_data(template, X, reset=False, accept_sparse="csr")
+            members, n_outputs = list(models), len(next(iter(models.values())).coef)
+            at_once = max(1, BLOCK_BYTES // (8 * max(X.shape) * n_outputs))
+            for start in range(0, len(members), at_once):
+                some = members[start : start + at_once]
+                joined = LinearModel(
+                    *map(np.concatenate, zip(*(models[m] for m in some), strict=True))
+                )
+                outputs = joined(X).reshape(X.shape[0], len(some), n_outputs).transpose(1, 0, 2)
+                responses = {method: self.response(template, outputs, method) for method in methods}
+                yield Answer(some, responses, getattr(template, "classes_", None))
+
+        return respond
+
+    def _checked_path(
         self, path: list[int], members: Sequence[Params], weakest: Any, fold: Fold
-    ) -> dict[int, Linear]:
+    ) -> dict[int, LinearModel]:
+        """Return the models of a path, as far as separate fits agree with them."""
         X = check_array(fold.X, accept_sparse="csr")
-        real = {path[-1]: Linear.of(weakest)}
-        found = list(self.walk([members[member] for member in path], weakest, fold))
+        separate = {path[-1]: LinearModel.of(weakest)}
+        found = list(self.warm_fits([members[member] for member in path], weakest, fold))
 
         def agrees(place: int) -> bool:
-            if (member := path[place]) not in real:
-                real[member] = Linear.of(converged(fold.fit(member)))
-            return self.agree(real[member], found[place], X)
+            if (member := path[place]) not in separate:
+                separate[member] = LinearModel.of(require_converged(fold.fit(member)))
+            return self.agree(separate[member], found[place], X)
 
-        return dict(zip(path[: n_trusted(len(found), agrees)], found, strict=False)) | real
+        return dict(zip(path[: count_agreeing(len(found), agrees)], found, strict=False)) | separate
 
-    def walk(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[Linear]:
-        """The models from the start of the path on. `weakest` is a real fit of its end."""
+    def warm_fits(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[LinearModel]:
+        """Fit the path from its start on. `weakest` is a separate fit of its end."""
         model = copy.copy(weakest).set_params(warm_start=True)
         del model.coef_
         for params in path:
             vars(model).update({name: params[name] for name in self.varies & params.keys()})
-            yield Linear.of(converged(model.fit(fold.X, fold.y, **fold.fit_params)))
+            yield LinearModel.of(require_converged(model.fit(fold.X, fold.y, **fold.fit_params)))

@@ -1,6 +1,4 @@
 """Ridge and least squares: many penalties, splits and targets from a few sums of products."""
 
-from dcv.shortcuts.linear.path import RidgePath
-from dcv.shortcuts.linear.sweep import LinearSweep
-
-SHORTCUTS = (LinearSweep(), RidgePath())
+# TEMPORARY aliases, until the registry names `linear.ridge`.
+from dcv.shortcuts.linear.ridge import SHORTCUTS as SHORTCUTS

@@ -14,10 +14,10 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import dcv
 from dcv.core.outcomes import Status
 from dcv.model_selection import cross_validate
-from dcv.shortcuts.linear.model import Model
+from dcv.shortcuts.linear.inputs import LinearFamily
 from dcv.shortcuts.linear.moments import Moments
-from dcv.shortcuts.linear.primal import Primal
-from dcv.shortcuts.linear.sweep import LinearSweep
+from dcv.shortcuts.linear.ridge import LinearSweep
+from dcv.shortcuts.linear.solvers import PrimalSolver
 from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep  # TEMPORARY
 from dcv.splits.bootstrap import Draws, Resamples
 from dcv.splits.derived import Growing, Permuted, Within
@@ -243,12 +243,12 @@ def test_moments_merge_into_the_fit_on_all_rows():
         for some in np.split(np.arange(60), [7, 40])
     ]
     merged = parts[0] + parts[1] + parts[2]
-    model = Model.of([Ridge(alpha=3).get_params()])
-    lines = Primal(model, 4, merged, merged).lines(merged, 60)
+    model = LinearFamily.of([Ridge(alpha=3).get_params()])
+    fits = PrimalSolver(model, 4, merged, merged).lines(merged, 60)
     want = Ridge(alpha=3).fit(X, y)
-    assert lines.proven.all()
-    assert_allclose(lines.slopes.ravel(), want.coef_, rtol=1e-12)
-    assert_allclose(lines.intercepts.item(), want.intercept_, rtol=1e-12)
+    assert fits.proven.all()
+    assert_allclose(fits.slopes.ravel(), want.coef_, rtol=1e-12)
+    assert_allclose(fits.intercepts.item(), want.intercept_, rtol=1e-12)
 
 
 def test_the_public_calls_give_the_same_numbers():

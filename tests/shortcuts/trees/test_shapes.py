@@ -8,7 +8,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
 import dcv
-from dcv.shortcuts.trees import shapes
+from dcv.shortcuts import trees
 from tests.parity import answered_by, regression_data
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, some_of
 from tests.shortcuts.separate_fits import refusals
@@ -54,7 +54,7 @@ def test_with_one_column_no_draw_matters_and_the_cut_is_equal(case, settings, de
 
 
 def test_large_nodes_have_no_ties_with_many_columns_and_targets(monkeypatch):
-    monkeypatch.setattr(shapes, "BLOCK_BYTES", 4000)
+    monkeypatch.setattr(trees, "BLOCK_BYTES", 4000)
     X, y = regression_data(300)
     grid = {"max_depth": [1, 3, None], "min_samples_split": [25, 60]}
     model, y = DecisionTreeRegressor(min_samples_leaf=10), np.column_stack([y, X[:, 1]])

@@ -18,20 +18,26 @@ FONT = "system-ui, sans-serif"
 _LONGEST_LABEL = 60
 
 
-class Picture(NamedTuple):
+class Chart(NamedTuple):
+    """A Bokeh figure and its caption."""
+
     figure: Any
     caption: str
 
 
 def label(text: object, longest: int = _LONGEST_LABEL) -> str:
-    """Bokeh reads `$$`, `\\(` and `\\[` as TeX; an invisible joiner keeps them text."""
+    """Make a user's text safe and short enough for a plot.
+
+    Bokeh reads `$$`, `\\(` and `\\[` as TeX; an invisible joiner keeps them text.
+    """
     shown = printable(text)
     if len(shown) > longest:  # names made of parameters differ at either end
         shown = f"{shown[: longest // 2]}…{shown[1 - longest // 2 :]}"
     return re.sub(r"(\$(?=\$)|\\(?=[(\[]))", "\\1\u2060", shown)
 
 
-def canvas(x_label: str, y_label: str = "", height: int = 340, **settings: Any) -> Any:
+def new_figure(x_label: str, y_label: str = "", height: int = 340, **settings: Any) -> Any:
+    """Make an empty figure in the shared style."""
     plot: Any = figure(
         height=height,
         sizing_mode="stretch_width",
@@ -63,10 +69,12 @@ def name_ticks(axis: Any, names: Sequence[object], most: int = 60) -> None:
     axis.major_label_overrides = {tick: label(names[tick]) for tick in ticks}
 
 
-def rows_canvas(x_label: str, names: Sequence[object], row_height: int, **settings: Any) -> Any:
-    """A line for each name, from the top down."""
+def rows_figure(x_label: str, names: Sequence[object], row_height: int, **settings: Any) -> Any:
+    """Make an empty figure with a row for each name, from the top down."""
     span = (len(names) - 0.5, -0.5)
-    plot = canvas(x_label, height=64 + row_height * max(len(names), 2), y_range=span, **settings)
+    plot = new_figure(
+        x_label, height=64 + row_height * max(len(names), 2), y_range=span, **settings
+    )
     name_ticks(plot.yaxis[0], names)
     plot.yaxis.major_tick_line_color = plot.yaxis.axis_line_color = None
     plot.ygrid.visible = False
@@ -74,13 +82,14 @@ def rows_canvas(x_label: str, names: Sequence[object], row_height: int, **settin
 
 
 def source(tips: Iterable[str], **columns: Any) -> ColumnDataSource:
+    """Make a data source of these columns, with a hover text for each entry."""
     # Bokeh sends an array of numbers whole, but checks and encodes a list item by item.
     data = {k: v if isinstance(v, np.ndarray) else list(v) for k, v in columns.items()}
     return ColumnDataSource(data | {"tip": list(map(printable, tips))})
 
 
 def add_tips(plot: Any, *renderers: Any) -> None:
-    """Bokeh escapes what it reads from a column, but not the template."""
+    """Show the source's hover texts. Bokeh escapes a column's text, but not a template."""
     plot.add_tools(HoverTool(tooltips="@tip", renderers=list(renderers), visible=False))
 
 
