@@ -15,9 +15,12 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 
+import dcv
+from dcv.model_selection import cross_validate
 from dcv.shortcuts.protocol import Decline, Shortcut, StepShortcut
 from dcv.shortcuts.registry import shortcuts_for
 
@@ -186,3 +189,10 @@ def test_fitted_steps_can_be_unpickled_without_dcv(model, name, values, rows):
     steps = run_shortcuts(model, name, values, rows[:200], rows[200:])
     assert len(steps) == 2
     assert b"dcv" not in pickle.dumps(steps)
+
+
+def test_a_returned_pipeline_with_a_shortcuts_step_holds_nothing_of_dcv():
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    with dcv.options(n_jobs=1):
+        fitted = cross_validate(model, TEXTS, LABELS, cv=2, return_estimator=True)["estimator"]
+    assert b"dcv" not in pickle.dumps(fitted)
