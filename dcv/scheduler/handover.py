@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from dcv.core.errors import ClusterError
@@ -43,6 +43,7 @@ class Handover:
         self._loop, self._run, self._pays = loop, run, pays
         self._start, self._connect = start, connect
         self._workers = running_workers()
+        self._are_up = self._workers is not None and self._workers.is_up
         self._error: BaseException | None = None
         self._is_moving = self._has_failed = False
         self._ended, self._may_fit = threading.Event(), threading.Event()
@@ -85,12 +86,13 @@ class Handover:
     def _wait_until_it_pays(self) -> LocalWorkers | None:
         while not self._loop.over.wait(_POLL_SECONDS):
             workers, (left, _) = self._workers, self._loop.work_left()
+            self._are_up = workers is not None and workers.is_up
             if not self._pays(left, workers is not None and workers.is_connected):
                 continue
             if workers is None:
                 _log.info(f"dcv: starting local workers, as about {left:.1f} s of work is left.")
                 self._workers = self._with_caller_paused(self._start)
-            elif workers.is_up:
+            elif self._are_up:
                 _log.info(f"dcv: moving to local workers, as about {left:.1f} s of work is left.")
                 return workers
         return None
@@ -111,7 +113,7 @@ class Handover:
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and self._workers is not None:
             # OpenMP crawls beside other work, and its count cannot be lowered in mid-fit.
-            limit = share if self._is_moving or self._workers.is_up else max(share, limit - 1)
+            limit = share if self._are_up else max(share, limit - 1)
         began, cpu_before = time.monotonic(), time.process_time()
 
         def n_cores_held() -> int:
@@ -121,7 +123,8 @@ class Handover:
         self._n_cores_held = n_cores_held
         if not is_main:
             return self._run(assignment)
-        with at_most_native_threads(limit), self._pausing_long_fits():
+        limited = at_most_native_threads(limit) if limit < n_cores() else nullcontext()
+        with limited, self._pausing_long_fits():
             return self._run(assignment)
 
     @contextmanager
