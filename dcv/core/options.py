@@ -1,16 +1,14 @@
 """How work runs: the settings of `dcv.options`."""
 
-import functools
 import os
-import site
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import dask.config
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -58,29 +56,11 @@ _NAMES = tuple(field.name for field in fields(Options))
 _chosen: ContextVar[Mapping[str, Any]] = ContextVar("dcv_options")
 
 
-@functools.cache
-def _has_dask_settings() -> bool:
-    """Whether Dask may have any for dcv. Importing it to ask would slow a small script."""
-    folders = [Path(prefix, "etc", "dask") for prefix in ("/", sys.prefix, *site.PREFIXES)]
-    folders.append(Path(os.path.expanduser("~"), ".config", "dask"))
-    files = [file for folder in folders for file in folder.glob("*") if os.access(file, os.R_OK)]
-    is_in_files = any(file.is_file() and b"dcv" in file.read_bytes() for file in files)
-    return is_in_files or any(name.startswith("DASK_") for name in os.environ)
-
-
-def _configured() -> Mapping[str, Any]:
-    if "dask" not in sys.modules and not _has_dask_settings():
-        return {}
-    import dask.config
-
-    return dask.config.get("dcv", None) or {}
-
-
 def current_options() -> Options:
-    configured = _configured()
-    defaults = {name: configured[name] for name in _NAMES if name in configured}
-    if "n-jobs" in configured:
-        defaults["n_jobs"] = configured["n-jobs"]
+    """Give the settings in force on this thread, over those of `dask.config`."""
+    configured = dask.config.get("dcv", None) or {}
+    named = {key.replace("-", "_"): value for key, value in configured.items()}
+    defaults = {name: value for name, value in named.items() if name in _NAMES}
     return Options(**{**defaults, **_chosen.get({})})
 
 
@@ -115,7 +95,8 @@ def options(
     client : distributed.Client, cluster or address
         Run on this cluster.
     n_jobs : int
-        1 runs in this process; more, or -1 for all cores, on local workers.
+        1 runs in this process; more, or -1 for all cores, on local workers. By default, your
+        own code stays in this process, and other work moves to local workers once that pays.
     store : path
         A folder that keeps outcomes as they arrive, so that the same call resumes.
     timeout : float

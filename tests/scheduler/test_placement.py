@@ -195,3 +195,32 @@ def test_an_asynchronous_client_is_refused_if_given_and_passed_over_if_current(c
             assert os.getpid() not in await asyncio.to_thread(pids, client=client)
 
     asyncio.run(main())
+
+
+@needs_two_cores
+def test_ctrl_c_after_a_move_keeps_what_finished_and_leaves_no_thread(tmp_path):
+    source = """
+        import os, shutil, signal, threading, time
+        import dcv
+        from dcv.core.options import changed_options
+        from tests.models import Probe
+        from tests.parity import regression_data
+        CALLER = os.getpid()
+
+        class Interrupts(Probe):
+            def fit(self, X, y):
+                if os.getpid() != CALLER:
+                    os.kill(CALLER, signal.SIGINT)
+                if os.path.exists("first"):
+                    time.sleep(600)
+                open("first", "w").close()
+                return super().fit(X, y)
+
+        try:
+            with changed_options(moves_own_code=True):
+                dcv.evaluate(Interrupts(seconds=0.1), *regression_data(), cv=3)
+        except KeyboardInterrupt as stop:
+            shutil.rmtree(stop.store)
+            print(len(stop.results.scores), "dcv" in [each.name for each in threading.enumerate()])
+    """
+    assert run_script(tmp_path, source) == ("1 False\n", "")
