@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dcv.shortcuts.linear.inputs import LinearFamily, LinearTarget
+from dcv.shortcuts.linear.inputs import LinearTarget, RidgeFamily
 from dcv.shortcuts.linear.moments import DenseRows, Moments
 from dcv.shortcuts.linear.solvers import EPSILON, Coefficients, PrimalSolver, dots
 from dcv.shortcuts.protocol import BLOCK_BYTES, Decline
@@ -23,7 +23,7 @@ class _LeaveOneOutSolver:
     It cannot serve a model with a scaler, whose penalty would change with the row left out.
     """
 
-    def __init__(self, model: LinearFamily, table: DenseRows, unweighted: DenseRows) -> None:
+    def __init__(self, model: RidgeFamily, table: DenseRows, unweighted: DenseRows) -> None:
         self.model, self._table = model, table
         self._fit = PrimalSolver(model, table.X.shape[1], table.total, unweighted.total)
         self._whole = self._fit.lines(unweighted.total, len(table.X))
@@ -73,7 +73,7 @@ class SharedData:
             self.weighted = DenseRows(X, target.values, target.sample_weight)
         self._leave_one_out: _LeaveOneOutSolver | None = None
 
-    def leave_one_out(self, model: LinearFamily) -> _LeaveOneOutSolver:
+    def leave_one_out(self, model: RidgeFamily) -> _LeaveOneOutSolver:
         """Return the solver for this family. The latest one is kept."""
         known = self._leave_one_out
         if known is None or known.model != model:
@@ -86,7 +86,7 @@ class BlockFitter:
     """The fit of one family on one block of splits."""
 
     data: SharedData
-    model: LinearFamily
+    model: RidgeFamily
     block: SplitBlock
     n_scored: np.ndarray  # the number of test rows of each split
 

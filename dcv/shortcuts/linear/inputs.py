@@ -42,8 +42,8 @@ class LinearShortcut(BaseShortcut):
 
 
 @dataclass(frozen=True)
-class LinearFamily:
-    """An optional `StandardScaler`, then a linear model under each of several penalties."""
+class RidgeFamily:
+    """An optional `StandardScaler`, then ridge under several penalties, or least squares."""
 
     alphas: tuple[float, ...]
     fit_intercept: bool

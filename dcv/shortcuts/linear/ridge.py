@@ -12,9 +12,9 @@ from sklearn.base import ClassifierMixin
 
 from dcv.shortcuts.linear.blocks import BlockFitter, SharedData, tests_the_rest
 from dcv.shortcuts.linear.inputs import (
-    LinearFamily,
     LinearShortcut,
     LinearTarget,
+    RidgeFamily,
     as_features,
     cost_of_sums,
     shape_of_features,
@@ -138,7 +138,7 @@ class LinearSweep(LinearShortcut, SweepShortcut):
     )
 
     def splits_at_once(self, sweep: Sweep) -> int:
-        model, splits = LinearFamily.of(sweep.members, sweep.before), sweep.splits
+        model, splits = RidgeFamily.of(sweep.members, sweep.before), sweep.splits
         n_rows, n_features = shape_of_features(sweep.X)
         n_targets, n_members = _count_targets(sweep), len(model.alphas)
         n_columns = n_features + n_targets
@@ -166,7 +166,7 @@ class LinearSweep(LinearShortcut, SweepShortcut):
         rows, counts = block.test
         sizes = [rows.shape[1]] * len(block) if counts is None else map(np.count_nonzero, counts)
         n_scored = np.fromiter(sizes, int, len(block))
-        model = LinearFamily.of(sweep.members, sweep.before)
+        model = RidgeFamily.of(sweep.members, sweep.before)
         with np.errstate(all="ignore"):
             if sweep.kind not in memo:
                 X = memo["X"] = memo["X"] if "X" in memo else as_features(sweep.X)
@@ -199,7 +199,7 @@ class RidgePath(LinearShortcut, Shortcut):
     estimators = ("sklearn.linear_model.Ridge", "sklearn.linear_model.RidgeClassifier")
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
-        model, X = LinearFamily.of(members), as_features(fold.X)
+        model, X = RidgeFamily.of(members), as_features(fold.X)
         short, long = sorted(X.shape)
         cost = 1.25 * cost_of_sums(long, short) + cost_of_inverting(short, len(members))
         if cost > model.separate_cost(*X.shape):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dcv.shortcuts.linear.inputs import LinearFamily
+from dcv.shortcuts.linear.inputs import RidgeFamily
 from dcv.shortcuts.linear.moments import DenseRows, Moments
 
 EPSILON = float(np.finfo(float).eps)
@@ -109,7 +109,7 @@ class _NormalEquations:
     """The solutions of `(gram + alpha * I) @ x = right` for each split, alpha and target."""
 
     def __init__(
-        self, model: LinearFamily, gram: np.ndarray, right: np.ndarray, bulk: np.ndarray
+        self, model: RidgeFamily, gram: np.ndarray, right: np.ndarray, bulk: np.ndarray
     ) -> None:
         self.model = model
         self.alphas = np.array(model.alphas)[:, None]
@@ -180,7 +180,7 @@ class PrimalSolver:
     `unweighted` is what the scaler sees of the same rows.
     """
 
-    def __init__(self, model: LinearFamily, n_features: int, moments: Moments, unweighted: Moments):
+    def __init__(self, model: RidgeFamily, n_features: int, moments: Moments, unweighted: Moments):
         x, y = slice(n_features), slice(n_features, None)
         weight, count, mean = moments.weight, moments.count[:, None], moments.mean
         if model.fit_intercept:
@@ -243,7 +243,7 @@ class DualSolver:
     """Fits of every member through the kernel of the rows, for more columns than rows."""
 
     def __init__(
-        self, model: LinearFamily, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None
+        self, model: RidgeFamily, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None
     ):
         count = np.array(len(X))
         weights = np.ones(len(X)) if weights is None else weights

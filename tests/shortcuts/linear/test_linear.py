@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import dcv
 from dcv.core.outcomes import Status
 from dcv.model_selection import cross_validate
-from dcv.shortcuts.linear.inputs import LinearFamily
+from dcv.shortcuts.linear.inputs import RidgeFamily
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.ridge import LinearSweep
 from dcv.shortcuts.linear.solvers import PrimalSolver
@@ -243,7 +243,7 @@ def test_moments_merge_into_the_fit_on_all_rows():
         for some in np.split(np.arange(60), [7, 40])
     ]
     merged = parts[0] + parts[1] + parts[2]
-    model = LinearFamily.of([Ridge(alpha=3).get_params()])
+    model = RidgeFamily.of([Ridge(alpha=3).get_params()])
     fits = PrimalSolver(model, 4, merged, merged).lines(merged, 60)
     want = Ridge(alpha=3).fit(X, y)
     assert fits.proven.all()
