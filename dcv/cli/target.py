@@ -9,8 +9,7 @@ import pandas as pd
 
 from dcv.cli.spec import Data, check_limit
 from dcv.core.errors import did_you_mean
-from dcv.files.names import folded
-from dcv.files.words import alike_labels
+from dcv.files.names import alike_labels, folded
 
 MOST_CLASSES = 1000
 _FEW_VALUES, _SOME_VALUES = 10, 100
@@ -23,7 +22,7 @@ class Target:
     classes: list[Any] | None  # of two, the second is the positive one
 
     def encoded(self, values: Any) -> Any:
-        """Two classes become 0 and 1, which is what scikit-learn's metrics expect."""
+        """The values as models see them. Two classes are 0 and 1, as metrics expect."""
         if self.classes is None:
             return values.astype(float)
         if len(self.classes) == 2:
@@ -32,7 +31,7 @@ class Target:
 
 
 def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str]) -> Target:
-    """`counts` holds the rows of each value. `hint` is the task that models or metrics imply."""
+    """Decide the task from the count of each value. `hint` is what models or metrics imply."""
     name, values = data.target, counts.sort_index().index
     if len(values) < 2:
         raise ValueError(f"The target {name!r} has one value only, so there is nothing to predict.")
@@ -44,11 +43,10 @@ def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str
             raise ValueError(f"Regression needs numbers, but {name!r} has {values[0]!r}.")
         if data.positive is not None:
             raise ValueError(f"{name!r} is taken for regression, so it has no positive class.")
-        could_be_classes = not data.task and len(values) <= _SOME_VALUES
-        other = " For classes, pass --task classification." * could_be_classes
-        notes.append(
-            f"Regression: {name!r} is a number from {values[0]:g} to {values[-1]:g}.{other}"
-        )
+        text = f"Regression: {name!r} is a number from {values[0]:g} to {values[-1]:g}."
+        if not data.task and len(values) <= _SOME_VALUES:
+            text += " For classes, pass --task classification."
+        notes.append(text)
         return Target(None)
     classes = [int(value) if _is_whole(value) else value for value in values.tolist()]
     _check_classes(classes, int(counts.sum()), data)
@@ -59,7 +57,9 @@ def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str
         text += f" The positive class (1) is {positive!r}, not {classes[0]!r}; see --positive."
     elif data.positive is not None:
         raise ValueError(f"Only one of two classes can be positive; {name!r} has {len(classes)}.")
-    notes.append(text + " For a number, pass --task regression." * (is_numeric and not data.task))
+    if is_numeric and not data.task:
+        text += " For a number, pass --task regression."
+    notes.append(text)
     return Target(classes)
 
 
@@ -101,8 +101,8 @@ def _positive(classes: list[Any], counts: list[int], asked: Any) -> Any:
         raise ValueError(f"The positive class {asked!r} is not one of the classes.{hint}")
     if not isinstance(classes[0], str):
         return max(classes)
-    claims = [
+    preferences = [
         (label.lower() in _AFFIRMING, not _DENYING.match(label), -count, label)
         for label, count in zip(labels, counts, strict=True)
     ]
-    return max(claims)[-1]
+    return max(preferences)[-1]

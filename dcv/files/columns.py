@@ -9,171 +9,123 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import MISSING, NO_NUMBER, as_mask, composed, is_among, matches, with_nulls
-from dcv.files.dates import look_like_dates, plain_dates, written_dates
+from dcv.files.cells import MISSING, NO_NUMBER, cast_or_none, is_among, normalized
+from dcv.files.dates import look_like_dates, written_dates
 from dcv.files.grid import Grid
-from dcv.files.numbers import (
-    comma_numbers,
-    could_be_thousands,
-    has_point,
-    narrowed,
-    plain_numbers,
-    written_numbers,
-)
+from dcv.files.names import alike_labels
+from dcv.files.numbers import bare_numbers, has_point, look_like_numbers, narrowed, written_numbers
 from dcv.files.settings import Settings
-from dcv.files.words import (
-    MANY_LABELS,
-    alike_labels,
-    begins_with_words,
-    few_words,
-    is_free_text,
-    look_like_numbers,
-)
+
+# A column's values by decimal mark or by order of the date; under "" if neither matters.
+Readings = dict[str, Any]
 
 _NEARLY_ALL = 0.9
 _DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp)")
-_FEW_LEVELS = 10
+_FEW_LEVELS, _MANY_LABELS = 10, 100
 
 
 def typed_columns(
     columns: Mapping[str, Any], grid: Grid, settings: Settings, notes: list[str]
 ) -> dict[str, Any]:
-    typed = {}
-    for name, cells in columns.items():
-        missing = [*([""] if name in settings.text else MISSING), *settings.missing]
-        typed[name] = Column(name, with_nulls(cells, missing), grid.lines, settings, notes)
+    """Each column's values. One that proves the decimal mark settles it for those in doubt."""
+    typed = {name: _Column(name, cells, grid, settings, notes) for name, cells in columns.items()}
     marks = {column.decimal for column in typed.values()} - {None}
     mark = marks.pop() if len(marks) == 1 else None
-    return {name: column.settled(mark, grid.usual_decimal) for name, column in typed.items()}
+    return {name: column.values(mark) for name, column in typed.items()}
 
 
-class Column:
-    """Holds each reading that suits the whole column, until the others settle which is meant.
-
-    `cells` is Arrow text with nulls for what is missing, or values that were parsed already.
-    """
+class _Column:
+    """A column's cells, and each reading that suits all of them."""
 
     def __init__(
-        self, name: str, cells: Any, lines: np.ndarray, settings: Settings, notes: list[str]
+        self, name: str, cells: Any, grid: Grid, settings: Settings, notes: list[str]
     ) -> None:
-        self._name, self._lines, self._settings, self._notes = name, lines, settings, notes
+        self._name, self._grid, self._settings, self._notes = name, grid, settings, notes
+        is_verbatim = name in settings.text
+        is_missing = is_among(cells, [*([""] if is_verbatim else MISSING), *settings.missing])
+        if is_missing.any():
+            cells = cells.filter(pa.array(~is_missing, mask=is_missing), "emit_null")
         self._cells = cells
-        self.decimal: str | None = None  # the mark that this column proves
-        if not isinstance(cells, pa.ChunkedArray):
-            self._readings = {"": cells}
-            self._note_serial_dates(cells)
-        elif name in settings.text:
-            self._readings = {"": cells.to_pandas()}
-        else:
-            self._readings = self._words() or self._plain() or self._written()
+        self._readings = {"": cells.to_pandas()} if is_verbatim else self._read()
 
     @property
-    def is_in_doubt(self) -> bool:
-        """Whether its decimal mark is left to the other columns."""
-        return len(self._readings) > 1 and "." in self._readings
+    def decimal(self) -> str | None:
+        """The decimal mark that this column proves, if any."""
+        marks = self._readings.keys() & {".", ","}
+        return marks.pop() if len(marks) == 1 else None
 
-    def settled(self, mark: str | None, usual_mark: str | None) -> Any:
-        readings = self._readings
-        if self.is_in_doubt:
-            mark = mark or (usual_mark if has_point(self._cells) else None)
-        values = readings[mark] if mark in readings else self._only_reading()
+    def values(self, mark: str | None) -> Any:
+        """The one reading, given the decimal mark that the other columns prove."""
+        values = self._readings[mark] if mark in self._readings else self._unambiguous()
         values = narrowed(values) if values.dtype == float else values
-        # An array that Arrow lends cannot be written to.
-        return np.require(values, requirements="W") if isinstance(values, np.ndarray) else values
-
-    def _only_reading(self) -> Any:
-        (key, first), *others = self._readings.items()
-        if not others:
-            return first
-        other_key, other = others[0]
-        row = np.flatnonzero(np.asarray(first != other) & ~pd.isna(first))[0]
-        option = "decimal" if key == "." else "dates"
-        raise ValueError(
-            f"{self._at(row)}, which could be {first[row]} or {other[row]}. "
-            f"Pass --{option} {key!r} or --{option} {other_key!r}.".replace(" 00:00:00", "")
-        )
-
-    def _at(self, row: int) -> str:
-        cell = self._cells[row].as_py()[:60]
-        return f"Line {self._lines[row]} has {cell!r} in column {self._name!r}"
-
-    def _plain(self) -> dict[str, Any] | None:
-        """The quick way, for a column as programs write them."""
-        if (values := plain_numbers(self._cells)) is not None:
-            return self._unless_ambiguous(values)
-        if (dates := plain_dates(self._cells)) is not None:
-            return {"": dates}
-        if self._settings.decimal != "." and (values := comma_numbers(self._cells)) is not None:
-            self.decimal = ","
-            return {",": values}
-        return {"": composed(self._cells).to_pandas()} if is_free_text(self._cells) else None
-
-    def _words(self) -> dict[str, Any] | None:
-        """The quick way, for labels that all begin with a letter."""
-        if not begins_with_words(self._cells):
-            return None
-        if is_free_text(self._cells):
-            return {"": composed(self._cells).to_pandas()}
-        labels = few_words(self._cells)
-        self._note_alike(labels)
-        return {"": self._cells.to_pandas()} if labels else None
-
-    def _note_serial_dates(self, values: Any) -> None:
         is_named = values.dtype.kind in "if" and _DATE_NAME.search(self._name)
         if is_named and ((values > 20_000) & (values < 60_000)).all():
             self._notes.append(
                 f"Column {self._name!r} is read as numbers, but may hold a spreadsheet's dates."
             )
+        # An array that Arrow lends cannot be written to.
+        return np.require(values, requirements="W") if isinstance(values, np.ndarray) else values
 
-    def _unless_ambiguous(self, values: np.ndarray) -> dict[str, Any] | None:
-        self._note_serial_dates(values)
-        if could_be_thousands(self._cells):
-            return None if has_point(self._cells) else {"": values}
-        if self._settings.decimal == "," and has_point(self._cells):
-            return None
-        self.decimal = "." if has_point(self._cells) else None
-        return {"": values}
+    def _unambiguous(self) -> Any:
+        (key, first), *others = self._readings.items()
+        for other_key, other in others:
+            differs = np.asarray(first != other) & ~pd.isna(first)
+            if not differs.any() or (key == self._grid.usual_decimal and has_point(self._cells)):
+                continue
+            row, option = int(differs.argmax()), "decimal" if key == "." else "dates"
+            raise ValueError(
+                f"{self._at(row)}, which could be {first[row]} or {other[row]}. "
+                f"Pass --{option} {key!r} or --{option} {other_key!r}.".replace(" 00:00:00", "")
+            )
+        return first
 
-    def _written(self) -> dict[str, Any]:
-        """Each distinct cell is read once."""
+    def _at(self, row: int) -> str:
+        cell = self._cells[row].as_py()[:60]
+        return f"Line {self._grid.lines[row]} has {cell!r} in column {self._name!r}"
+
+    def _read(self) -> Readings:
+        if readings := bare_numbers(self._cells, self._settings.decimal):
+            return readings
+        if (dates := cast_or_none(self._cells, pa.timestamp("us"))) is not None:
+            return {"": dates}
+        # Each distinct cell is read once.
         encoded = self._cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
         distinct = encoded.dictionary.cast(pa.string())
         codes = encoded.indices.fill_null(-1).to_numpy()
-        counts = np.bincount(codes + 1)[1:]
         lower = pc.utf8_lower(distinct)
-        if matches(lower, "true|false").all():
-            flags = pd.array(matches(lower, "true")).take(codes, allow_fill=True)
+        if is_among(lower, ["true", "false"]).all():
+            flags = pd.array(is_among(lower, ["true"])).take(codes, allow_fill=True)
             return {"": flags if encoded.null_count else flags.to_numpy(bool)}
-        is_blank = as_mask(is_among(lower, NO_NUMBER))
-        counts = np.where(is_blank, 0, counts)
-        kind, readings = self._candidates(distinct, counts)
-        n_read = {key: counts[~pd.isna(values)].sum() for key, values in readings.items()}
-        best = [key for key in readings if n_read[key] and n_read[key] == max(n_read.values())]
-        if not best or not self._is_of_kind(kind, ~pd.isna(readings[best[0]]), counts, codes):
-            return {"": self._labels(distinct, codes)}
+        is_blank = is_among(lower, NO_NUMBER)
+        counts = np.where(is_blank, 0, np.bincount(codes + 1)[1:])
+        kind, readings = self._best_readings(distinct, counts)
+        if not readings or not self._is_of_kind(kind, readings, counts, codes):
+            return {"": self._labels(distinct).take(encoded.indices).to_pandas()}
         if is_blank.any():
             words = ", ".join(map(repr, distinct.filter(is_blank).to_pylist()))
             self._notes.append(f"Among the {kind}s of {self._name!r}, {words} is taken as missing.")
-        if kind == "number" and len(best) == 1:
-            self.decimal = best[0]
-        if all(pd.Index(readings[key]).equals(pd.Index(readings[best[0]])) for key in best):
-            best = best[:1]
-        return {
-            key: pd.api.extensions.take(_array(readings[key]), codes, allow_fill=True)
-            for key in best
+        take = pd.api.extensions.take
+        return {key: take(values, codes, allow_fill=True) for key, values in readings.items()}
+
+    def _best_readings(self, distinct: Any, counts: np.ndarray) -> tuple[str, Readings]:
+        """What most cells look like, and the readings that give the most cells a value."""
+        readings: Readings
+        if _is_common(look_like_dates(distinct), counts):
+            kind, readings = "date", written_dates(distinct, self._settings.dates)
+        elif _is_common(look_like_numbers(distinct), counts):
+            kind, readings = "number", written_numbers(distinct, self._settings.decimal)
+        else:
+            return "text", {}
+        n_read = {key: counts[~pd.isna(values)].sum() for key, values in readings.items()}
+        return kind, {
+            key: readings[key] for key, n in n_read.items() if n == max(1, *n_read.values())
         }
 
-    def _candidates(self, distinct: Any, counts: np.ndarray) -> tuple[str, dict[str, Any]]:
-        if _is_common(look_like_dates(distinct), counts):
-            return "date", written_dates(distinct, self._settings.dates)
-        if _is_common(look_like_numbers(distinct), counts):
-            return "number", written_numbers(distinct, self._settings.decimal)
-        return "text", {}
-
     def _is_of_kind(
-        self, kind: str, is_read: np.ndarray, counts: np.ndarray, codes: np.ndarray
+        self, kind: str, readings: Readings, counts: np.ndarray, codes: np.ndarray
     ) -> bool:
         """Whether all the cells were read. It is an error if just a few were not."""
+        is_read = ~pd.isna(next(iter(readings.values())))
         is_odd = ~is_read & (counts > 0)
         if not is_odd.any():
             return True
@@ -192,25 +144,18 @@ class Column:
         self._notes.append(f"{at}, so that column is text, though many cells are {kind}s.")
         return False
 
-    def _labels(self, distinct: Any, codes: np.ndarray) -> Any:
-        distinct = composed(distinct)
-        if len(distinct) <= MANY_LABELS:
-            self._note_alike(distinct.to_pylist())
-        return distinct.take(pa.array(codes, mask=codes < 0)).to_pandas()
-
-    def _note_alike(self, labels: list[str]) -> None:
-        if pair := alike_labels(labels):
+    def _labels(self, distinct: Any) -> Any:
+        """Make text that looks the same equal: one form for accents, and one kind of space."""
+        labels = pc.replace_substring(normalized(distinct, "NFC"), "\u00a0", " ")
+        if len(labels) <= _MANY_LABELS and (pair := alike_labels(labels.to_pylist())):
             self._notes.append(
                 f"Column {self._name!r} has both {pair[0]!r} and {pair[1]!r}, which are kept apart."
             )
-
-
-def _array(values: Any) -> Any:
-    return values.array if isinstance(values, pd.Index) else values
+        return labels
 
 
 def _is_common(flags: np.ndarray, counts: np.ndarray) -> bool:
-    """True of most cells, or of nearly all the distinct ones."""
+    """Whether something is true of most cells, or of nearly all the distinct ones."""
     is_counted = counts > 0
     return bool(
         counts[flags].sum() > counts.sum() / 2

@@ -7,13 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import matches
+from dcv.files.cells import cast_or_none, matches
 
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?:[ T]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-_IN_WORDS = rf"\d\d?[- ]{MONTH}[- ]\d\d(?:\d\d)?|{MONTH} \d\d?,? \d{{4}}"
+_IN_WORDS = rf"\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
 _CLEAR = rf"(?:{_YEAR_FIRST}|{_IN_WORDS}){_CLOCK}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
 _IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{{4}}){_CLOCK}"
 _PARTS = r"^(?P<a>\d+)[-/.](?P<b>\d+)[-/.](?P<c>\d+)(?P<clock>.*)"
@@ -23,16 +23,7 @@ def look_like_dates(cells: Any) -> np.ndarray:
     return matches(cells, f"{_CLEAR}|{_IN_FIGURES}")
 
 
-def plain_dates(cells: Any) -> np.ndarray | None:
-    """The quick way, for a column that holds nothing but ISO 8601 dates without a zone."""
-    try:
-        cells[:100].cast(pa.timestamp("us"))  # a cast that fails is slow to give up
-        return cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
-
-
-def written_dates(cells: Any, order: str | None) -> dict[str, pd.DatetimeIndex]:
+def written_dates(cells: Any, order: str | None) -> dict[str, Any]:
     """The cells' dates, or NaT, for each order of day, month and year that suits best."""
     orders = [order] if order else ["dmy", "mdy", "ymd"]
     in_figures = matches(cells, _IN_FIGURES)
@@ -64,10 +55,10 @@ def _joined(*parts: Any) -> Any:
     return pc.binary_join_element_wise(*parts, "")
 
 
-def _parsed(cells: Any) -> pd.DatetimeIndex:
-    if (plain := plain_dates(cells)) is not None:
-        return pd.DatetimeIndex(plain)
+def _parsed(cells: Any) -> Any:
+    if (plain := cast_or_none(cells, pa.timestamp("us"))) is not None:
+        return pd.array(plain)
     texts = cells.to_numpy(zero_copy_only=False)
     dates = pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))
     has_zones = matches(cells, f".*:.*{_ZONE}").any()
-    return (dates if has_zones else dates.tz_localize(None)).as_unit("us")
+    return (dates if has_zones else dates.tz_localize(None)).as_unit("us").array

@@ -1,4 +1,4 @@
-"""Column names: tidied when read, and found however the user types them."""
+"""Names of columns, labels and files: tidied when read, and found however they are typed."""
 
 import os
 import re
@@ -8,10 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
-
 from dcv.core.errors import did_you_mean
-from dcv.files.cells import as_mask
+from dcv.files.cells import all_match, is_among
 
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
@@ -19,11 +17,11 @@ _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 def named_columns(
     header: Sequence[str], columns: Sequence[Any], notes: list[str]
 ) -> dict[str, Any]:
-    """Without those that are empty, or a saved index."""
+    """The columns by name, without those that are empty or a saved index."""
     named = [
         (name, cells)
         for name, cells in zip(header, columns, strict=True)
-        if name or pc.any(pc.not_equal(cells, "")).as_py()
+        if name or not is_among(cells, [""]).all()
     ]
     # A table that was saved, read and saved again has two.
     while any(header) and len(named) > 1 and _is_saved_index(*named[0]):
@@ -36,17 +34,8 @@ def named_columns(
     return kept
 
 
-def without(columns: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    dropped = {find_column(name, columns) for name in names}
-    return {name: cells for name, cells in columns.items() if name not in dropped}
-
-
-def may_be_index(name: str) -> bool:
-    return name.partition(".")[0] in _INDEX_NAMES
-
-
 def _is_saved_index(name: str, cells: Any) -> bool:
-    return may_be_index(name) and bool(as_mask(pc.ascii_is_decimal(cells)).all())
+    return name.partition(".")[0] in _INDEX_NAMES and all_match(cells, r"\d+")
 
 
 def tidy_names(cells: Iterable[str]) -> list[str]:
@@ -64,7 +53,23 @@ def tidy_names(cells: Iterable[str]) -> list[str]:
 
 
 def folded(text: str) -> str:
+    """Without letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def alike_labels(labels: list[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in letter case, spacing or a final full stop."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (first := seen.setdefault(folded(label).rstrip("."), label)) != label:
+            return first, label
+    return None
+
+
+def listed(things: Sequence[Any], most: int) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(things) - most:,} more" if len(things) > most else ""
+    return ", ".join(map(repr, things[:most])) + more
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:
@@ -77,8 +82,7 @@ def find_column(name: str, columns: Iterable[str]) -> str:
         return alike[0]
     if alike:
         raise ValueError(f"{name!r} could be {' or '.join(map(repr, alike))}. Type it exactly.")
-    listed = ", ".join(map(repr, columns[:12])) + ", ..." * (len(columns) > 12)
-    hint = did_you_mean(name, columns) or f" The columns are {listed}."
+    hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 12)}."
     raise ValueError(f"There is no column {name!r}.{hint}")
 
 

@@ -179,7 +179,7 @@ def _list_files(path: str) -> tuple[Any, str, list[str]]:
             file for file in found if _PARQUET_NAME.search(file) or _begins_as_parquet(fs, file)
         }
     if not found:
-        raise FileNotFoundError(f"{path} is taken for Parquet files, but it has none.")
+        raise FileNotFoundError(f"{path} has none of the files of a Parquet table.")
     return fs, root, sorted(sorted(found), key=_numeric_order)
 
 

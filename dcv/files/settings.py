@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
+    """The keywords of `read_table`, checked."""
+
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
@@ -22,11 +24,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("skip_lines", "missing", "text", "drop"):
             value = getattr(self, name)
-            object.__setattr__(
-                self, name, (value,) if isinstance(value, str | int) else tuple(value)
-            )
+            setattr(self, name, (value,) if isinstance(value, str | int) else tuple(value))
         if self.separator in ("tab", r"\t"):
-            object.__setattr__(self, "separator", "\t")
+            self.separator = "\t"
         if self.separator is not None and len(self.separator.encode()) != 1:
             raise ValueError(f"separator must be one character or 'tab'; got {self.separator!r}.")
         if self.decimal not in (None, ".", ","):

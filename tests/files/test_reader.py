@@ -2,6 +2,7 @@ import bz2
 import csv
 import gzip
 import io
+import os
 import zipfile
 from decimal import Decimal
 
@@ -264,3 +265,94 @@ def test_any_table_comes_back(tmp_path_factory, seed, kinds, n_rows, style, enco
     text = title + table.to_csv(index=False, sep=style[0], decimal=style[1])
     path.write_bytes(text.encode(encoding))
     assert_frame_equal(read_with_notes(path, Settings())[0], table)
+
+
+HEADER = "town,count,price,day,sold"
+ROW = "Rome,12,1.250,2024-01-31,True"
+DAY = pd.Timestamp("2024-01-31")
+
+
+def ending(end):
+    """A file whose end lies beyond the rows that decide the separator and the header."""
+    return "\n".join([HEADER, *[ROW] * 300, end])
+
+
+@pytest.mark.parametrize("end", [HEADER, "\n", " ,,,,", "a remark", ROW.replace("Rome", " Total")])
+def test_late_lines_that_are_no_data(read, end):
+    assert read(ending(end)).to_numpy().tolist() == [["Rome", 12, 1.25, DAY, True]] * 300
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "value"),
+    [
+        *(("town", cell, "Oslo") for cell in ("Oslo ", "Os\0lo", '"Oslo"', "\u00a0Oslo")),
+        *(("town", " NA", None), ("town", "12", "12"), ("town", '"a\nb"', "a\nb")),
+        *(("count", "1.5", 1.5), ("count", 2**53 + 1, 2**53 + 1), ("count", "NAN", None)),
+        *(("count", " 7", 7), ("price", "-", None), ("price", "", None), ("sold", "tRue", True)),
+        ("day", "2024-02-01 10:30", pd.Timestamp("2024-02-01 10:30")),
+    ],
+)
+def test_a_late_cell_that_is_unlike_the_others(read, name, cell, value):
+    row = dict(zip(HEADER.split(","), ROW.split(","), strict=True)) | {name: str(cell)}
+    table = read(ending(",".join(row.values())))
+    assert table.iloc[0].tolist() == ["Rome", 12, 1.25, DAY, True]
+    assert pd.isna(table[name][300]) if value is None else table[name][300] == value
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("12", "0x1F"), ("12", "inf"), ("1.250", "-nan"), ("-31", "-32"), ("R", '"R')]
+)
+def test_a_late_fault_is_found(read, old, new):
+    with pytest.raises(ValueError, match="ine 302"):
+        read(ending(ROW.replace(old, new)) + f"\n{ROW}\n")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_through_cells_of_several_lines(read, line_end):
+    content = '"A long\ntitle"\nx,n\n1,"a\n\nb"\n2,c\n3,d,e\n4,f\n'.replace("\n", line_end)
+    with pytest.raises(ValueError, match="Line 8 has 3 cells"):
+        read(content)
+
+
+def test_a_quote_that_a_later_cell_would_close(read):
+    with pytest.raises(ValueError, match="quote on line 2"):
+        read('a,b\n1,"open\n2,y\n3,"z"\n')
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("id,tags\n1,a|b|c|d\n2,e|f|g|h\n", ["id", "tags"]),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"]),
+        ("mass, kg;size, cm\n1,5;2,5\n3,5;4,5\n", ["mass, kg", "size, cm"]),
+        ("Sales, 2024\nBy Lee, K\na;b\n" + "1;2,5\n" * 9 + "Source: Lee, J\n", ["a", "b"]),
+        ("Note; see below\na,b\nx;y,1\nx;z,2\nu,3\n", ["a", "b"]),
+        ("remark\nfine\nso; so\ngood\n", ["remark"]),
+    ],
+)
+def test_the_separator_among_others(read, content, names):
+    assert list(read(content)) == names
+
+
+@pytest.mark.parametrize("word", ["5°C", "Øre", "España", "£12 each", "café", "µg"])
+def test_one_western_character_is_not_taken_for_another_script(read, word):
+    assert read(f"name,n\n{word},1\nred,2\n".encode("cp1252"))["name"][0] == word
+
+
+def test_a_decimal_comma_elsewhere_makes_points_into_thousands(read):
+    table = read('a,b\n1.234,"0,5"\n2.000,"1,25"\n')
+    assert table.to_dict("list") == {"a": [1234, 2000], "b": [0.5, 1.25]}
+
+
+def test_serial_dates_are_pointed_out(read):
+    assert read("date,n\n45000,1\n45001,2\n")["date"].tolist() == [45000, 45001]
+    assert "spreadsheet's dates" in read.notes[0]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="pipes have no path")
+def test_a_pipe_is_read_once():
+    read, write = os.pipe()
+    with open(read, "rb"):
+        with open(write, "w") as file:
+            file.write("a,b\n1,2\n3,4\n")
+        assert dcv.read_table(f"/dev/fd/{read}").to_dict("list") == {"a": [1, 3], "b": [2, 4]}
