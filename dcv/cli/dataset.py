@@ -31,6 +31,7 @@ class Dataset:
 
 
 def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str]) -> Dataset:
+    """Read the file, and decide the task and the features. Each decision goes into `notes`."""
     settings = Settings(**given(data.read), drop=data.drop)
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     roles = _roles(data, rows.sample.columns)
@@ -40,14 +41,16 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
     if n_lacking == rows.n_rows:
         raise ValueError(f"The target {name!r} is empty in every row.")
     if n_lacking:
-        notes.append(f"Left out {n_lacking:,} row{'s' * (n_lacking > 1)} without a {name!r}.")
+        noun = "rows" if n_lacking > 1 else "row"
+        notes.append(f"Left out {n_lacking:,} {noun} without a {name!r}.")
     target = read_target(counts, data, hint, notes)
     named = [each for each in roles.values() if isinstance(each, str)]
     others = plain_types(_with_target(rows.sample, name).drop(columns=named))
     keep = [find_column(each, rows.sample.columns) for each in (*data.keep, *data.read.text)]
     features = read_features(others, rows.n_rows - n_lacking, keep, notes)
     features.has_gaps = rows.has_gaps(features.numbers)
-    features.texts *= keeps_text
+    if not keeps_text:
+        features.texts = []
     wanted = others.columns[others.columns.isin([*features.used, *features.texts])].tolist()
     if not wanted:
         raise ValueError("No column is left to learn from. See --keep and --drop.")
@@ -55,18 +58,20 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
     if is_sorted:
         notes.append("The rows are sorted by date, so they are taken to be in time; see --no-time.")
     floats = features.numbers if rows.files else []  # so that all partitions agree
-    shape = partial(_shaped, wanted=wanted, floats=floats, named=named, target=target)
+    select = partial(_model_columns, wanted=wanted, floats=floats, named=named, target=target)
     values = counts.index.sort_values()
     targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
     in_time = is_sorted or bool(data.time)
-    return Dataset(rows.transformed(shape), roles, features, bool(target.classes), in_time, targets)
+    return Dataset(
+        rows.transformed(select), roles, features, bool(target.classes), in_time, targets
+    )
 
 
 def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table[table[name].notna()].reset_index(drop=True) if table[name].hasnans else table
 
 
-def _shaped(
+def _model_columns(
     table: pd.DataFrame, wanted: list[str], floats: list[str], named: list[str], target: Target
 ) -> pd.DataFrame:
     """The features, and then the named columns, of which the first is the target."""
@@ -80,7 +85,7 @@ def _shaped(
 def _roles(data: Data, columns: Any) -> dict[str, Any]:
     if data.time is True:
         raise ValueError("time must name a column, or be false.")
-    said = {
+    columns_by_role = {
         "y": data.target,
         "groups": data.groups,
         "time": data.time,
@@ -88,7 +93,7 @@ def _roles(data: Data, columns: Any) -> dict[str, Any]:
     }
     dropped = set(map(folded, data.drop))
     roles: dict[str, Any] = {}
-    for role, name in said.items():
+    for role, name in columns_by_role.items():
         if isinstance(name, str):
             if name not in columns and folded(name) in dropped:
                 raise ValueError(f"Column {name!r} is needed, so it cannot be dropped.")

@@ -23,9 +23,9 @@ _TEST_SIZE, _SHUFFLES, _REPLICATES = 0.2, 10, 1000
 
 
 def count_splits(design: Design) -> int:
-    """Also checks that the design's keys suit its kind, and that it is within the limits."""
+    """Count the splits, and check that the design's keys suit its kind and the limits."""
     keys = _KEYS[design.kind]
-    for key in sorted(given(design).keys() - {"kind", *keys}):
+    if key := min(given(design).keys() - {"kind", *keys}, default=None):
         raise ValueError(f"A design of kind {design.kind!r} takes {', '.join(keys)}; not {key}.")
     if design.kind == "bootstrap":
         check_limit(n_splits := design.replicates or _REPLICATES, MOST_REPLICATES, "replicates")

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+
+from dcv.files.names import listed
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|key))$|[a-z](Id|ID)$|^(?i:id)[\W_]")
 _FEW_LEVELS = 20
@@ -51,50 +52,39 @@ def plain_types(table: pd.DataFrame) -> pd.DataFrame:
 def read_features(
     table: pd.DataFrame, n_rows: int, keep: Collection[str], notes: list[str]
 ) -> Features:
-    """`table` may be a sample of the rows, which cannot show that a column never varies."""
+    """Sort the columns by kind. A sample of the rows cannot show that one never varies."""
     features, left_out = Features(n_rows=n_rows), defaultdict(list)
     for name, column in table.items():
         if column.dtype == object and infer_dtype(column) == "mixed":
             left_out["lists or other objects"].append(name)
             continue
-        is_number = column.dtype.kind in "iuf"
-        values = column.to_numpy() if is_number else column.array
-        is_missing = pd.isna(values)
-        if has_gaps := bool(is_missing.any()):
-            values = values[~is_missing]
-        n_levels = _count_levels(values, is_number)
+        is_number, has_gaps = column.dtype.kind in "iuf", column.hasnans
+        # Of numbers, it matters only whether they vary.
+        n_levels = (column.agg(["min", "max"]) if is_number else column).nunique()
         may_go = name not in keep and table.shape[1] > 1
         if n_levels + has_gaps < 2 and len(table) == n_rows:
             left_out["the same in every row"].append(name)
         elif column.dtype.kind == "M":
             features.dates.append(name)
         elif not is_number:
-            if name not in keep and n_levels > max(len(values) / 2, _FEW_LEVELS):
+            if name not in keep and n_levels > max(column.count() / 2, _FEW_LEVELS):
                 left_out["an id or free text; see --keep"].append(name)
                 features.texts.append(name)
             else:
                 features.categories[name] = n_levels + has_gaps
-        elif may_go and not has_gaps and _is_id(name, values, n_rows):
+        elif may_go and not has_gaps and _is_id(name, column.to_numpy(), n_rows):
             left_out["an id or row number; see --keep"].append(name)
-        elif np.isinf(values).any():
+        elif np.isinf(column).any():
             raise ValueError(f"Column {name!r} holds infinity. Correct it, or --drop it.")
         else:
             features.numbers.append(name)
     for reason, names in left_out.items():
-        listed = ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
-        notes.append(f"Left out {listed} ({reason}).")
+        notes.append(f"Left out {listed(names, 8)} ({reason}).")
     return features
 
 
-def _count_levels(values: Any, is_number: bool) -> int:
-    """Of numbers, 2 at most: it matters only whether they vary."""
-    if not len(values):
-        return 0
-    return len({values.min(), values.max()} if is_number else values.unique())
-
-
 def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:
-    """Whole numbers that never repeat, and are named as an id or count the rows."""
+    """Whether these are distinct whole numbers that are named as an id or count the rows."""
     # Rows that lack a target leave holes in a count.
     may_count = len(values) > _FEW_LEVELS and values[0] <= 2 and values[-1] < 2 * n_rows
     counts_rows = may_count and (values[1:] > values[:-1]).all()

@@ -1,4 +1,4 @@
-"""The options that commands share, and how they fill in a study."""
+"""The options of the commands that run a study, each named as its key in a study file."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,14 +6,9 @@ from typing import Any
 import click
 from click import option
 
-from dcv.cli.spec import Cluster, Data, Model, Reading, Spec
-from dcv.cli.startup import importing
+from dcv.cli.spec import BUILT_IN
 
-SHORT_NAMES = (
-    *("dummy", "linear", "ridge", "lasso", "logistic", "sgd"),
-    *("knn", "svm", "tree", "forest", "boosting"),
-)
-MODEL_HELP = f"One of {', '.join(SHORT_NAMES)}; or package.module:object."
+_MODEL_HELP = f"One of {', '.join(BUILT_IN)}; or package.module:object."
 
 Decorator = Callable[[Any], Any]
 
@@ -33,12 +28,28 @@ table = _together(
 )
 models = option(
     "--model", "models", multiple=True, metavar="NAME",
-    help=f"{MODEL_HELP} Repeat it to compare. [default: dummy, a linear model and trees]",
+    help=f"{_MODEL_HELP} Repeat it to compare. [default: dummy, a linear model and trees]",
 )  # fmt: skip
 folds = _together(
     option("--folds", type=click.IntRange(2), metavar="N", help="[default: 5]"),
     option("--repeats", type=click.IntRange(1), metavar="N", help="[default: 1]"),
 )
+searching = _together(
+    option("--model", required=True, multiple=True, metavar="NAME", help=_MODEL_HELP),
+    option("--param", "params", required=True, multiple=True, metavar="NAME=VALUES",
+           help="A list (1,5,None), a range (1..50, log:0.01..100) or steps of one "
+                "(log:0.01..100:9)."),
+    option("--strategy", metavar="NAME",
+           help="grid, random, halving, race or bayes. [default: grid, or random for a range]"),
+    option("--candidates", type=click.IntRange(1), metavar="N", help="How many to draw."),
+    option("--test-size", type=float, metavar="SHARE", help="Set rows aside to test the winner."),
+)  # fmt: skip
+resampling = _together(
+    option("--replicates", type=click.IntRange(1), metavar="N", help="[default: 1000]"),
+    option("--stratify", is_flag=True, help="Keep the size of each class."),
+    option("--estimate", "estimates", multiple=True, type=click.Choice(["632", "632+", "optimism"]),
+           help="Add rows with this estimate to the summary; repeatable."),
+)  # fmt: skip
 output = _together(
     option("--level", "levels", type=click.FloatRange(0, 1, True, True), multiple=True,
            metavar="P", help="Of the intervals; repeatable. [default: 0.95]"),
@@ -87,36 +98,3 @@ reading = _together(
     option("--missing", multiple=True, metavar="TEXT", help="Means a missing value; repeatable."),
     option("--text", multiple=True, metavar="COL", help="Take as categories, just as written."),
 )  # fmt: skip
-
-
-def named(models: tuple[str, ...]) -> dict[str, Model]:
-    return {name: Model() for name in models}
-
-
-def start(flags: dict[str, Any], spec: Spec | None = None, **parts: Any) -> None:
-    """Run the study of these parts, or of a file, with whatever the flags say."""
-    with importing():
-        from dcv.cli.run_command import run_command
-
-    said: dict[str, Any] = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in flags.items()
-        if value not in (None, ())
-    }
-    for name in ("time", "header"):
-        if said.get(f"no_{name}"):
-            if name in said:
-                raise click.UsageError(f"Pass --{name} or --no-{name}, not both.")
-            said[name] = False
-    spec = spec or Spec(data=Data(file=said["file"], target=said["target"]), **parts)
-    said["drop"] = spec.data.drop + said.get("drop", [])
-    sections: list[Spec | Data | Reading | Cluster] = [
-        spec,
-        spec.data,
-        spec.data.read,
-        spec.cluster,
-    ]
-    for section in sections:
-        for name in said.keys() & section.__struct_fields__:
-            setattr(section, name, said[name])
-    run_command(spec, said["form"], said["dry_run"])

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -14,50 +14,19 @@ from sklearn.utils import get_tags
 from dcv.cli.dataset import Dataset
 from dcv.cli.features import Features
 from dcv.cli.preparation import Steps, preparation
-from dcv.cli.spec import Model, Spec, from_toml
+from dcv.cli.spec import BUILT_IN, Model, Spec, from_toml
 from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.errors import did_you_mean
 
 _LAST = "model"
-_ROWS_FOR_BOOSTING = 2000
-
-
-class _BuiltIn(NamedTuple):
-    """Named, so that only the modules of the models that run are imported."""
-
-    module: str  # of scikit-learn
-    regressor: str | None
-    classifier: str
-    classifier_params: Mapping[str, Any] = {}
-    is_trees: bool = False
-
-    def make(self, classifies: bool) -> Any:
-        module = importlib.import_module(f"sklearn.{self.module}")
-        if classifies:
-            return getattr(module, self.classifier)(**self.classifier_params)
-        return getattr(module, str(self.regressor))()
-
-
-_PATIENT = {"max_iter": 1000}
-BUILT_IN = {
-    "dummy": _BuiltIn("dummy", "DummyRegressor", "DummyClassifier"),
-    "linear": _BuiltIn("linear_model", "LinearRegression", "LogisticRegression", _PATIENT),
-    "ridge": _BuiltIn("linear_model", "Ridge", "RidgeClassifier"),
-    "lasso": _BuiltIn(
-        "linear_model", "Lasso", "LogisticRegression", {"l1_ratio": 1, "solver": "saga", **_PATIENT}
-    ),
-    "logistic": _BuiltIn("linear_model", None, "LogisticRegression", _PATIENT),
-    "sgd": _BuiltIn("linear_model", "SGDRegressor", "SGDClassifier", {"loss": "log_loss"}),
-    "knn": _BuiltIn("neighbors", "KNeighborsRegressor", "KNeighborsClassifier"),
-    "svm": _BuiltIn("svm", "SVR", "SVC"),
-    "tree": _BuiltIn("tree", "DecisionTreeRegressor", "DecisionTreeClassifier", is_trees=True),
-    "forest": _BuiltIn(
-        "ensemble", "RandomForestRegressor", "RandomForestClassifier", is_trees=True
-    ),
-    "boosting": _BuiltIn(
-        "ensemble", "HistGradientBoostingRegressor", "HistGradientBoostingClassifier", is_trees=True
-    ),
+_TREES = ("tree", "forest", "boosting")
+_CLASSIFIER_PARAMS: dict[str, dict[str, Any]] = {
+    "linear": {"max_iter": 1000},
+    "logistic": {"max_iter": 1000},
+    "lasso": {"l1_ratio": 1, "solver": "saga", "max_iter": 1000},
+    "sgd": {"loss": "log_loss"},
 }
+_ROWS_FOR_BOOSTING = 2000
 
 
 def default_models(spec: Spec, dataset: Dataset) -> dict[str, Model]:
@@ -66,6 +35,16 @@ def default_models(spec: Spec, dataset: Dataset) -> dict[str, Model]:
     if dataset.is_partitioned and not spec.max_train_rows:  # the others need their rows together
         return {"sgd" if spec.epochs else linear: Model()}
     return {name: Model() for name in ("dummy", linear, trees)}
+
+
+def _built_in(name: str, classifies: bool) -> Any:
+    module_name, regressor, classifier = BUILT_IN[name]
+    module = importlib.import_module(f"sklearn.{module_name}")
+    if classifies:
+        return getattr(module, classifier)(**_CLASSIFIER_PARAMS.get(name, {}))
+    if regressor is None:
+        raise ValueError(f"{name} predicts classes, but this is regression. See --task.")
+    return getattr(module, regressor)()
 
 
 def imported(reference: str) -> Any:
@@ -80,13 +59,12 @@ def imported(reference: str) -> Any:
     try:
         return reduce(getattr, path.split("."), module)
     except AttributeError:
-        raise ValueError(
-            f"{module_name} has no {path!r}.{did_you_mean(path, dir(module))}"
-        ) from None
+        hint = did_you_mean(path, dir(module))
+        raise ValueError(f"{module_name} has no {path!r}.{hint}") from None
 
 
 def own_estimator(reference: str, params: Mapping[str, Any]) -> Any:
-    """The object is an estimator, or a class or function that makes one from the parameters."""
+    """Import an estimator, or a class or function that makes one from the parameters."""
     thing = imported(reference)
     if is_estimator(thing):
         return _with_params(thing, params)
@@ -114,21 +92,20 @@ def own_models(models: Mapping[str, Model]) -> dict[str, Any]:
 
 
 def reads_raw_columns(model: Model, own: Any) -> bool:
+    """Whether a model gets the columns unprepared, as a pipeline of the user's does."""
     if model.prepare is not None or own is None:
         return model.prepare is False
     return any(hasattr(part, "steps") for part in (own, *Anatomy().parts(own)))
 
 
 def build(name: str, model: Model, own: Any, features: Features, classifies: bool) -> Any:
+    """The estimator with its steps. `own` is the user's, or None for a built-in one."""
     last, steps = own, Steps()
     scales, one_hot = bool(model.prepare), True
     if own is None:
         use = (model.use or name).lower()
-        built_in = BUILT_IN[use]
-        if not classifies and built_in.regressor is None:
-            raise ValueError(f"{use} predicts classes, but this is regression. See --task.")
-        last = _with_params(built_in.make(classifies), model.params)
-        scales = one_hot = not built_in.is_trees
+        last = _with_params(_built_in(use, classifies), model.params)
+        scales = one_hot = use not in _TREES
         if use == "dummy":
             return last
     for step_name, step in model.steps.items():
@@ -147,7 +124,7 @@ def build(name: str, model: Model, own: Any, features: Features, classifies: boo
 
 
 def full_name(key: str, estimator: Any) -> str:
-    """A parameter of a pipeline's last step needs no prefix."""
+    """A parameter's name in the estimator. One of a pipeline's last step needs no prefix."""
     known = estimator.get_params()
     last = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
     for name in (last + key, key):

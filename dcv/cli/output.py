@@ -17,6 +17,7 @@ _MOST_CANDIDATES, _MOST_NOTES = 20, 12
 
 
 def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) -> None:
+    """Write summary.csv and report.html, and print the summary, the answer and the notes."""
     view, levels = results._view, list(levels) or [0.95]
     methods = (None, *view.record.estimates)
     summary = pd.concat([results.summary(levels, each) for each in methods], ignore_index=True)
@@ -31,7 +32,7 @@ def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) 
         say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.names):,}.")
     say(reading(view))
     say(" ".join(answer(view, against_winner(view.boards[0], levels[0]), levels[0])))
-    _tell_notes(results.notes)
+    _print_notes(results.notes)
     say(f"Report: {folder / 'report.html'}")
     if winner(view.boards[0]) is None and view.table().failures:
         stop("The run failed: no candidate has a score on every split.", FAILED)
@@ -49,11 +50,11 @@ def print_table(table: pd.DataFrame, form: str) -> None:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    return table.map(_inert).to_csv(index=False, lineterminator="\n")
+    return table.map(_not_a_formula).to_csv(index=False, lineterminator="\n")
 
 
-def _inert(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from taking text for a formula."""
+def _not_a_formula(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if not isinstance(value, str):
         return value
     text = printable(value)
@@ -65,10 +66,10 @@ def _brief(summary: pd.DataFrame, candidates: Sequence[str]) -> pd.DataFrame:
     rows = summary.loc[places.dropna().sort_values(kind="stable").index]
     names = ["candidate", "metric", "estimate", "low", "high", "level"]
     names += [name for name in ("method", "rank", "n_splits") if rows[name].nunique() > 1]
-    return rows[names + ["n_failed"] * bool(rows["n_failed"].any())]
+    return rows[[*names, "n_failed"] if rows["n_failed"].any() else names]
 
 
-def _tell_notes(notes: pd.DataFrame) -> None:
+def _print_notes(notes: pd.DataFrame) -> None:
     for note in notes.head(_MOST_NOTES).to_dict("records"):
         who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
         times = f" x{note['count']}" if note["count"] > 1 else ""

@@ -1,16 +1,18 @@
 """The steps that turn a table into numbers. They are fitted with the model, inside each fold."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from dcv.cli.features import Features
-from dcv.cli.numbering import Numbering
 from dcv.cli.spec import check_limit
 
 MOST_LEVELS, MOST_ONE_HOT_COLUMNS = 100, 20_000
@@ -22,12 +24,12 @@ Steps = list[tuple[str, Any]]
 def preparation(
     features: Features, scales: bool, one_hot: bool, takes_sparse: bool = True
 ) -> Steps:
-    """Only the steps that this table needs, so that shortcuts apply wherever they can."""
+    """The steps that this table needs and no more, so that shortcuts apply wherever they can."""
     if not features.used:
         raise ValueError("No column is left to learn from. See --keep and --drop.")
     scale: Steps = [("scale", StandardScaler())] if scales else []
     impute: Steps = [("impute", SimpleImputer(strategy="median", keep_empty_features=True))]
-    for_numbers = impute * features.has_gaps + scale
+    for_numbers = impute + scale if features.has_gaps else scale
     if features.are_numbers:
         return for_numbers
     for_dates = [("calendar", FunctionTransformer(calendar)), *impute, *scale]
@@ -60,3 +62,30 @@ def calendar(dates: pd.DataFrame) -> np.ndarray:
         when = column.dt
         parts += [when.year + when.day_of_year / 366, when.month, when.day_of_week, when.hour]
     return np.column_stack(parts).astype(float)
+
+
+class Numbering(TransformerMixin, BaseEstimator):
+    """Each label's place among the sorted labels of the training rows, or -1 if it has none.
+
+    A missing label is the last of them, unless `missing` gives it another number. scikit-learn's
+    encoders do the same, but look up text one cell at a time.
+    """
+
+    def __init__(self, missing: int | None = None) -> None:
+        self.missing = missing
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.levels_ = [pc.unique(_labels(column)).sort() for _, column in X.items()]
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        codes = np.empty(X.shape, order="F")
+        for own, (_, column), levels in zip(codes.T, X.items(), self.levels_, strict=True):
+            own[:] = pc.index_in(_labels(column), levels).fill_null(-1)
+            if self.missing is not None and levels.null_count:
+                own[own == len(levels) - 1] = self.missing
+        return codes
+
+
+def _labels(column: pd.Series) -> Any:
+    return pa.array(column, pa.large_string(), from_pandas=True)

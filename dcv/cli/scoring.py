@@ -14,7 +14,7 @@ from dcv.cli.models import imported
 from dcv.cli.spec import Spec
 from dcv.metrics import resolve_metrics
 
-_OF_NUMBERS = re.compile(r"^(r2|r?ms?[al]?p?e)$|error|deviance|variance")
+_REGRESSION_METRIC = re.compile(r"^(r2|r?ms?[al]?p?e)$|error|deviance|variance")
 _FOR_MANY_CLASSES = {
     "roc_auc": "roc_auc_ovr",
     **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
@@ -29,23 +29,23 @@ def read_metrics(names: Iterable[str]) -> dict[str, Any]:
 
 
 def implied_task(spec: Spec, own: Iterable[Any]) -> str | None:
-    """Whole numbers can be classes or amounts. What is asked of them tells which."""
+    """The task that the models and metrics imply, for a target of whole numbers."""
     uses = {(model.use or name).lower() for name, model in spec.models.items()}
     metrics = [name.lower() for name in spec.metrics if ":" not in name]
     if "logistic" in uses or any(map(is_classifier, own)) or spec.data.positive is not None:
         return "classification"
-    if any(map(is_regressor, own)) or (metrics and all(map(_OF_NUMBERS.search, metrics))):
+    if any(map(is_regressor, own)) or (metrics and all(map(_REGRESSION_METRIC.search, metrics))):
         return "regression"
     return None
 
 
 def checked_scoring(scoring: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
-    """Named metrics are tried on a dummy model, so that one that cannot work costs no fits."""
+    """Try each named metric on a dummy model, so that one that cannot work costs no fits."""
     y = dataset.targets
     X = np.zeros((len(y), 1))
     model = (DummyClassifier() if dataset.classifies else DummyRegressor()).fit(X, y)
     for name in (name for name in scoring.values() if isinstance(name, str)):
-        if not dataset.classifies and not (_OF_NUMBERS.search(name)):
+        if not dataset.classifies and not _REGRESSION_METRIC.search(name):
             raise ValueError(
                 f"{name} scores classes, but this is regression. Try mae, or see --task."
             )

@@ -76,7 +76,7 @@ def _read(part: RowGroups, reader: Reader, settings: Settings, then: Transform) 
 
 
 def _tidy(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """Also makes numbers of hive keys such as year=2024, which pandas reads as categories."""
+    """Tidy a table, and make numbers of hive keys such as year=2024, which are categories."""
     table = tidy_frame(table, settings)
     for name, column in table.select_dtypes("category").items():
         if column.cat.categories.dtype.kind == "i":

@@ -13,6 +13,20 @@ from dcv.core.errors import did_you_mean
 MOST_CANDIDATES, MOST_REPLICATES, MOST_SPLITS, MOST_TRIALS = 10**5, 10**7, 10**5, 10**8
 
 RUNS = Path("dcv-runs")
+# The module of scikit-learn, the regressor and the classifier. As names, they cost no import.
+BUILT_IN: dict[str, tuple[str, str | None, str]] = {
+    "dummy": ("dummy", "DummyRegressor", "DummyClassifier"),
+    "linear": ("linear_model", "LinearRegression", "LogisticRegression"),
+    "ridge": ("linear_model", "Ridge", "RidgeClassifier"),
+    "lasso": ("linear_model", "Lasso", "LogisticRegression"),
+    "logistic": ("linear_model", None, "LogisticRegression"),
+    "sgd": ("linear_model", "SGDRegressor", "SGDClassifier"),
+    "knn": ("neighbors", "KNeighborsRegressor", "KNeighborsClassifier"),
+    "svm": ("svm", "SVR", "SVC"),
+    "tree": ("tree", "DecisionTreeRegressor", "DecisionTreeClassifier"),
+    "forest": ("ensemble", "RandomForestRegressor", "RandomForestClassifier"),
+    "boosting": ("ensemble", "HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
+}
 
 Count = Annotated[int, Meta(ge=1)]
 Length = int | float | str
@@ -147,13 +161,13 @@ def _explained(message: str) -> str:
 
 
 def _choices(kind: Any) -> list[str]:
-    return (
-        [kind] if isinstance(kind, str) else [c for part in get_args(kind) for c in _choices(part)]
-    )
+    if isinstance(kind, str):
+        return [kind]
+    return [choice for part in get_args(kind) for choice in _choices(part)]
 
 
 def from_toml(value: Any) -> Any:
-    """TOML has neither None nor tuples, which are what scikit-learn's parameters take."""
+    """Turn lists into tuples and "None" into None, which TOML lacks and scikit-learn takes."""
     if isinstance(value, list):
         return tuple(map(from_toml, value))
     return None if value == "None" else value

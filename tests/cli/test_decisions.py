@@ -6,11 +6,10 @@ from sklearn.neural_network import MLPRegressor
 
 from dcv.cli.dataset import load_dataset
 from dcv.cli.features import Features
-from dcv.cli.flags import SHORT_NAMES
-from dcv.cli.models import BUILT_IN, build
+from dcv.cli.models import build
 from dcv.cli.preparation import preparation
 from dcv.cli.spaces import read_space
-from dcv.cli.spec import Data, Model
+from dcv.cli.spec import BUILT_IN, Data, Model
 from dcv.cli.target import read_target
 
 
@@ -80,9 +79,8 @@ def test_ids_and_free_text_are_left_out_unless_kept(mixed):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", SHORT_NAMES)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_every_model_takes_gaps_dates_and_unseen_categories(mixed, name):
-    assert list(BUILT_IN) == list(SHORT_NAMES)
     dataset = mixed()
     X, y = dataset.table.drop(columns="y"), dataset.table["y"]
     for classifies in (True, False)[: 1 if name == "logistic" else 2]:
