@@ -27,7 +27,7 @@ class Checkpointer:
 
     def __init__(self, job: Job, options: Options) -> None:
         self.trials = None if options.store is None else Trials(Journal(options.store, writes=True))
-        self._rechecker = self.trials and Rechecker(self.trials, options.exact)
+        self._rechecker = None if self.trials is None else Rechecker(self.trials, options.exact)
         self._key_maker = KeyMaker(job, options)
         self._runs: dict[int, Run] = {}
 

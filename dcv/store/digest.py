@@ -116,7 +116,7 @@ def _value_of(root: Any) -> _Value:
             seen[id(thing)] = (b"cycle %d" % len(seen), thing)
             if is_own_code(thing):
                 code.append(thing)
-                parts: Sequence[Any] = ("code", thing.__name__, len(code))
+                parts: Any = ("code", thing.__name__, len(code))
             else:
                 parts = _parts(thing)
             if not _are_plain(parts):

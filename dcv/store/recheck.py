@@ -8,15 +8,17 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from enum import Enum
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes, Status
 from dcv.splits.derived import Some
-from dcv.store.trials import Trials, may_pass
-from dcv.worker.request import Request
+from dcv.store.trials import Trials, code_of, may_pass
+from dcv.worker.request import Candidate, Request
 
 Cell = tuple[int, int]
 RunAfresh = Callable[[Request], Outcomes]
@@ -24,6 +26,23 @@ RunAfresh = Callable[[Request], Outcomes]
 # Sums round differently on other threads, and more so in work that was shared among trials.
 _TOLERANCE = 1e-9
 _TOLERANCE_IF_SHARED = 1e-6
+_MANY_SPLITS = 16  # some inexact shortcuts decline a single split, and then its digits differ
+
+
+class Verdict(Enum):
+    """What a check found, in the words of its warning."""
+
+    SOUND = ""
+    STALE = (
+        "are stale: two new fits agree on another result, so something that your code reads has "
+        "changed. They are run anew."
+    )
+    RANDOM = (
+        "are used but could not be checked, since new fits differ from each other. Seed your "
+        "code, or use a new folder whenever something that it reads has changed."
+    )
+    TIMEOUT = "are used but could not be checked, since a new fit ran out of time."
+    ERROR = "are kept but not used, since a new fit met an error that may pass."
 
 
 class Rechecker:
@@ -36,75 +55,79 @@ class Rechecker:
 
     def resume(self, name: str, request: Request, run_afresh: RunAfresh) -> Outcomes:
         rejected, n_fits = self._trials.rejected, 0
-        while True:
+        while True:  # rejected trials may have hidden others, which need a check of their own
             stored, n_rejected = self._trials.resume(name), len(rejected)
-            origins = stored.kept.pop("origin", None)
-            if origins is not None:
-                for (origin, ending), cell in _samples(stored, origins).items():
-                    is_settled = origin in rejected or (origin, ending) in self._sound
-                    if not is_settled and origin.partition("_")[0] not in self._uncheckable:
-                        self._check(request, run_afresh, stored, origins, cell, ending)
+            origins = stored.kept.pop("origin", np.zeros(stored.shape, bool))
+            for (origin, ending), cell in _samples(stored, origins).items():
+                is_settled = origin in rejected or code_of(origin) in self._uncheckable
+                if is_settled or (origin, ending) in self._sound:
+                    continue
+                family = None
+                if stored.shared[cell] and not self._exact:
+                    family = np.flatnonzero(origins[:, cell[1]] == origin).tolist()
+                verdict = _check(request, run_afresh, stored, cell, family)
+                self._record(verdict, origin, ending, request.candidates[cell[0]])
             n_fits += stored.n_fits
             if len(rejected) == n_rejected:
                 stored.n_fits = n_fits
                 return stored
 
+    def _record(self, verdict: Verdict, origin: str, ending: Any, candidate: Candidate) -> None:
+        if verdict is Verdict.SOUND:
+            self._sound.add((origin, ending))
+            return
+        if verdict in (Verdict.STALE, Verdict.ERROR):
+            self._trials.reject(origin, for_good=verdict is Verdict.STALE)
+        else:
+            self._uncheckable.add(code_of(origin))
+        model = candidate.name or type(candidate.estimator).__name__
+        warnings.warn(f"The stored trials of {model} {verdict.value}", stacklevel=2)
+
     def close(self) -> None:
         with suppress(StoreError):  # this only saves checks, and must not hide another error
             self._trials.merge({origin for origin, _ in self._sound} - self._trials.rejected)
 
-    def _check(
-        self,
-        request: Request,
-        run_afresh: RunAfresh,
-        stored: Outcomes,
-        origins: np.ndarray,
-        cell: Cell,
-        ending: Any,
-    ) -> None:
-        (row, column), origin = cell, origins[cell]
-        rows = [row]
-        if stored.shared[cell] and not self._exact:  # its numbers may depend on its family
-            rows = np.flatnonzero(origins[:, column] == origin).tolist()
-        start = column - column % request.carry
-        again = replace(
-            request,
-            candidates=[request.candidates[each] for each in rows],
-            splits=Some(request.splits, range(start, min(start + request.carry, stored.shape[1]))),
-            first_split=request.first_split + start,
+
+class _Result(NamedTuple):
+    status: int
+    may_pass: bool
+    values: dict[Any, Any]  # scores, responses and the statistic
+
+
+def _check(
+    request: Request, run_afresh: RunAfresh, stored: Outcomes, cell: Cell, family: list[int] | None
+) -> Verdict:
+    """Fit a trial again, and add the fits to `stored.n_fits`.
+
+    `family` lists the candidates with which an inexact shortcut may have fitted it.
+    """
+    (row, column), rows = cell, family or [cell[0]]
+
+    def refit(start: int, n_splits: int) -> _Result:
+        splits = Some(request.splits, range(stored.shape[1])[start : start + n_splits])
+        candidates = [request.candidates[each] for each in rows]
+        first = request.first_split + start
+        table = run_afresh(
+            replace(request, candidates=candidates, splits=splits, first_split=first)
         )
-        place = (rows.index(row), column - start)
-        tolerance = _TOLERANCE_IF_SHARED if stored.shared[cell] else _TOLERANCE
-        fresh = [run_afresh(again)]
-        is_sound = _agree(_result(stored, cell), _result(fresh[0], place), tolerance)
-        if not is_sound and fresh[0].status[place] != Status.TIMEOUT:
-            fresh.append(run_afresh(again))
-        stored.n_fits += sum(table.n_fits for table in fresh)
-        if is_sound:
-            self._sound.add((origin, ending))
-            return
-        if any(may_pass(table)[place] for table in fresh):
-            self._trials.rejected.add(origin)
-            verdict = "are kept but not used, since a new fit met an error that may pass."
-        elif any(table.status[place] == Status.TIMEOUT for table in fresh):
-            self._uncheckable.add(origin.partition("_")[0])
-            verdict = "are used but could not be checked, since a new fit ran out of time."
-        elif _agree(_result(fresh[0], place), _result(fresh[1], place), tolerance):
-            self._trials.rejected.add(origin)
-            self._trials.mark_stale(origin)
-            verdict = (
-                "are stale: two new fits agree on another result, so something that your code "
-                "reads has changed. They are run anew."
-            )
-        else:
-            self._uncheckable.add(origin.partition("_")[0])
-            verdict = (
-                "are used but could not be checked, since new fits differ from each other. Seed "
-                "your code, or use a new folder whenever something that it reads has changed."
-            )
-        candidate = request.candidates[row]
-        model = candidate.name or type(candidate.estimator).__name__
-        warnings.warn(f"The stored trials of {model} {verdict}", stacklevel=2)
+        stored.n_fits += table.n_fits
+        return _result(table, (rows.index(row), column - start))
+
+    agree = partial(_agree, tolerance=_TOLERANCE_IF_SHARED if stored.shared[cell] else _TOLERANCE)
+    old, start = _result(stored, cell), column - column % request.carry
+    first = refit(start, request.carry)
+    if agree(old, first):
+        return Verdict.SOUND
+    if first.status == Status.TIMEOUT:
+        return Verdict.TIMEOUT
+    if family and agree(old, refit(max(0, column + 1 - _MANY_SPLITS), _MANY_SPLITS)):
+        return Verdict.SOUND
+    second = refit(start, request.carry)
+    if first.may_pass or second.may_pass:
+        return Verdict.ERROR
+    if second.status == Status.TIMEOUT:
+        return Verdict.TIMEOUT
+    return Verdict.STALE if agree(first, second) else Verdict.RANDOM
 
 
 def _samples(stored: Outcomes, origins: np.ndarray) -> dict[tuple[str, Any], Cell]:
@@ -114,6 +137,8 @@ def _samples(stored: Outcomes, origins: np.ndarray) -> dict[tuple[str, Any], Cel
     would hide a change. Timeouts and crashes cost too much to repeat.
     """
     is_wanted = origins.astype(bool) & np.isin(stored.status, (Status.OK, Status.FAILED))
+    if not is_wanted.any():
+        return {}
     endings = np.zeros(stored.shape, object)
     for scores in stored.scores.values():
         endings[np.isnan(scores)] = "no score"
@@ -129,14 +154,14 @@ def _samples(stored: Outcomes, origins: np.ndarray) -> dict[tuple[str, Any], Cel
     return samples
 
 
-def _result(table: Outcomes, cell: Cell) -> Any:
+def _result(table: Outcomes, cell: Cell) -> _Result:
     scores = {key: each[cell] for key, each in table.scores.items() if not np.isnan(each[cell])}
     kept = {key: each[cell] for key, each in table.kept.items() if each[cell] is not None}
-    return table.status[cell], scores, kept
+    return _Result(table.status[cell], may_pass(table)[cell], {**scores, **kept})
 
 
 def _agree(one: Any, other: Any, tolerance: float) -> bool:
-    """Whether two results are equal, with floats compared to a share of their array's size."""
+    """Whether two results are equal, with floats judged against the largest in their array."""
     if isinstance(one, Mapping) and isinstance(other, Mapping):
         return one.keys() == other.keys() and all(_agree(one[k], other[k], tolerance) for k in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):

@@ -73,17 +73,19 @@ class Trials:
     def read(self, name: str) -> Outcomes | None:
         """Give the outcomes of a request as far as it got, passing errors included."""
         keys = self._keys(name)
-        return keys and self._gather(name, keys, is_resuming=False)
+        return None if keys is None else self._gather(name, keys, is_resuming=False)
 
-    def mark_stale(self, origin: str) -> None:
-        self.journal.append("origin", origin, None)
+    def reject(self, origin: str, for_good: bool) -> None:
+        """Keep an origin's trials from this call, and from all later ones if they are stale."""
+        self.rejected.add(origin)
+        if for_good:
+            self.journal.append("origin", origin, None)
 
     def merge(self, origins: Iterable[str]) -> None:
         """Join origins that this call found sound, and its own, so one check will serve them."""
-        by_code = defaultdict(set)
+        by_code: dict[str, set[str]] = defaultdict(set)
         for origin in origins:
-            code = origin.partition("_")[0]
-            by_code[code] |= {origin, f"{code}_{self._call}"}
+            by_code[code_of(origin)] |= {origin, f"{code_of(origin)}_{self._call}"}
         for first, *later in map(sorted, by_code.values()):
             for origin in later:
                 self.journal.append("origin", origin, first)
@@ -159,6 +161,10 @@ class Trials:
                 if into.finished.all():
                     return into
         return into
+
+
+def code_of(origin: str) -> str:
+    return origin.partition("_")[0]
 
 
 def _matches(keys: Sequence[str], rows_of: Mapping[str, list[int]]) -> tuple[Any, Any]:

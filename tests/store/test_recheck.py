@@ -4,7 +4,10 @@ import importlib
 import os
 import signal
 import sys
+import time
 import warnings
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, SGDRegressor
-from sklearn.metrics import make_scorer
+from sklearn.metrics import log_loss, make_scorer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -22,6 +25,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 import dcv
 from dcv import model_selection as ms
+from dcv.core.options import Options
+from dcv.core.outcomes import Status
+from dcv.store.checkpointer import Checkpointer
+from dcv.worker.request import Job
 from tests.models import Probe, Step, count, note
 from tests.parity import classification_data, regression_data
 from tests.processes import run_script
@@ -47,6 +54,8 @@ def read(path):
     text = Path(path).read_text()
     if text in ERRORS:
         raise ERRORS[text]()
+    if text == "hang":
+        time.sleep(600)
     if text == "interrupt":
         raise KeyboardInterrupt
     if text in ("SIGSEGV", "SIGKILL"):
@@ -295,6 +304,44 @@ def test_a_shortcuts_numbers_pass_the_check(stored, last, space, exact):
     assert shortcuts() == {"the store"}
 
 
+def test_a_shortcut_that_needs_many_splits_is_checked_on_many(stored, file):
+    loss = make_scorer(lambda y, p: read(file) * log_loss(y, p), response_method="predict_proba")
+
+    def shortcuts():
+        call = partial(dcv.bootstrap, LogisticRegression(), *classification_data(), scoring=loss)
+        stored.fits(partial(call, n_replicates=40), exact=False)
+        return set(stored.answer.work.shortcuts["shortcut"])
+
+    assert [shortcuts(), shortcuts()] == [{"logistic newton"}, {"the store"}]
+    file.write_text("1.001")
+    with saying("are stale"):
+        assert shortcuts() == {"logistic newton"}
+
+
+def test_a_check_that_runs_out_of_time_leaves_the_trials_in_use(stored, file):
+    def call():
+        return ms.cross_val_score(Reader(file), X, y)
+
+    stored.fits(call)
+    first = stored.answer
+    file.write_text("hang")
+    with saying("ran out of time"):
+        stored.fits(call, n_jobs=2, timeout=0.5)
+    assert_array_equal(stored.answer, first)
+
+
+def test_a_pass_over_partitions_resumes_unless_it_runs_own_code(tmp_path):
+    def n_found(function):
+        with closing(Checkpointer(Job(X, y), Options(store=tmp_path))) as checkpointer:
+            name, table = checkpointer.begin_pass(function, [0, 1])
+            found = table.finished.sum()
+            table.status[:] = Status.OK
+            checkpointer.keep(name, [0], 0, table)
+        return found
+
+    assert [n_found(np.sum), n_found(np.sum), n_found(read), n_found(read)] == [0, 2, 0, 0]
+
+
 def test_library_code_is_not_fitted_again(stored):
     for _ in range(2):
         stored.fits(lambda: dcv.evaluate(DecisionTreeRegressor(), X, y))
@@ -335,6 +382,20 @@ def test_a_passing_error_is_shown_but_not_resumed(stored, file, error, when):
     file.write_text("1")
     assert stored.fits(call) == 1 + 5
     assert dcv.load(stored.folder).scores["score"].notna().all()
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*(non-finite|Scoring failed)")
+@pytest.mark.parametrize("error", ["memory", "disk"])
+def test_a_passing_error_behind_error_score_is_not_resumed(stored, file, error, anywhere):
+    model = Reader(file, log=stored.log, least=1, when="predict")
+    search = ms.GridSearchCV(model, {"shift": [0, 1]}, refit=False, error_score=-9)
+    n_jobs = {"process": 1, "embedded": 2}.get(anywhere)
+    file.write_text(error)
+    stored.fits(lambda: search.fit(X, y), n_jobs=n_jobs)
+    assert search.cv_results_["mean_test_score"][1] == -9
+    file.write_text("-1")
+    assert stored.fits(lambda: search.fit(X, y), n_jobs=n_jobs) == 1 + 5
+    assert_allclose(*search.cv_results_["mean_test_score"])
 
 
 def test_a_passing_error_in_the_check_neither_uses_nor_loses_what_is_stored(stored, file):
