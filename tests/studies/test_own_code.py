@@ -199,3 +199,12 @@ def test_a_frozen_part_is_not_changed():
     results = dcv.search(CalibratedClassifierCV(inner, cv=2), [{}], Xc, yc, **DESIGNS["weights"])
     assert results.best_model.score(Xc, yc) > 0.6
     assert pickle.dumps(scaler) == before
+
+
+def test_nested_searches_of_the_drop_ins_are_scikit_learns_and_hold_nothing_of_dcv():
+    inner = sk.GridSearchCV(Ridge(), ALPHAS, cv=2)
+    grid = {"estimator__fit_intercept": [True, False]}
+    ours, theirs = (m.GridSearchCV(inner, grid, cv=3).fit(X, y) for m in (dcv.model_selection, sk))
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+    fitted = dcv.model_selection.cross_validate(inner, X, y, cv=2, return_estimator=True)
+    assert b"dcv" not in pickle.dumps([ours.best_estimator_, fitted["estimator"]])

@@ -95,3 +95,16 @@ def test_an_interrupted_nested_study_holds_and_loads_its_outer_trials(
     assert np.isfinite(held.scores["score"]).all() and len(held.chosen) == 2
     pd.testing.assert_frame_equal(held.scores, loaded.scores)
     pd.testing.assert_frame_equal(held.chosen, loaded.chosen)
+
+
+@pytest.mark.parametrize("call", ["search", "drop-in"])
+def test_a_search_interrupted_in_its_refit_holds_and_loads_every_trial(tmp_path, monkeypatch, call):
+    monkeypatch.setattr(Interrupting, "outer_fits", 2)
+    data, grid = (X[:96], y[:96]), {"offset": [0, 1]}
+    with pytest.raises(KeyboardInterrupt) as stop, dcv.options(store=tmp_path):
+        if call == "search":
+            dcv.search(Interrupting(), grid, *data, cv=2)
+        else:
+            GridSearchCV(Interrupting(), grid, cv=2).fit(*data)
+    assert len(stop.value.results.scores) == 4
+    pd.testing.assert_frame_equal(stop.value.results.scores, dcv.load(tmp_path).scores)
