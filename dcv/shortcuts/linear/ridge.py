@@ -49,7 +49,7 @@ _MOST_ORDERED_TARGETS = 64
 _MOST_ROWS_CHARGED = 1024
 
 
-class _Predictor:
+class _LinearPredictor:
     """Callable that gives what `predict` or `decision_function` would, from coefficients.
 
     A call also clears the cells of `proven` in which rounding could decide a near-tie.
@@ -176,7 +176,7 @@ class LinearSweep(LinearShortcut, SweepShortcut):
             if not np.isfinite(data.unweighted.total.bulk).all():
                 raise Decline("the features are not all finite")
             fits = BlockFitter(data, model, block, n_scored).fit()
-        predictor = _Predictor(fits, data.unweighted.X, data.target)
+        predictor = _LinearPredictor(fits, data.unweighted.X, data.target)
         return Swept(predictor.proven, predictor, data.target.classes)
 
 
@@ -221,7 +221,7 @@ class RidgePath(LinearShortcut, Shortcut):
                 raise Decline("the columns differ from those in training")
             with np.errstate(all="ignore"):
                 features, fits = solver.for_rows(features)
-            predictor = _Predictor(fits.scored_on(len(features)), features, target)
+            predictor = _LinearPredictor(fits.scored_on(len(features)), features, target)
             numbers, each_row = np.arange(len(members)), np.arange(len(features))[None]
             at_once = max(1, BLOCK_BYTES // (128 * len(features) * target.values.shape[1]))
             for start in range(0, len(members), at_once):
