@@ -53,24 +53,24 @@ def _cost(call: Call, name: str) -> dict[str, object]:
     trials = {"candidates": n_candidates, "splits": n_splits, "trials": n_candidates * n_splits}
     if not isinstance(study.X, pd.DataFrame):  # a probe would bring the rows here
         return {"model": name, **trials}
-    chosen = current_options()
+    chosen, budget = current_options(), _PROBE_SECONDS / len(call.study.models)
     plan = make_plan(job, request, chosen)
     return {
         "model": name,
         **trials,
         "fits": plan.n_fits,
         "fits_if_not_exact": make_plan(job, request, replace(chosen, exact=False)).n_fits,
-        "core_seconds": round(_seconds(job, plan, _PROBE_SECONDS / len(call.study.models)), 2),
+        "core_seconds": round(_seconds(job, plan, n_splits, budget), 2),
     }
 
 
-def _seconds(job: Job, plan: Plan, budget: float) -> float:
+def _seconds(job: Job, plan: Plan, n_splits: int, budget: float) -> float:
     """Estimate a plan's time from units that are timed in a random order, within a budget."""
     units = np.random.default_rng(0).permutation(np.concatenate(plan.groups)).tolist()
-    splits = range(len(plan.request.splits))
+    splits = range(n_splits)
 
-    def run(units: list[int], n_splits: int) -> list[BlockResult]:
-        widths = {unit: max(plan.units[unit].splits_at_once, n_splits) for unit in units}
+    def run(units: list[int], fewest: int) -> list[BlockResult]:
+        widths = {unit: max(plan.units[unit].splits_at_once, fewest) for unit in units}
         blocks = [TrialBlock(0, (unit,), splits[:width]) for unit, width in widths.items()]
         with native_threads(1):
             return run_batch(job, [plan], Batch(blocks, budget, splits_to_keep=_PROBED_SPLITS))

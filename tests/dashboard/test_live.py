@@ -30,7 +30,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def quick_news(monkeypatch):
     monkeypatch.setattr(broadcast, "_PAUSE_SECONDS", 0.05)
     monkeypatch.setattr(broadcast, "_PAUSE_OVER_WORK", 0)
-    monkeypatch.setattr(broadcast, "_FAREWELL_SECONDS", 30)
+    monkeypatch.setattr(broadcast, "_LAST_UPDATE_SECONDS", 30)
 
 
 def slow_until(gate):
