@@ -88,15 +88,13 @@ def text_grid(path: Path, settings: Settings) -> Grid:
     separator = max(fits, key=fits.__getitem__)
     columns, uneven = _parse(data, separator, width=fits[separator].width)
     lines = _first_lines(data, separator, columns, uneven)
-    cells = {
-        int(lines[position]): [
-            column[0].as_py().strip(PADDING)
-            for column in _parse(row.text.encode() + b"\n", separator, row.actual_columns)[0]
-        ]
-        for position, row in uneven.items()
-    }
-    columns = list(map(_trimmed, columns))
-    return Grid(columns, np.delete(lines, list(uneven)), cells, None if separator == ";" else ".")
+    others: Rows = {}
+    for width in {row.actual_columns for row in uneven.values()}:
+        texts = {n: f"{row.text}\n" for n, row in uneven.items() if row.actual_columns == width}
+        cells, _ = _parse("".join(texts.values()).encode(), separator, width)
+        others |= Grid(list(map(_trimmed, cells)), lines[list(texts)]).rows(range(len(texts)))
+    columns, lines = list(map(_trimmed, columns)), np.delete(lines, list(uneven))
+    return Grid(columns, lines, dict(sorted(others.items())), None if separator == ";" else ".")
 
 
 def _trimmed(cells: Any) -> Any:
