@@ -2,6 +2,6 @@
 
 from dcv.doctor.certificates import make_certificates
 from dcv.doctor.check import Check
-from dcv.doctor.examination import examine
+from dcv.doctor.run import examine
 
 __all__ = ["Check", "examine", "make_certificates"]

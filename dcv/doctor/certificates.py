@@ -12,6 +12,16 @@ def make_certificates(folder: str | os.PathLike[str]) -> Path:
 
     Dask lets any certificate that it accepts run code anywhere, so all roles share one. The file
     holds the key itself and no path, so it works wherever it is copied or mounted.
+
+    Parameters
+    ----------
+    folder : path
+        Where to put the keys. It must not exist yet.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder's absolute path.
     """
     folder = Path(folder).expanduser().absolute()
     security = Security.temporary()

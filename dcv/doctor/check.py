@@ -14,12 +14,12 @@ class Check:
 
     @classmethod
     def of_workers(cls, name: str, faults: Mapping[str, str], if_well: str, fix: str) -> Self:
-        """`faults` says, by address, what is wrong with a worker. Like faults are told once."""
+        """Make a check from each worker's fault, by address. Equal faults are told once."""
         alike: dict[str, list[str]] = {}
         for address, fault in sorted(faults.items()):
             alike.setdefault(fault, []).append(address)
         lines = [
-            f"{first}{f' (and {len(others)} more)' if others else ''} {fault}."
+            f"{first} (and {len(others)} more) {fault}." if others else f"{first} {fault}."
             for fault, (first, *others) in alike.items()
         ]
         return cls(False, name, " ".join(lines), fix) if faults else cls(True, name, if_well)

@@ -1,19 +1,16 @@
-"""What the workers have. They are asked through library functions, so they need no dcv."""
+"""Checks of the workers' size, versions and settings. They work on workers without dcv."""
 
 import os
-import platform
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pkgutil import resolve_name
 from typing import Any
 
 import threadpoolctl
 from dask.utils import format_bytes
 from distributed import Client
 
+from dcv.core.software import module_versions
 from dcv.doctor.check import Check
-from dcv.scheduler.dask.versions import DIGITS, make_comparison, versions_here
+from dcv.scheduler.dask.versions import make_comparison, versions_to_match
 
 Workers = Mapping[str, Mapping[str, Any]]
 _DISTRIBUTIONS = {"sklearn": "scikit-learn"}
@@ -47,28 +44,20 @@ def check_size(workers: Workers) -> Iterator[Check]:
 
 
 def check_versions(client: Client) -> Check:
-    here = {"python": platform.python_version()}
-    there = {"python": client.run(platform.python_version)}
-    for name in DIGITS:
-        with suppress(ImportError):
-            here[name] = resolve_name(f"{name}:__version__")
-            there[name] = client.run(resolve_name, f"{name}:__version__", on_error="return")
-    wanted = versions_here()
-    compare = make_comparison(wanted)
-    differences, pins = defaultdict(list), {}
-    for name, versions in there.items():
-        for address, version in versions.items():
-            if difference := compare(name, version if isinstance(version, str) else None):
-                differences[address].append(difference)
-                pins[name] = f"{_DISTRIBUTIONS.get(name, name)}=={here[name]}"
-    faults = {address: "; it ".join(found) for address, found in differences.items()}
-    agreed = ", ".join(f"{name} {'.'.join(version)}" for name, version in wanted.items())
-    fix = f"Install these on the workers, and start them again: {' '.join(pins.values())}"
+    found = client.run(make_comparison())
+    faults = {address: "; it ".join(each.values()) for address, each in found.items() if each}
+    pins = [
+        f"{_DISTRIBUTIONS.get(name, name)}=={version}"
+        for name, version in module_versions().items()
+        if any(name in each for each in found.values())
+    ]
+    agreed = ", ".join(f"{name} {'.'.join(parts)}" for name, parts in versions_to_match().items())
+    fix = f"Install these on the workers, and start them again: {' '.join(pins)}"
     return Check.of_workers("versions", faults, f"The workers agree with: {agreed}.", fix)
 
 
 def check_threads(client: Client) -> Check:
-    """Call once the libraries are imported, as only then do their thread pools exist."""
+    """Check the native thread pools, which exist only once the libraries are imported."""
     most = {
         address: max((pool["num_threads"] for pool in pools), default=1)
         for address, pools in client.run(threadpoolctl.threadpool_info).items()

@@ -1,8 +1,11 @@
 """The tasks behind Dask collections, run for one partition by whoever needs it."""
 
 import copy
+import os
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -14,12 +17,16 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import key_split
 
 from dcv.data.rows import take
+from dcv.scheduler.dask.waits import Wait, WaitReporter
+from dcv.scheduler.dask_private import future_of
 from dcv.scheduler.placement import is_inside_worker
+from dcv.scheduler.processes import SCHEDULER_VARIABLE
 
 # Reading each partition by itself may repeat the graph's tasks this many times.
 _MOST_REPEATS = 8
 _PATIENCE_SECONDS = 5
 _NAMED_BY_CONTENT = ("frompandas", "array", "getitem", "empty_like")
+_scheduler_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()  # by client
 
 
 class Graph:
@@ -27,7 +34,9 @@ class Graph:
 
     def __init__(self, collections: Mapping[str, Any], has_just_listed_files: bool) -> None:
         # A Parquet name covers the files' sizes and times, but only as they were when it was made.
-        self._trusted = (*_NAMED_BY_CONTENT, *["read_parquet"] * has_just_listed_files)
+        self._trusted = set(_NAMED_BY_CONTENT)
+        if has_just_listed_files:
+            self._trusted.add("read_parquet")
         self.tasks: dict[Any, Any] = {}
         self.keys: dict[str, list[Any]] = {}
         self._persisted: list[Any] = []  # the cluster keeps their data while these live
@@ -44,7 +53,7 @@ class Graph:
                     "from one table, or partition them alike."
                 )
         self._refer_to_persisted()
-        self._refuse_entangled()
+        self._refuse_shuffled()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_persisted": []}
@@ -54,12 +63,17 @@ class Graph:
         for key, task in self.tasks.items():
             if isinstance(task, future_type):
                 self._persisted.append(task)
-                address = task.client.scheduler.address
-                self.tasks[key] = Task(key, _fetch, DataNode(None, task.key), address)
-        if self._persisted:  # or trials would hold the threads that are to compute them
-            sys.modules["distributed"].wait(self._persisted)
+                cluster = _register(task.client)
+                self.tasks[key] = Task(key, _fetch, DataNode(None, task.key), *cluster)
+        # Trials would otherwise hold the threads that are to compute the partitions.
+        waits, wait = WaitReporter(), Wait("waiting for the persisted partitions to be computed.")
+        for future in self._persisted:
+            while not future.done():
+                waits.report(wait)
+                with suppress(TimeoutError):
+                    future.exception(timeout=1)
 
-    def _refuse_entangled(self) -> None:
+    def _refuse_shuffled(self) -> None:
         needed = cull(self.tasks, [keys[-1] for keys in self.keys.values()])[1]
         computed = [key for key, dependencies in needed.items() if dependencies]
         is_shuffled = any(word in key_split(k) for k in computed for word in ("shuffle", "p2p"))
@@ -99,7 +113,7 @@ class Graph:
         self.keys[role] = [(name, number) for number in range(self.n_partitions)]
 
     def where(self, is_kept: np.ndarray, starts: np.ndarray) -> "Graph":
-        """Some of the rows."""
+        """Give the graph of only the rows that are kept."""
         some = copy.copy(self)
         vars(some).update(vars(self), tasks=dict(self.tasks), keys=dict(self.keys))
         some.add_values("kept", is_kept, starts)
@@ -119,12 +133,34 @@ def _kept_rows(values: Any, is_kept: np.ndarray) -> Any:
     return take(values, is_kept.nonzero()[0])
 
 
-def _fetch(key: Any, address: str) -> Any:
-    from distributed import get_client, worker_client
+def _register(client: Any) -> tuple[str, str]:
+    """Note a client for fetches in this process. Give its scheduler's id and address."""
+    if client not in _scheduler_ids:
+        _scheduler_ids[client] = client.scheduler_info()["id"]
+    return _scheduler_ids[client], client.scheduler.address
 
-    from dcv.scheduler.dask_private import future_of
 
-    future = future_of(get_client(address), key)
+def _client_of(scheduler_id: str, address: str) -> Any:
+    """Find a client of a scheduler. The caller's `address` may be a port that only it can use."""
+    from distributed import get_client, get_worker
+
+    for client, known in list(_scheduler_ids.items()):
+        if known == scheduler_id and client.status == "running":
+            return client
+    try:
+        nearest = get_worker().scheduler.address
+    except ValueError:
+        nearest = os.environ.get(SCHEDULER_VARIABLE, address)
+    client = get_client(nearest)
+    if _register(client)[0] != scheduler_id:  # the data is on another cluster than this worker
+        client = get_client(address)
+    return client
+
+
+def _fetch(key: Any, scheduler_id: str, address: str) -> Any:
+    from distributed import worker_client
+
+    future = future_of(_client_of(scheduler_id, address), key)
     try:
         return future.result(_PATIENCE_SECONDS if is_inside_worker() else None)
     except TimeoutError:

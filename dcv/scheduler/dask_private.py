@@ -1,24 +1,56 @@
 """Every undocumented name of Dask that dcv uses. Tests fail here first when one moves."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+from __future__ import annotations
 
-from distributed import Client, Future, Scheduler, SpecCluster, Worker
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # a sandbox imports this module, and starts sooner without Dask
+    from distributed import Client, Future, Scheduler, Worker
 
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
-    """By address, as `Client.scheduler_info` has them. Runs on the client's event loop."""
+    """Give the workers by address, as `Client.scheduler_info` would, but without blocking."""
     identity = await client.scheduler.identity(n_workers=-1)
     return identity["workers"]
 
 
-def call_on_loop(client: Client, coroutine: Callable[..., Any], *args: Any) -> None:
-    client.loop.add_callback(coroutine, *args)  # type: ignore[union-attr]
+async def is_executing(client: Client, key: str) -> bool:
+    """Ask a task's worker whether the task, or one that it waits for, is on a thread."""
+    return bool(await client.scheduler.call_stack(keys=[key]))
 
 
-def send_at_once(sender: Client | Worker | Scheduler) -> None:
-    """On its present connections. Dask otherwise waits up to 10 ms for more messages to send."""
+def run_on_loop(client: Client, work: Coroutine[Any, Any, Any]) -> concurrent.futures.Future[Any]:
+    """Start a coroutine on the client's event loop."""
+    return asyncio.run_coroutine_threadsafe(work, client.loop.asyncio_loop)  # type: ignore[union-attr]
+
+
+async def set_task_duration(client: Client, prefix: str, seconds: float) -> None:
+    """Tell the scheduler how long the tasks of one name take, as if it had timed one."""
+
+    def record(dask_scheduler: Any) -> None:
+        from distributed.scheduler import TaskPrefix
+
+        known = dask_scheduler.task_prefixes.setdefault(prefix, TaskPrefix(prefix))
+        known.duration_average = seconds
+
+    await client.run_on_scheduler(record)
+
+
+def is_dask_thread() -> bool:
+    """Whether this is the thread of a worker's event loop, or one that Dask has started."""
+    thread = threading.current_thread()
+    return thread is threading.main_thread() or "Dask-" in thread.name
+
+
+def send_at_once(sender: Any) -> None:
+    """Stop a client, worker or scheduler from waiting up to 10 ms for more messages to send."""
+    from distributed import Client, Scheduler
+
     if isinstance(sender, Scheduler):
         streams = [*sender.stream_comms.values(), *sender.client_comms.values()]
     else:
@@ -32,7 +64,7 @@ def memory_limit(worker: Worker) -> int | None:
 
 
 def cancellation_check(worker: Worker) -> Callable[[], bool]:
-    """Call inside a task. The result says whether anyone still wants it."""
+    """Give a function that says whether the task on this thread has been cancelled."""
     task = worker.state.tasks[worker.get_current_task()]
     return lambda: task.state == "cancelled"
 
@@ -42,7 +74,7 @@ def has_operation(scheduler: Scheduler, name: str) -> bool:
 
 
 def add_operation(scheduler: Scheduler, name: str, function: Callable[..., Any]) -> None:
-    """Unlike `run_on_scheduler` and `log_event`, a call to it is neither logged nor kept."""
+    """Add a remote call. Unlike `run_on_scheduler` and `log_event`, it leaves no log."""
     scheduler.handlers[name] = function
 
 
@@ -56,7 +88,7 @@ def _dashboard(scheduler: Scheduler) -> Any:
 
 
 def page_path(scheduler: Scheduler, name: str) -> str | None:
-    """None if there is no dashboard."""
+    """Give the path of a page on the dashboard, or None if there is no dashboard."""
     dashboard = _dashboard(scheduler)
     return dashboard and f"{dashboard.prefix}/{name}"
 
@@ -70,7 +102,9 @@ def add_page(scheduler: Scheduler, name: str, routes: Sequence[tuple[str, Any, A
 
 
 def future_of(client: Client, key: Any) -> Future:
-    """For a key that another client has asked for."""
+    """Give a future for a key that another client has asked for."""
+    from distributed import Future
+
     future: Future[Any] = Future(key, client)
     client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
     return future
@@ -78,4 +112,6 @@ def future_of(client: Client, key: Any) -> Future:
 
 def is_of_fixed_size(client: Client) -> bool:
     """False if it may adapt, which a client that has only an address cannot rule out."""
+    from distributed import SpecCluster
+
     return isinstance(client.cluster, SpecCluster) and client.cluster._adaptive is None

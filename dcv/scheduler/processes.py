@@ -10,29 +10,50 @@ import sys
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 
+# Tells a sandbox the address by which its worker reaches the scheduler.
+SCHEDULER_VARIABLE = "DCV_SCHEDULER_OF_WORKER"
 _PR_SET_PDEATHSIG = 1
 # The collector would slow the imports by a sixth. The child's `main` calls `end_imports`.
 _START = "import gc; gc.disable(); from {} import main; main()"
 
 
 def start_child(
-    module: str, environment: Mapping[str, str]
+    module: str, environment: Mapping[str, str], *descriptors: int
 ) -> tuple[subprocess.Popen[bytes], Connection]:
-    """Unlike `multiprocessing`, this never runs the user's script again.
+    """Run a module's `main` in a new process, and give a connection to it.
 
-    The child leads a process group of its own, which a terminal's Ctrl-C does not reach.
+    Unlike `multiprocessing`, this never runs the user's script again. The child leads a process
+    group of its own, which a terminal's Ctrl-C does not reach.
     """
     ours, theirs = multiprocessing.Pipe()
-    path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
+    folder = working_folder() or ""
+    path = os.pathsep.join(os.path.join(folder, entry) for entry in sys.path)
+    descriptors = (theirs.fileno(), *descriptors)  # the child finds them in `sys.argv`
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START.format(module), str(theirs.fileno())],
+            [sys.executable, "-P", "-c", _START.format(module), *map(str, descriptors)],
             stdin=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
+            pass_fds=descriptors,
             env={**environment, "PYTHONPATH": path},
             start_new_session=True,
         )
     return process, ours
+
+
+def working_folder() -> str | None:
+    """Give the working directory, or None if it has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def private_folder(path: str) -> str:
+    """Make a temporary folder again if it has been deleted, and check that it is this user's."""
+    os.makedirs(path, mode=0o700, exist_ok=True)
+    if os.lstat(path).st_uid != os.getuid():
+        raise PermissionError(f"{path} belongs to another user")
+    return path
 
 
 def end_imports() -> None:
@@ -46,6 +67,6 @@ def connection_to_parent() -> Connection:
 
 
 def die_with_parent() -> None:
-    """The kernel does it, so that it works while a fit holds the interpreter's lock."""
+    """Have the kernel kill this process when its parent ends, even while a fit holds the GIL."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

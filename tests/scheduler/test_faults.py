@@ -141,7 +141,10 @@ def test_a_module_that_the_workers_lack_is_named(client, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     import only_here
 
-    with pytest.raises(dcv.ClusterError, match="No module named 'only_here'"):
+    with (
+        pytest.warns(UserWarning, match="only_here.LOCK cannot be pickled"),
+        pytest.raises(dcv.ClusterError, match="No module named 'only_here'"),
+    ):
         cross_val_score(Probe(), X, y, scoring=only_here.scorer)
 
 
@@ -157,7 +160,7 @@ def test_nothing_stays_on_the_cluster(client, act):
         import gc
 
         gc.collect()
-        return sum(type(thing).__name__ in ("Job", "JobPayload") for thing in gc.get_objects())
+        return sum(type(thing).__name__ in ("Job", "TaskPayload") for thing in gc.get_objects())
 
     try:
         scores(Probe(act=act), SHIFTS, error_score="raise")

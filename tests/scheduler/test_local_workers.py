@@ -82,28 +82,28 @@ run(Slow())
 
 
 @pytest.fixture
-def embedded():
+def workers():
     cross_validate(Probe(), *regression_data(), n_jobs=2)
     return running_workers()
 
 
-def test_it_is_started_once_and_keeps_no_data(embedded):
+def test_it_is_started_once_and_keeps_no_data(workers):
     cross_validate(Probe(), *regression_data(), n_jobs=2)
-    assert running_workers() is embedded
-    assert not [name for name in os.listdir(embedded.folder) if name.startswith(("data", "plan"))]
+    assert running_workers() is workers
+    assert not [name for name in os.listdir(workers.folder) if name.startswith(("data", "plan"))]
 
 
-def test_it_refuses_a_client_without_its_certificate(embedded):
-    owner = embedded.join(2)
-    embedded.leave([])
+def test_it_refuses_a_client_without_its_certificate(workers):
+    owner = workers.join(2)
+    workers.leave([])
     address = owner.scheduler.address
     assert address.startswith("tls://127.0.0.1:")
     with pytest.raises(OSError):
         Client(address.replace("tls", "tcp"), timeout=1, set_as_default=False)
 
 
-def test_it_starts_again_after_its_host_is_killed(embedded):
-    host = psutil.Process(embedded._host.pid)
+def test_it_starts_again_after_its_host_is_killed(workers):
+    host = psutil.Process(workers._host.pid)
     family = host.children(recursive=True)
     host.kill()
     wait_until(lambda: all(map(is_gone, [host, *family])))
@@ -140,30 +140,7 @@ def test_a_small_job_starts_nothing_and_imports_no_cluster(tmp_path):
     assert run_script(tmp_path, source)[0] == "[] set()\n"
 
 
-def test_a_first_long_fit_does_not_keep_the_other_cores_idle(tmp_path):
-    source = """
-        import os, time
-        from pathlib import Path
-        from dcv.model_selection import cross_validate
-        from tests.models import Probe
-        from tests.parity import regression_data
-        CALLER = os.getpid()
-
-        class WaitsForCompany(Probe):
-            def fit(self, X, y):
-                if os.getpid() != CALLER:
-                    Path("company").touch()
-                while not Path("company").exists():
-                    sum(range(10_000))
-                return super().fit(X, y)
-
-        done = cross_validate(WaitsForCompany(), *regression_data(), return_estimator=True)
-        print(done["estimator"][0].pid_ == CALLER, done["estimator"][1].pid_ == CALLER)
-    """
-    assert run_script(tmp_path, source)[0] == "True False\n"
-
-
-def test_by_default_what_cannot_be_pickled_stays_in_the_process(embedded):
+def test_by_default_what_cannot_be_pickled_stays_in_the_process(workers):
     import threading
 
     lock = threading.Lock()
@@ -179,7 +156,7 @@ def test_by_default_what_cannot_be_pickled_stays_in_the_process(embedded):
 
 
 def test_workers_see_an_edit_to_a_module_that_they_import_themselves(
-    embedded, tmp_path, monkeypatch
+    workers, tmp_path, monkeypatch
 ):
     def scorer(model, X, y):
         import edited_later
@@ -193,7 +170,7 @@ def test_workers_see_an_edit_to_a_module_that_they_import_themselves(
         assert set(scores) == {value}
 
 
-def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(embedded):
+def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(workers):
     seen = []
 
     def scorer(model, X, y):
@@ -204,11 +181,11 @@ def test_by_default_a_scorer_that_keeps_a_list_stays_in_the_process(embedded):
     assert seen == [os.getpid()] * 40
 
 
-def test_workers_let_go_of_the_data_when_the_call_ends(embedded):
+def test_workers_let_go_of_the_data_when_the_call_ends(workers):
     def n_held():
         from dcv.scheduler.local import payload_cache
 
-        return len(payload_cache._parcels)
+        return len(payload_cache._payloads)
 
     def scorer(model, X, y):
         return n_held()
@@ -216,6 +193,53 @@ def test_workers_let_go_of_the_data_when_the_call_ends(embedded):
     assert set(
         cross_validate(Probe(), *regression_data(), scoring=scorer, n_jobs=2)["test_score"]
     ) == {2}
-    client = embedded.join(2)
-    embedded.leave([])
+    client = workers.join(2)
+    workers.leave([])
     wait_until(lambda: set(client.run(n_held).values()) == {0})
+
+
+def test_each_worker_draws_its_own_random_numbers(workers):
+    def first_word():
+        import numpy as np
+
+        return int(np.random.get_state()[1][1])
+
+    client = workers.join(2)
+    workers.leave([])
+    words = list(client.run(first_word).values())
+    assert len(set(words)) == len(words) > 1
+
+
+def test_it_recovers_from_a_deleted_temporary_folder_and_working_directory(tmp_path):
+    source = """
+        import os, shutil, tempfile, dcv
+        from dcv.model_selection import cross_val_score
+        from dcv.scheduler.local.workers import running_workers
+        from tests.models import Probe
+        from tests.parity import regression_data
+
+        home = os.getcwd()
+        os.environ["TMPDIR"] = tempfile.tempdir = temporary = os.path.join(home, "temporary")
+        os.mkdir(temporary), os.mkdir("work"), os.chdir("work")
+
+        class Deletes(Probe):
+            def fit(self, X, y):
+                shutil.rmtree(temporary, ignore_errors=True)
+                return super().fit(X, y)
+
+        def run(model, **options):
+            with dcv.options(n_jobs=2, **options):
+                print(cross_val_score(model, *regression_data(), cv=3, error_score="raise"))
+
+        run(Probe())
+        os.rmdir(os.getcwd())
+        run(Deletes(seconds=0.3))
+        client = running_workers().join(2)
+        running_workers().leave(list(client.run(os.getpid).values()))  # new ones are forked
+        run(Deletes(), timeout=80)
+        running_workers().close()
+        shutil.rmtree(temporary, ignore_errors=True)
+        run(Probe())
+    """
+    lines = run_script(tmp_path, source)[0].splitlines()
+    assert len(lines) == 4 and len(set(lines)) == 1

@@ -108,8 +108,8 @@ def test_the_caller_sends_the_data_once_and_workers_pass_it_on():
         scores(Probe(seconds=0.02), 8, X=wide, client=cluster)
         logs = [entry for w in cluster.workers.values() for entry in w.transfer_incoming_log]
     passed_on = [n for entry in logs for key, n in entry["keys"].items() if "send-data" in key]
-    assert len(watch.workers_that_ran("send-data")) == 1
-    assert len(passed_on) == 3 and min(passed_on) > wide.nbytes
+    assert len([n for n in passed_on if n >= wide.nbytes]) == 3  # the fourth had it from the caller
+    assert len(set(watch.workers_that_ran("open-data"))) == 4
 
 
 @pytest.mark.parametrize("need, most_at_once", [(2, 1), (1, 2)])
@@ -133,9 +133,9 @@ def test_bad_resources_are_refused(resources):
         scores(Probe(), 1, resources=resources)
 
 
-def test_a_worker_is_checked_even_if_another_opened_its_data(monkeypatch):
+def test_a_worker_is_checked_before_it_opens_its_data(monkeypatch):
     monkeypatch.setattr(
-        "dcv.scheduler.dask.on_cluster.versions_here", lambda: {"numpy": ["1", "2"]}
+        "dcv.scheduler.dask.versions.versions_to_match", lambda: {"numpy": ["1", "2"]}
     )
     with (
         threaded_cluster(n_workers=1) as cluster,
@@ -144,15 +144,15 @@ def test_a_worker_is_checked_even_if_another_opened_its_data(monkeypatch):
         scores(Probe(), 1, client=cluster)
 
 
-def test_threads_of_a_new_worker_can_all_open_parcels_at_once(tmp_path):
-    (tmp_path / "opener").write_bytes(cloudpickle.dumps(make_opener()))
+def test_threads_of_a_new_worker_can_all_open_payloads_at_once(tmp_path):
+    (tmp_path / "opener").write_bytes(cloudpickle.dumps(make_opener(True)))
     source = """
         import pickle
         from concurrent.futures import ThreadPoolExecutor
 
         opener = pickle.load(open("opener", "rb"))
         with ThreadPoolExecutor(4) as pool:
-            for parcel in pool.map(lambda n: opener(n % 2, []), range(4)):
-                print(type(parcel).__name__)
+            for payload in pool.map(opener, [[]] * 4):
+                print(type(payload).__name__)
     """
-    assert run_script(tmp_path, source)[0].split() == ["Payload", "JobPayload"] * 2
+    assert run_script(tmp_path, source)[0].split() == ["TaskPayload"] * 4

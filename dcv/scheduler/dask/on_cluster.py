@@ -1,13 +1,16 @@
 """Runs batches as tasks on a Dask cluster."""
 
+import asyncio
+import concurrent.futures
 import logging
 import math
+import operator
 import pickle
-import queue
 import re
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import Client, Future, KilledWorker
@@ -16,14 +19,17 @@ from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Status
-from dcv.scheduler.dask.obstacles import check_workers_have_modules, packed_for_workers
-from dcv.scheduler.dask.payload import load_reply
-from dcv.scheduler.dask.pool import Slot, WorkerPool
-from dcv.scheduler.dask.replies import Raised
-from dcv.scheduler.dask.task import MOVED, Order
-from dcv.scheduler.dask.transport import FileTransport, TaskTransport, task_key
-from dcv.scheduler.dask.versions import versions_here
-from dcv.scheduler.dask_private import call_on_loop
+from dcv.scheduler.dask.module_copies import NotSent
+from dcv.scheduler.dask.obstacles import check_workers_have_modules
+from dcv.scheduler.dask.packing import Packer
+from dcv.scheduler.dask.payload import Packed
+from dcv.scheduler.dask.pool import SILENT_SECONDS, Slot, WorkerPool
+from dcv.scheduler.dask.replies import load_reply
+from dcv.scheduler.dask.task import BatchTask
+from dcv.scheduler.dask.transport import ClusterTransport, FileTransport, task_key
+from dcv.scheduler.dask.waits import Wait, WaitReporter
+from dcv.scheduler.dask_private import is_executing, run_on_loop
+from dcv.scheduler.local.payload_cache import run_from_files
 from dcv.scheduler.local.workers import LocalWorkers
 from dcv.scheduler.loop import BatchResult
 from dcv.scheduler.queue import Assignment
@@ -33,10 +39,12 @@ from dcv.worker.request import Job
 
 _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
+_LOOK_SECONDS = 1.5  # between questions to a worker about a task that has not come back
+_FROZEN_SECONDS = 60
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 30.0
-_OUR_RESULT_IS_GONE = re.compile(r"Couldn't gather .*'fit-[a-z]+-0[0-9a-f]{32}'")
+_OUR_RESULT_IS_GONE = re.compile(r"Couldn't gather .*'[a-z-]+-0[0-9a-f]{32}'")
 
 # Dask warns when a result is released or lost on its way. Neither is news, and both are handled.
 logging.getLogger("distributed.client").addFilter(
@@ -44,12 +52,27 @@ logging.getLogger("distributed.client").addFilter(
 )
 
 
+@dataclass
+class _Submitted:
+    """A batch on its way. Until `future` is set, its data is being uploaded."""
+
+    payloads: Sequence[FileTransport | ClusterTransport]
+    reply: concurrent.futures.Future[Any] = field(init=False)
+    future: Future | None = None
+    n_times_queued: int = 0  # how often in a row its worker has said that it is not running
+
+    @property
+    def is_queued(self) -> bool:
+        return self.n_times_queued > 1
+
+
 class OnCluster:
-    """Each task is meant for one worker, which has the data and perhaps its fitted first steps."""
+    """Binds each task to one worker, which has the data and perhaps its fitted first steps.
+
+    Dask never moves such a task. One that its worker does not start is taken back here.
+    """
 
     batch_seconds = _BATCH_SECONDS
-    shortest_batch_seconds = 0.1  # a loop trip takes 5 to 20 ms
-    has_latency = True
 
     def __init__(
         self,
@@ -61,53 +84,51 @@ class OnCluster:
     ) -> None:
         self.client = client
         self._job = job
-        self._options = options
+        self._timeout = options.timeout
         self._local = local
-        self.has_fixed_slots = local is not None
-        self._arrivals: queue.SimpleQueue[tuple[Assignment, Any] | None] = queue.SimpleQueue()
-        self._futures: dict[Assignment, Future] = {}
-        self._transports: list[FileTransport | TaskTransport] = []
+        self._has_news = threading.Event()
+        self._submitted: dict[Assignment, _Submitted] = {}
+        self._payloads: list[FileTransport | ClusterTransport] = []  # the job's, then the plans'
+        self._abandoned: set[str] = set()  # workers that may still run what was taken back
         self._has_seen_a_crash = False
-        resources = None if local else options.resources
-        self._pool = WorkerPool(client, resources, most_slots, self.wake)
-        self._resources = resources
+        self._waits = WaitReporter()
+        self._pool = WorkerPool(client, None if local else options.resources, most_slots, self.wake)
         self._slots: Sequence[Slot] = ()
-        self._checked: set[str] = set()
 
     def begin(self, plans: Sequence[Plan], must_go: bool = True) -> None:
+        """Pack a set of plans. Unless they `must_go`, raise rather than warn of a difference."""
         self._plans = plans
-        has_users_code = any(plan.has_users_code for plan in plans)
-        for transport in self._transports[1:]:
-            transport.close()
-        del self._transports[1:]
-        for thing in (self._job, plans)[len(self._transports) :]:
-            packed = packed_for_workers(thing, has_users_code, must_go)
-            is_job = thing is self._job
-            self._transports.append(
-                FileTransport(self._local, packed, is_job)
-                if self._local
-                else TaskTransport(self.client, packed, is_job)
-            )
+        if not self._payloads:
+            self._packer = Packer(self._job, self._local is not None, must_go)
+            self._payloads = [self._transport(self._packer.job, "data")]
+        self._pack_plans()
 
-    @property
-    def has_tasks(self) -> bool:
-        return bool(self._futures)
+    def _pack_plans(self) -> None:
+        job, *old = self._payloads
+        self._payloads = [job, self._transport(self._packer.pack(self._plans), "plan")]
+        for transport in old:
+            if not any(transport in each.payloads for each in self._submitted.values()):
+                transport.close()
+        self._pool.n_bytes = sum(transport.packed.n_bytes_opened for transport in self._payloads)
+        self._pool.update_slots()
+
+    def _transport(self, packed: Packed, name: str) -> FileTransport | ClusterTransport:
+        if self._local is not None:
+            return FileTransport(self._local, packed)
+        return ClusterTransport(self.client, packed, name)
 
     def slots(self) -> Sequence[Slot]:
         before, self._slots = self._slots, self._pool.slots()
         if self._slots is not before:
             spaced = len(self._slots) / _TASKS_A_SECOND
             self.batch_seconds = min(max(_BATCH_SECONDS, spaced), _LONGEST_BATCH_SECONDS)
-            self._drop_broken()
+            for transport in self._payloads:
+                transport.keep_only(self._pool.workers)
         return self._slots
 
     def expect(self, work_left: Callable[[], tuple[float, int]]) -> None:
         if self._local is None:
             self._pool.ask_for_workers(work_left)
-
-    def _drop_broken(self) -> None:
-        for transport in self._transports:
-            transport.drop_broken(self._pool.workers)
 
     def submit(self, assignment: Assignment, n_idle_slots: int) -> None:
         worker = assignment.slot.worker
@@ -115,97 +136,140 @@ class OnCluster:
         if losses >= _MOST_LOSSES:
             raise ClusterError(
                 f"Workers died {losses} times while they held the same trials, although those ran "
-                "in a process of their own. Look at the workers' logs and their memory."
+                f"in a process of their own. Each has to hold {self._pool.n_bytes / 1e6:,.0f} MB "
+                "of data and models. Look at the workers' logs and their memory."
             )
-        timeout = self._options.timeout
         blocks = [entry.block for entry in assignment.entries]
         capacity = max(1, self._pool.capacity(worker))
         # Threads would take turns at these. For long work, a process each is worth its start.
-        takes_turns = capacity > 1 and any(self._plans[p.plan].is_unsafe_in_threads for p in blocks)
+        takes_turns = capacity > 1 and any(self._plans[b.plan].is_unsafe_in_threads for b in blocks)
         wants_process = takes_turns and _BATCH_SECONDS / 2 < assignment.seconds < math.inf
-        order = Order(
+        task = BatchTask(
             Batch(blocks, assignment.patience, capacity),
-            worker,
             n_threads=1 + n_idle_slots if self._local else 1,
-            is_isolated=bool(timeout or losses or wants_process or self._has_seen_a_crash),
-            timeout=timeout,
-            versions={} if self._local or worker in self._checked else versions_here(),
+            is_sandboxed=bool(self._timeout or losses or wants_process or self._has_seen_a_crash),
+            timeout=self._timeout,
         )
-        future = self.client.submit(
-            self._transports[0].task,
-            *(transport.on(worker) for transport in self._transports),
-            pickle.dumps(order),
-            key=task_key(self._task_name(assignment)),
-            workers=[worker],
-            allow_other_workers=True,
-            resources=self._resources,
-            retries=0,
-        )
-        self._futures[assignment] = future
-        call_on_loop(self.client, self._await, assignment, future)
+        key = task_key(self._plans[blocks[0].plan].task_name(blocks[0].units[0]))
+        submitted = _Submitted(self._payloads)
+        submitted.reply = run_on_loop(self.client, self._run(submitted, task, key, worker))
+        self._submitted[assignment] = submitted
+        submitted.reply.add_done_callback(lambda reply: self.wake())
 
-    def _task_name(self, assignment: Assignment) -> str:
-        block = assignment.entries[0].block
-        return self._plans[block.plan].task_name(block.units[0])
-
-    async def _await(self, assignment: Assignment, future: Future) -> None:
+    async def _run(self, submitted: _Submitted, task: BatchTask, key: str, worker: str) -> Any:
+        """Give the task's reply, or the error that came in its place. Runs on the client's loop."""
         try:
-            reply = await future
-        except BaseException as error:
-            reply = error
-        if not isinstance(reply, bytes) or reply == MOVED:
-            await self._pool.refresh()  # no trial ran, perhaps because the worker is gone
-        self._arrivals.put((assignment, reply))
+            future = submitted.future = self.client.submit(
+                run_from_files if self._local else operator.call,
+                *[await transport.on(worker) for transport in submitted.payloads],
+                pickle.dumps(task),
+                key=key,
+                workers=[worker],
+                resources=self._pool.resources or None,
+                retries=0,
+            )
+            watcher = asyncio.create_task(self._watch(submitted, future))
+            try:
+                return await future
+            finally:
+                watcher.cancel()
+                future.release()
+        except Exception as error:
+            await self._pool.refresh()  # perhaps the worker is gone
+            return error
+
+    async def _watch(self, submitted: _Submitted, future: Future) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(Exception):  # the task or its worker is gone, which is noticed elsewhere
+                is_running = future.done() or await is_executing(self.client, str(future.key))
+                submitted.n_times_queued = 0 if is_running else submitted.n_times_queued + 1
 
     def collect(self) -> Sequence[BatchResult]:
-        arrivals = []
-        with suppress(queue.Empty):
-            arrivals.append(self._arrivals.get(timeout=_WAIT_SECONDS))
-            while True:
-                arrivals.append(self._arrivals.get_nowait())
+        self._has_news.wait(_WAIT_SECONDS)
+        self._has_news.clear()
         self._pool.check_scheduler()
         with interrupts_raised_again(at_once=False):
-            returned = [self._read(*one) for one in arrivals if one and one[0] in self._futures]
-        # Dask may leave a task waiting for a worker that is gone, even once others have joined.
-        workers = self._pool.workers
-        gone = [assignment for assignment in self._futures if assignment.slot.worker not in workers]
-        return returned + [self._read(assignment, MOVED) for assignment in gone]
+            done = [each for each, submitted in self._submitted.items() if submitted.reply.done()]
+            results = [self._read(assignment) for assignment in done] + self._take_back_stuck()
+        self._waits.report(None if results else self._pool.wait() or self._wait())
+        return results
 
-    def _read(self, assignment: Assignment, reply: Any) -> BatchResult:
-        self._futures.pop(assignment).release()
-        worker = assignment.slot.worker
-        if isinstance(reply, KilledWorker | CancelledError) or (
-            reply == MOVED and worker not in self._pool.workers
-        ):
-            self._drop_broken()
-            return BatchResult(assignment, lost_its_worker=True)
-        if isinstance(reply, BaseException):
+    def _read(self, assignment: Assignment) -> BatchResult:
+        submitted = self._forget(assignment)
+        worker, reply = assignment.slot.worker, submitted.reply.result()
+        if isinstance(reply, ClusterError):
+            raise reply
+        if isinstance(reply, Exception):
+            is_lost = isinstance(reply, KilledWorker | concurrent.futures.CancelledError | OSError)
+            if is_lost or not self._pool.capacity(worker):
+                return BatchResult(assignment, lost_its_worker=True)
             raise ClusterError(f"The worker at {worker} cannot run dcv: {reply}.") from reply
-        if reply == MOVED:
-            if not any(other.slot == assignment.slot for other in self._futures):
-                self._pool.shun(worker)
+        try:
+            results = load_reply(reply, submitted.payloads[1].packed.code)
+        except NotSent as missing:
+            if missing.args and submitted.payloads is self._payloads:
+                self._packer.add(missing.args)
+                self._pack_plans()
             return BatchResult(assignment)
-        self._checked.add(worker)
-        reply = load_reply(reply, [code for each in self._transports for code in each.code])
-        if isinstance(reply, Raised):
-            reply.again()
-        for result in reply:
+        for result in results:
             check_workers_have_modules(result.outcomes, worker)
-        self._has_seen_a_crash |= any((w.outcomes.status == Status.CRASHED).any() for w in reply)
-        return BatchResult(assignment, reply)
+            self._has_seen_a_crash |= bool((result.outcomes.status == Status.CRASHED).any())
+        return BatchResult(assignment, results)
+
+    def _forget(self, assignment: Assignment) -> _Submitted:
+        submitted = self._submitted.pop(assignment)
+        submitted.reply.cancel()
+        plans = submitted.payloads[1]
+        in_use = [self._payloads, *(other.payloads for other in self._submitted.values())]
+        if not any(plans in payloads for payloads in in_use):
+            plans.close()
+        return submitted
+
+    def _take_back_stuck(self) -> list[BatchResult]:
+        """Take back the batches of workers that are gone or paused, or that keep them waiting."""
+        pool, results = self._pool, []
+        busy = {each.slot for each, submitted in self._submitted.items() if submitted.future}
+        moving = {each.slot for each, other in self._submitted.items() if not other.is_queued}
+        n_idle = sum(s not in busy and pool.silence(s.worker) < SILENT_SECONDS for s in self._slots)
+        for assignment in list(self._submitted):
+            slot, worker = assignment.slot, assignment.slot.worker
+            # A fit that holds the GIL is silent too. Its second try, in a sandbox, will not be.
+            is_frozen = n_idle > 0 and pool.silence(worker) > _FROZEN_SECONDS
+            is_lost = is_frozen or worker not in pool.workers
+            if is_lost or (slot not in moving and (n_idle > 0 or pool.is_paused(worker))):
+                self._forget(assignment)
+                if is_frozen:
+                    self._abandoned.add(worker)
+                pool.avoid(slot)
+                results.append(BatchResult(assignment, lost_its_worker=is_lost))
+        return results
+
+    def _wait(self) -> Wait | None:
+        """Say what the batches wait for, unless one of them is known to be running."""
+        workers = {assignment.slot.worker for assignment in self._submitted}
+        if silent := sorted(w for w in workers if self._pool.silence(w) > SILENT_SECONDS):
+            reason = "does not answer. It is frozen or cut off, or its fit holds the GIL."
+            return Wait(f"the worker at {silent[0]} {reason}", say_after=0)
+        waiting = self._submitted.values()
+        if waiting and not any(each.future for each in waiting):
+            return Wait(f"waiting for {self._pool.n_bytes / 1e6:,.1f} MB to reach the cluster.")
+        if waiting and all(each.is_queued or not each.future for each in waiting):
+            reason = "waiting for workers, which are busy with other tasks or fetching the data."
+            return Wait(reason, say_after=2)
+        return None
 
     def wake(self) -> None:
-        self._arrivals.put(None)
+        self._has_news.set()
 
     def close(self) -> None:
         """Leave nothing on the cluster, and nothing running on local workers."""
-        busy = {assignment.slot.worker for assignment in self._futures}
-        for future in self._futures.values():
-            future.release()
-        self._futures.clear()
-        for transport in self._transports:
+        busy = self._abandoned | {assignment.slot.worker for assignment in self._submitted}
+        for assignment in list(self._submitted):
+            self._forget(assignment)
+        for transport in self._payloads:
             transport.close()
-        self._transports.clear()
+        self._payloads = []
         self._pool.close()
         if self._local is not None:
             known = self._pool.workers

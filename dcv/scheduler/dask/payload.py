@@ -1,147 +1,199 @@
-"""Objects packed for workers: as opaque bytes, which neither Dask nor its scheduler unpickles."""
+"""Objects packed for workers, as opaque bytes that neither Dask nor its scheduler unpickles."""
 
-import io
 import mmap
+import os
 import pickle
-import sys
+import tempfile
 import threading
+import uuid
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
-from types import FunctionType
 from typing import Any
 
-import cloudpickle
+import numpy as np
 
-from dcv.scheduler.local.surroundings import Surroundings, users_modules
+from dcv.scheduler.dask.module_copies import ModuleCopies
+from dcv.scheduler.processes import private_folder
+from dcv.worker.batch import forget_splits
+from dcv.worker.plan import Plan
+from dcv.worker.request import Job
 
-_LARGE_BUFFER = 2**16
 _ALIGNMENT = 64
-_registry_lock = threading.Lock()
+_THIS_PROGRAM = uuid.uuid4().hex
+_packed_here: weakref.WeakValueDictionary[str, "Packed"] = weakref.WeakValueDictionary()
+_code: ContextVar[Sequence[Any]] = ContextVar("dcv_code")
+
+# A file, and the start and size of each frame in it.
+FrameFile = tuple[str, tuple[tuple[int, int], ...]]
 
 
-@dataclass(frozen=True)
+def code_by_number(number: int) -> Any:
+    return _code.get()[number]
+
+
+def load_with_code(data: Any, code: Sequence[Any], buffers: Sequence[Any] = ()) -> Any:
+    """Unpickle data that refers to classes and functions by their place in `code`."""
+    token = _code.set(code)
+    try:
+        return pickle.loads(data, buffers=buffers)
+    finally:
+        _code.reset(token)
+
+
 class Packed:
-    frames: list[Any]  # a pickle, then the large buffers in it
-    code: list[Any]  # the classes and functions that travel by value
+    """The caller's side of a payload: its frames are a header, a pickle and the large buffers."""
 
-    def write(self, path: str) -> list[tuple[int, int]]:
-        """Put it in a file that local workers map, so that they share one copy."""
-        places = []
-        with open(path, "wb") as file:
-            for frame in self.frames:
+    def __init__(self, value: Any, frames: list[Any], code: list[Any], details: Any) -> None:
+        self.value = value
+        self.code = code  # the classes, functions and modules that travel by value
+        name = uuid.uuid4().hex
+        _packed_here[name] = self
+        header = pickle.dumps((_process(), name, details))
+        self.frames = [np.frombuffer(frame, np.uint8) for frame in (header, *frames)]
+        self.n_bytes = sum(map(len, self.frames))
+        # A worker uses the buffers in place, but holds the pickle beside what it makes of it.
+        self.n_bytes_opened = self.n_bytes + len(frames[0])
+
+
+def _process() -> tuple[str, int]:
+    return _THIS_PROGRAM, os.getpid()
+
+
+def _make_frame_class() -> type:
+    """Define the class in a function, so that it goes by value even to a worker without dcv."""
+
+    class Frame:
+        """Bytes with room to spare, which move to an aligned address wherever they arrive.
+
+        Dask puts a buffer at any address, and numpy copies a whole unaligned array to take rows.
+        """
+
+        def __init__(self, padded: Any, start: int) -> None:
+            self._padded = np.frombuffer(padded, np.uint8)
+            self._start = -self._padded.ctypes.data % _ALIGNMENT
+            size = len(self._padded) - _ALIGNMENT
+            self.array = self._padded[self._start : self._start + size]
+            self.array.data[:] = self._padded.data[start : start + size]
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return type(self), (pickle.PickleBuffer(self._padded.data), self._start)
+
+        def __sizeof__(self) -> int:
+            return len(self._padded)
+
+    return Frame
+
+
+_Frame = _make_frame_class()
+
+
+def aligned_frame(frame: np.ndarray) -> Any:
+    return _Frame(np.concatenate([frame, np.zeros(_ALIGNMENT, np.uint8)]), 0)
+
+
+def write_frames(frames: Sequence[Any], folder: str) -> FrameFile:
+    """Put frames in a file that processes can map, so that they share one copy."""
+    descriptor, path = tempfile.mkstemp(prefix="data-", dir=private_folder(folder))
+    places = []
+    try:
+        with open(descriptor, "wb") as file:
+            for frame in frames:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 places.append((file.tell(), file.write(frame)))
-        return places
+    except BaseException:
+        delete_file(path)
+        raise
+    return path, tuple(places)
 
 
-class _CodeNoting(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, buffers: list[Any]) -> None:
-        def is_in_band(buffer: pickle.PickleBuffer) -> bool:
-            if buffer.raw().nbytes < _LARGE_BUFFER:
-                return True
-            buffers.append(buffer.raw())
-            return False
-
-        super().__init__(file, protocol=5, buffer_callback=is_in_band)
-        self.code: list[Any] = []
-
-    def reducer_override(self, thing: Any) -> Any:
-        reduced = super().reducer_override(thing)
-        if reduced is not NotImplemented and isinstance(thing, type | FunctionType):
-            self.code.append(thing)
-        return reduced
-
-
-def pack(thing: Any, with_users_modules: bool) -> Packed:
-    """The user's own modules can go by value: workers may lack them, or have old ones."""
-    with _users_modules_by_value() if with_users_modules else _registry_lock:
-        return _pack(thing)
-
-
-def _pack(thing: Any) -> Packed:
-    file = io.BytesIO()
-    buffers: list[Any] = []
-    pickler = _CodeNoting(file, buffers)
-    pickler.dump(thing)
-    code = list(pickler.code)
-    pickler.dump(code)
-    return Packed([file.getvalue(), *buffers], code)
-
-
-@contextmanager
-def _users_modules_by_value() -> Iterator[None]:
-    with _registry_lock:
-        already = cloudpickle.list_registry_pickle_by_value()
-        found = {name: sys.modules[name] for name in users_modules() if name not in already}
-        modules = [module for name, module in found.items() if module.__name__ == name]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            yield
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+def delete_file(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 class Payload:
-    """A packed object on a worker. It is unpickled once, by the first task that needs it."""
+    """A packed job or packed plans on a worker, as frames or as a file of them."""
 
-    def __init__(self, source: Any, surroundings: Surroundings | None = None) -> None:
-        self.source = source  # frames, or a file and the places that `Packed.write` gave
-        self.surroundings = surroundings
-        self.lock = threading.Lock()
+    def __init__(self, source: list[Any] | FrameFile) -> None:
+        self._source = source
+        self.lock = threading.RLock()
+        self._file = source if isinstance(source, tuple) else None
+        frames = _mapped(*self._file) if self._file else source
+        self.frames: list[Any] = [getattr(frame, "array", frame) for frame in frames]
+        self.work: Work | None = None  # of plans, once a task has needed them
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.surroundings)
+        return type(self), (self._source,)
 
-    def __sizeof__(self) -> int:
-        return sum(map(len, self.source)) if isinstance(self.source, list) else 0
+    @property
+    def header(self) -> Any:
+        return pickle.loads(self.frames[0])
+
+    def load(self, code: Sequence[Any] = ()) -> Any:
+        return load_with_code(self.frames[1], code, self.frames[2:])
+
+    def file(self, folder: str) -> FrameFile:
+        """Give a file of the frames, for a sandbox. It is deleted with this object."""
+        with self.lock:
+            if self._file is None or not os.path.exists(self._file[0]):
+                self._file = write_frames(self.frames, folder)
+                weakref.finalize(self, delete_file, self._file[0])
+            return self._file
 
     @cached_property
-    def _opened(self) -> tuple[Any, list[Any]]:
-        if self.surroundings is not None:
-            self.surroundings.adopt()
-        head, *buffers = self.source if isinstance(self.source, list) else _mapped(*self.source)
-        unpickler = pickle.Unpickler(io.BytesIO(head), buffers=buffers)
-        return unpickler.load(), unpickler.load()
-
-    def open(self) -> Any:
-        with self.lock:
-            return self._opened[0]
-
-    @property
-    def is_open(self) -> bool:
-        return "_opened" in vars(self)
-
-    @property
-    def code(self) -> list[Any]:
-        return self._opened[1] if self.is_open else []
+    def job(self) -> Job:
+        """The job, if it holds none of the user's code. All its plans then share it."""
+        return _freed_with(self, self.load())
 
 
-def _mapped(path: str, places: Sequence[tuple[int, int]]) -> list[memoryview]:
+def _mapped(path: str, places: Sequence[tuple[int, int]]) -> list[Any]:
     with open(path, "rb") as file:
         whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return [whole[start : start + size] for start, size in places]
 
 
-def dump_reply(reply: Any, code: Sequence[Any]) -> bytes:
-    """Code that came by value goes back as a number, so the caller gets its own classes."""
-    numbers = {id(thing): number for number, thing in enumerate(code)}
-
-    class Pickler(cloudpickle.Pickler):
-        def persistent_id(self, thing: Any) -> int | None:
-            return numbers.get(id(thing))
-
-    file = io.BytesIO()
-    (Pickler if code else cloudpickle.Pickler)(file, protocol=5).dump(reply)
-    return file.getvalue()
+def _freed_with(owner: object, job: Job) -> Job:
+    weakref.finalize(owner, forget_splits, job).atexit = False
+    weakref.finalize(owner, job.let_go).atexit = False
+    return job
 
 
-def load_reply(reply: bytes, code: Sequence[Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return code[number]
+class Work:
+    """A job and its plans on a worker, unpickled once, with the user's code that they share."""
 
-    return Unpickler(io.BytesIO(reply)).load()
+    job: Job
+    plans: Sequence[Plan]
+
+    def __init__(self, plans: Payload) -> None:
+        process, self._name, names = plans.header
+        # A worker that is a thread of the caller has the user's modules themselves.
+        self._is_in_caller = process == _process() and names is not None
+        self._copies = None if self._is_in_caller or names is None else ModuleCopies(*names)
+        self.code: Sequence[Any] = ()
+        if self._copies is not None:
+            weakref.finalize(self, self._copies.clear).atexit = False
+
+    def load(self, job: Payload, plans: Payload) -> None:
+        with job.lock:
+            if hasattr(self, "job"):
+                return
+            if self._is_in_caller:
+                packed = _packed_here[self._name]
+                (_, job_code, self.plans), self.code = packed.value, packed.code
+            else:
+                (_, job_code, self.plans), self.code = plans.load()
+            self.job = _freed_with(self, job.load(job_code)) if job_code else job.job
+
+    @classmethod
+    @contextmanager
+    def of(cls, plans: Payload) -> Iterator["Work"]:
+        """Give the work of these plans, with its modules installed. Call `load` inside."""
+        with plans.lock:
+            work = plans.work = plans.work or cls(plans)
+        with ExitStack() as stack:
+            if work._copies is not None:
+                stack.enter_context(work._copies.installed())
+            yield work

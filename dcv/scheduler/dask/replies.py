@@ -1,14 +1,19 @@
 """What comes back from another process, in a form that is sure to survive the trip."""
 
+import io
+import pickle
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
+
+import cloudpickle
 
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Outcomes
-from dcv.scheduler.dask.payload import dump_reply, load_reply
+from dcv.scheduler.dask.module_copies import NotSent
+from dcv.scheduler.dask.payload import Payload, Work, code_by_number, load_with_code
 
 
 class RemoteTraceback(Exception):
@@ -16,25 +21,67 @@ class RemoteTraceback(Exception):
 
 
 @dataclass(frozen=True)
-class Raised:
+class _Raised:
     error: BaseException
     traceback: str
 
-    def again(self) -> NoReturn:
-        raise self.error from RemoteTraceback(f"\n{self.traceback}")
 
-
-def reply_with(work: Callable[[], Any], code: Callable[[], Sequence[Any]]) -> bytes:
-    """The pickled result of `work`, or what it raised."""
+def reply_to(job: Payload, plans: Payload, run: Callable[[Work], Any], where: str) -> bytes:
+    """Open the payloads and call `run`. Give its result, or what it raised, as a pickle."""
     try:
-        result = work()
-        try:
-            return dump_reply(result, code())
-        except Exception as error:
-            raise ClusterError(f"A result cannot be sent back from its worker: {error}") from error
-    except BaseException as error:
-        text = "".join(traceback.format_exception(error))
-        return dump_reply(Raised(_portable(error, RuntimeError, code()), text), code())
+        with Work.of(plans) as work:
+            try:
+                _load(work, job, plans, where)
+                return _dump_result(run(work), work.code)
+            except BaseException as error:
+                text = "".join(traceback.format_exception(error))
+                return _dump(_Raised(_portable(error, RuntimeError, work.code), text), work.code)
+    except NotSent as missing:
+        return reply_not_sent(missing)
+
+
+def reply_not_sent(missing: NotSent) -> bytes:
+    return pickle.dumps(_Raised(missing, ""))
+
+
+def load_reply(reply: bytes, code: Sequence[Any]) -> Any:
+    """Give the result in a reply, or raise its exception."""
+    result = load_with_code(reply, code)
+    if isinstance(result, _Raised):
+        raise result.error from RemoteTraceback(f"\n{result.traceback}")
+    return result
+
+
+def _load(work: Work, job: Payload, plans: Payload, where: str) -> None:
+    try:
+        work.load(job, plans)
+    except Exception as error:
+        raise ClusterError(
+            f"{where} cannot load the work: {type(error).__name__}: {error}. "
+            "Install on the workers what the models and scorers import."
+        ) from error
+
+
+def _dump_result(result: Any, code: Sequence[Any]) -> bytes:
+    try:
+        return _dump(result, code)
+    except Exception as error:
+        raise ClusterError(f"A result cannot be sent back from its worker: {error}") from error
+
+
+def _dump(reply: Any, code: Sequence[Any]) -> bytes:
+    """Pickle code that came by value as a number, so that the caller gets its own classes."""
+    numbers = {id(thing): number for number, thing in enumerate(code)}
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, thing: Any) -> Any:
+            if id(thing) in numbers:
+                return code_by_number, (numbers[id(thing)],)
+            return super().reducer_override(thing)
+
+    file = io.BytesIO()
+    Pickler(file, protocol=5).dump(reply)
+    return file.getvalue()
 
 
 def make_warnings_portable(outcomes: Outcomes, code: Sequence[Any]) -> None:
@@ -49,7 +96,7 @@ def _portable(error: Any, fallback: type[Exception], code: Sequence[Any]) -> Any
     # An exception whose constructor takes more than its message pickles, but does not load.
     for attempt in (error, _Rebuilt(error)):
         try:
-            if str(load_reply(dump_reply(attempt, code), code)) == str(error):
+            if str(load_with_code(_dump(attempt, code), code)) == str(error):
                 return attempt
         except Exception:
             continue

@@ -16,9 +16,9 @@ import psutil
 
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
-from dcv.scheduler.dask.payload import Payload, load_reply
-from dcv.scheduler.dask.replies import Raised
-from dcv.scheduler.processes import start_child
+from dcv.scheduler.dask.payload import Payload, Work
+from dcv.scheduler.dask.replies import load_reply
+from dcv.scheduler.processes import SCHEDULER_VARIABLE, private_folder, start_child
 from dcv.worker.batch import TrialBlock
 from dcv.worker.plan import Unit
 
@@ -34,42 +34,47 @@ class Limits:
 
 
 class _Died(Exception):
-    def __init__(self, status: Status, cause: str, stack: str, was_killed: bool = False) -> None:
+    """The child ended. `may_be_blameless` means that the cause may lie outside the fit."""
+
+    def __init__(self, status: Status, cause: str, stack: str, may_be_blameless: bool) -> None:
         self.status = status
         self.failure = Failure(cause, f"{stack}{cause}\n")
-        self.was_killed = was_killed
+        self.may_be_blameless = may_be_blameless
 
 
 class Sandbox:
-    def __init__(self) -> None:
+    """Keeps a child process from one block to the next, and replaces it when it dies."""
+
+    def __init__(self, folder: str, scheduler: str) -> None:
+        self._folder = folder
+        self._scheduler = scheduler
         self._child: _Child | None = None
 
     def run(
-        self, job: Payload, plans: Payload, limits: Limits, atom: TrialBlock
+        self, job: Payload, plans: Payload, work: Work, limits: Limits, block: TrialBlock
     ) -> tuple[Outcomes, float]:
+        message = (job.file(self._folder), plans.file(self._folder), block, limits.seconds)
         try:
             try:
-                return self._try(job, plans, limits, atom)
+                return load_reply(self._ask(message, limits), work.code)
             except _Died as death:
-                if not death.was_killed:
+                if not death.may_be_blameless:
                     raise
-            # The signal may have come from outside; a fit that earns it will earn it again.
-            return self._try(job, plans, limits, atom)
+            # A fit that is to blame will end a new process too.
+            return load_reply(self._ask(message, limits), work.code)
         except _Died as death:
-            unit = plans.open()[atom.plan].units[atom.units[0]]
-            return _outcomes_of(death, unit, len(atom.splits), limits), 0.0
+            unit = work.plans[block.plan].units[block.units[0]]
+            return _outcomes_of(death, unit, len(block.splits), limits), 0.0
 
-    def _try(
-        self, job: Payload, plans: Payload, limits: Limits, atom: TrialBlock
-    ) -> tuple[Outcomes, float]:
-        child, self._child = self._child or _Child(), None
+    def _ask(self, message: object, limits: Limits) -> bytes:
+        child, self._child = self._child or _Child(self._folder, self._scheduler), None
         try:
-            reply = load_reply(child.ask(job, plans, atom, limits), job.code + plans.code)
+            reply = child.ask(message, limits)
         except BaseException:
             child.stop()
             raise
         self._child = child
-        return reply.again() if isinstance(reply, Raised) else reply
+        return reply
 
 
 def _outcomes_of(death: _Died, unit: Unit, n_splits: int, limits: Limits) -> Outcomes:
@@ -80,54 +85,53 @@ def _outcomes_of(death: _Died, unit: Unit, n_splits: int, limits: Limits) -> Out
         outcomes.shortcuts[use] = outcomes.status.size
         return outcomes
     outcomes.status[:] = death.status
-    outcomes.fit_time[:] = (limits.seconds or 0) * (death.status == Status.TIMEOUT)
+    outcomes.fit_time[:] = limits.seconds if death.status == Status.TIMEOUT else 0
     outcomes.failures[death.failure] = [(0, split) for split in range(n_splits)]
     outcomes.n_fits = 1
     return outcomes
 
 
 class _Child:
-    def __init__(self) -> None:
-        self._process, self._connection = start_child("dcv.scheduler.dask.sandboxed", os.environ)
-        descriptor, self._log = tempfile.mkstemp(prefix="dcv-")
-        self._log_file = os.fdopen(descriptor)
-        self._sent: weakref.WeakSet[Payload] = weakref.WeakSet()
-        self.stop = weakref.finalize(self, _stop, self._process, self._connection, self._log_file)
+    def __init__(self, folder: str, scheduler: str) -> None:
+        environment = {**os.environ, SCHEDULER_VARIABLE: scheduler}
+        self._log = tempfile.TemporaryFile("w+", dir=private_folder(folder))  # noqa: SIM115
+        self._process, self._connection = start_child(
+            "dcv.scheduler.dask.sandboxed", environment, self._log.fileno()
+        )
+        self._is_used = False
+        self.stop = weakref.finalize(self, _stop, self._process, self._connection, self._log)
         try:
-            self._connection.send(self._log)
             self._connection.recv()
         except (EOFError, OSError) as error:
             if self._process.wait() < 0:
                 raise self._death(None) from error
             raise ClusterError("A worker could not start the process for a fit.") from error
-        finally:
-            os.unlink(self._log)
 
-    def ask(self, job: Payload, plans: Payload, atom: TrialBlock, limits: Limits) -> bytes:
-        news = [
-            None if p in self._sent else Payload(p.source, p.surroundings) for p in (job, plans)
-        ]
-        self._sent.update((job, plans))
+    def ask(self, message: object, limits: Limits) -> bytes:
+        # Memory that earlier fits have kept may be what leaves no room for this one.
+        was_used, self._is_used = self._is_used, True
         with suppress(EOFError, OSError, psutil.Error):
-            self._connection.send((*news, atom, limits.seconds))
+            self._connection.send(message)
             while not self._connection.poll(_POLL_SECONDS) and self._process.poll() is None:
                 if limits.is_cancelled():
                     raise ClusterError("The task was cancelled.")
                 used = psutil.Process(self._process.pid).memory_info().rss
                 if limits.memory and used > limits.memory:
-                    limit = f"{limits.memory / 1e6:,.0f} MB"
-                    raise _Died(Status.CRASHED, f"The fit ran out of memory ({limit}).", "")
+                    cause = f"The fit ran out of memory ({limits.memory / 1e6:,.0f} MB)."
+                    raise _Died(Status.CRASHED, cause, "", was_used)
             if self._connection.poll():
                 return self._connection.recv_bytes()
         raise self._death(limits.seconds)
 
     def _death(self, timeout: float | None) -> _Died:
         code = self._process.wait()
-        lines = self._log_file.read().splitlines(keepends=True)
+        self._log.seek(0)
+        lines = self._log.readlines()
         frames = [line for line in lines if line.startswith("  File")][:_FRAMES_SHOWN]
         stack = "Traceback (most recent call last):\n" + "".join(reversed(frames)) if frames else ""
         if lines and lines[0].startswith("Timeout"):
-            return _Died(Status.TIMEOUT, f"The fit was stopped after {timeout:g} seconds.", stack)
+            cause = f"The fit was stopped after {timeout:g} seconds."
+            return _Died(Status.TIMEOUT, cause, stack, False)
         how = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
         was_killed = code in (-signal.SIGKILL, -signal.SIGTERM)
         hint = ", as when memory runs out" if code == -signal.SIGKILL else ""

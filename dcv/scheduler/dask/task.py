@@ -1,4 +1,4 @@
-"""The Dask task: one batch, run on the worker that it was meant for."""
+"""The Dask task, which runs one batch on a worker."""
 
 import os
 import pickle
@@ -11,69 +11,48 @@ from typing import Any
 
 from distributed import get_worker
 
-from dcv.core.errors import ClusterError
-from dcv.scheduler.dask.payload import Payload
-from dcv.scheduler.dask.replies import make_warnings_portable, reply_with
+from dcv.scheduler.dask.payload import Payload, Work
+from dcv.scheduler.dask.replies import make_warnings_portable, reply_to
 from dcv.scheduler.dask.sandbox import Limits, Sandbox
-from dcv.scheduler.dask.versions import Versions, make_check
 from dcv.scheduler.dask_private import cancellation_check, memory_limit
 from dcv.scheduler.threads import keep_freed_memory, native_threads
-from dcv.worker.batch import Batch, forget_splits, run_batch
+from dcv.worker.batch import Batch, run_batch
 
 
 @dataclass(frozen=True)
-class Order:
+class BatchTask:
+    """A batch, and how to run it."""
+
     batch: Batch
-    worker: str
     n_threads: int
-    is_isolated: bool
+    is_sandboxed: bool
     timeout: float | None
-    versions: Versions  # to check first: Dask may have had another worker open the parcel
 
 
-# Dask gave the task to another worker. It may be what killed the first, so it did not run.
-MOVED = b"moved"
+class TaskPayload(Payload):
+    """Calling the job's payload runs a task, so that Dask's scheduler need not import dcv."""
 
-
-class JobPayload(Payload):
-    """Calling it runs a task, so that Dask's scheduler need not import dcv to hold one."""
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, source: Any) -> None:
+        super().__init__(source)
         keep_freed_memory()
-        self._sandboxes = threading.local()
+        self._of_thread = threading.local()
 
-    def __del__(self) -> None:
-        if self.is_open:
-            forget_splits(self.open())
-            self.open().let_go()
+    def __call__(self, plans: Payload, pickled_task: bytes) -> bytes:
+        run = partial(self._run, plans, pickle.loads(pickled_task))
+        return reply_to(self, plans, run, f"The worker at {get_worker().address}")
 
-    def __call__(self, plans: Payload, pickled_order: bytes) -> bytes:
-        order = pickle.loads(pickled_order)
-        if get_worker().address != order.worker:
-            return MOVED
-        make_check(order.versions)()
-        return reply_with(partial(self._run, plans, order), lambda: self.code + plans.code)
-
-    def _run(self, plans: Payload, order: Order) -> Any:
-        worker = get_worker()
-        try:
-            opened = self.open(), plans.open()
-        except Exception as error:
-            raise ClusterError(
-                f"The worker at {worker.address} cannot load the work: {type(error).__name__}: "
-                f"{error}. Install on the workers what the models and scorers import."
-            ) from error
+    def _run(self, plans: Payload, task: BatchTask, work: Work) -> Any:
         run_block = None
-        if order.is_isolated:
-            if not hasattr(self._sandboxes, "mine"):
-                self._sandboxes.mine = Sandbox()
-            limits = Limits(order.timeout, memory_limit(worker), cancellation_check(worker))
-            run_block = partial(self._sandboxes.mine.run, self, plans, limits)
-        with _threads(order.n_threads):
-            results = run_batch(*opened, order.batch, run_block)
+        if task.is_sandboxed:
+            worker = get_worker()
+            if not hasattr(self._of_thread, "sandbox"):
+                self._of_thread.sandbox = Sandbox(worker.local_directory, worker.scheduler.address)
+            limits = Limits(task.timeout, memory_limit(worker), cancellation_check(worker))
+            run_block = partial(self._of_thread.sandbox.run, self, plans, work, limits)
+        with _threads(task.n_threads):
+            results = run_batch(work.job, work.plans, task.batch, run_block)
         for result in results:
-            make_warnings_portable(result.outcomes, self.code + plans.code)
+            make_warnings_portable(result.outcomes, work.code)
         return results
 
 

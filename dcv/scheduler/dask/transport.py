@@ -1,23 +1,22 @@
-"""Gets one object to each worker of a cluster once, and takes it away again."""
+"""Gets a payload to each worker once, and takes it away again."""
 
-import operator
+import asyncio
 import os
 import pickle
 import uuid
 from collections.abc import Container
-from contextlib import suppress
 from typing import Any
 
-import dask.config
 from distributed import Client, Future
 
 from dcv.core.errors import ClusterError
-from dcv.scheduler.dask.payload import Packed
+from dcv.scheduler.dask.payload import Packed, aligned_frame, delete_file, write_frames
 from dcv.scheduler.dask.versions import make_opener
-from dcv.scheduler.local.payload_cache import run_from_files
 from dcv.scheduler.local.workers import LocalWorkers
 
-_SMALL_PLAN_BYTES = 2**15  # it goes straight to each worker, which saves a task and a transfer
+_SMALL_BYTES = 2**15  # it goes inside each worker's task, which saves an upload and a transfer
+_LARGE_BYTES = 2**25
+_FIND_WORKER_SECONDS = 2
 
 
 def task_key(name: str) -> str:
@@ -26,83 +25,87 @@ def task_key(name: str) -> str:
 
 
 class FileTransport:
-    """For local workers, which map one file."""
+    """Writes one file, which all local workers map."""
 
-    task = staticmethod(run_from_files)
+    def __init__(self, local: LocalWorkers, packed: Packed) -> None:
+        self.packed = packed
+        self._folder = local.folder
+        self._environment = local.caller_environment()
+        self._write()
 
-    def __init__(self, local: LocalWorkers, packed: Packed, is_job: bool) -> None:
-        self.code = packed.code
-        self._path = os.path.join(local.folder, task_key("data" if is_job else "plan"))
+    def _write(self) -> None:
         try:
-            places = packed.write(self._path)
+            self._file = write_frames(self.packed.frames, self._folder)
         except OSError as error:
-            self.close()
             raise ClusterError(
                 f"The data cannot be written for the local workers: {error}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
-        self._label = pickle.dumps((self._path, places, local.surroundings() if is_job else None))
+        self._label = pickle.dumps((self._file, self._environment))
 
-    def on(self, worker: str) -> bytes:
+    async def on(self, worker: str) -> bytes:
+        if not os.path.exists(self._file[0]):
+            self._write()
         return self._label
 
-    def drop_broken(self, workers: Container[str]) -> None:
+    def keep_only(self, workers: Container[str]) -> None:
         pass
 
     def close(self) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self._path)
+        delete_file(self._file[0])
 
 
-class TaskTransport:
-    """For any cluster. Unlike scattered data, a task's result comes back when its holder dies."""
+class ClusterTransport:
+    """Scatters to one worker, from which the others fetch. It uploads again if all copies die."""
 
-    task: Any = operator.call
-
-    def __init__(self, client: Client, packed: Packed, is_job: bool) -> None:
-        self.code = packed.code
+    def __init__(self, client: Client, packed: Packed, name: str) -> None:
+        self.packed = packed
         self._client = client
-        self._packed = packed
-        self._is_job = is_job
-        self._name = "data" if is_job else "plan"
-        self._is_small_plan = not is_job and sum(map(len, packed.frames)) < _SMALL_PLAN_BYTES
-        self._source: Future | None = None
-        self._opener = make_opener()
+        self._name = name
+        self._opener = make_opener(checks_versions=name == "data")
+        self._uploading = asyncio.Lock()
+        self._frames: list[Future] = []
         self._on_worker: dict[str, Future] = {}
 
-    def on(self, worker: str) -> Future:
-        """A copy for each worker, which Dask's memory manager has no reason to drop."""
-        if worker not in self._on_worker:
-            self._on_worker[worker] = self._client.submit(
-                self._opener,
-                self._is_job,
-                self._packed.frames if self._is_small_plan else self._source or self._upload(),
-                key=task_key(f"open-{self._name}"),
-                workers=[worker],
-                allow_other_workers=True,
+    async def on(self, worker: str) -> Future:
+        """Give the worker's own result, which Dask's memory manager has no reason to drop."""
+        async with self._uploading:
+            if worker not in self._on_worker or not _is_usable(self._on_worker[worker]):
+                if self.packed.n_bytes < _SMALL_BYTES:
+                    frames: list[Any] = self.packed.frames
+                elif self._frames and all(map(_is_usable, self._frames)):
+                    frames = self._frames
+                else:  # an upload that was cut short would leave data that no future releases
+                    frames = self._frames = await asyncio.shield(self._upload(worker))
+                key = task_key(f"open-{self._name}")
+                future = self._client.submit(self._opener, frames, key=key, workers=[worker])
+                self._on_worker[worker] = future
+            return self._on_worker[worker]
+
+    async def _upload(self, worker: str) -> list[Future]:
+        frames = {task_key(f"send-{self._name}"): frame for frame in self.packed.frames}
+        # Dask receives a large buffer in shards, and copies them unless it is alone in its message.
+        messages = [[key] for key in frames if len(frames[key]) > _LARGE_BYTES]
+        messages.append([key for key in frames if len(frames[key]) <= _LARGE_BYTES])
+        futures: dict[str, Future] = {}
+        for keys in messages:
+            message = {key: await asyncio.to_thread(aligned_frame, frames[key]) for key in keys}
+            futures |= await self._client.scatter(
+                message, [worker], timeout=_FIND_WORKER_SECONDS, asynchronous=True
             )
-        return self._on_worker[worker]
+        return [futures[key] for key in frames]
 
-    def _upload(self) -> Future:
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            frames = [bytes(frame) for frame in self._packed.frames]
-            self._source = self._client.submit(list, frames, key=task_key(f"send-{self._name}"))
-        return self._source
-
-    def drop_broken(self, workers: Container[str]) -> None:
-        """Forget the copies of workers that are gone, and send again what Dask has given up on."""
-        for worker, future in list(self._on_worker.items()):
-            if worker not in workers or _is_broken(future):
+    def keep_only(self, workers: Container[str]) -> None:
+        """Release the copies of all other workers, or Dask would wait for those to come back."""
+        for worker in list(self._on_worker):
+            if worker not in workers:
                 self._on_worker.pop(worker).release()
-        if self._source is not None and _is_broken(self._source):
-            self._source = None
-            self._on_worker.clear()
 
     def close(self) -> None:
-        for future in filter(None, (*self._on_worker.values(), self._source)):
+        self.keep_only(())
+        for future in self._frames:
             future.release()
-        self._on_worker.clear()
 
 
-def _is_broken(future: Future) -> bool:
-    return future.status in ("error", "cancelled")
+def _is_usable(future: Future) -> bool:
+    return future.status in ("pending", "finished")

@@ -1,1 +1,1 @@
-"""The local cluster of local workers."""
+"""Worker processes on this machine, which dcv starts by itself."""

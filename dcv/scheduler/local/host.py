@@ -18,12 +18,18 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 import dask.config
+import numpy as np
 from distributed import Scheduler, SchedulerPlugin, Security, Worker
 from tornado.ioloop import PeriodicCallback
 
 from dcv.scheduler.dask_private import send_at_once
 from dcv.scheduler.local import payload_cache
-from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
+from dcv.scheduler.processes import (
+    connection_to_parent,
+    die_with_parent,
+    end_imports,
+    private_folder,
+)
 
 _LOOPBACK: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -42,7 +48,7 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
 }
 _CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key", "require_encryption")
-_CLEAR_OUT_MILLISECONDS = 250
+_DROP_MILLISECONDS = 250
 _forks = multiprocessing.get_context("fork")
 
 
@@ -58,7 +64,7 @@ def _fork(serve: Callable[..., Any], *args: Any) -> BaseProcess:
     return process
 
 
-class _Promptness(SchedulerPlugin):
+class _SendAtOnce(SchedulerPlugin):
     def update_graph(self, scheduler: Scheduler, **graph: Any) -> None:
         send_at_once(scheduler)
 
@@ -66,7 +72,7 @@ class _Promptness(SchedulerPlugin):
 async def _schedule(dashboard: bool, n_workers: int, host: Connection) -> None:
     security = Security.temporary()  # here, while the host imports
     async with Scheduler(security=security, dashboard=dashboard, port=0, **_LOOPBACK) as scheduler:
-        scheduler.add_plugin(_Promptness())
+        scheduler.add_plugin(_SendAtOnce())
         host.send((scheduler.address, security))
         while len(scheduler.workers) < n_workers:
             await asyncio.sleep(0.005)
@@ -75,18 +81,20 @@ async def _schedule(dashboard: bool, n_workers: int, host: Connection) -> None:
 
 
 async def _work(address: str, security: Security, folder: str) -> None:
+    # A fork would repeat its siblings' draws, and `seed` would mark the generator as seeded.
+    np.random.set_state(np.random.RandomState().get_state())
     async with Worker(
         address,
         security=security,
         nthreads=1,
         name=os.getpid(),
         memory_limit=0,
-        local_directory=folder,
+        local_directory=private_folder(folder),
         dashboard=False,
         **_LOOPBACK,
     ) as worker:
         send_at_once(worker)
-        PeriodicCallback(payload_cache.clear_out, _CLEAR_OUT_MILLISECONDS).start()
+        PeriodicCallback(payload_cache.drop_deleted, _DROP_MILLISECONDS).start()
         await worker.finished()
 
 
@@ -122,6 +130,7 @@ def _supervise(
 def main() -> None:
     caller = connection_to_parent()
     folder, *settings = caller.recv()
+    os.chdir("/")  # the caller's folder may be deleted; a worker is told the one for each call
     dask.config.set({**_SETTINGS, "temporary-directory": folder})
     for name in ("distributed", "bokeh", "tornado", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)

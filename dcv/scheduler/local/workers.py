@@ -13,8 +13,8 @@ from typing import Any
 
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
-from dcv.scheduler.local.surroundings import Surroundings
-from dcv.scheduler.processes import start_child
+from dcv.scheduler.local.payload_cache import CallerEnvironment
+from dcv.scheduler.processes import start_child, working_folder
 
 _START_SECONDS = 120
 # Workers fill the cores, so each keeps to one thread unless a task is given more.
@@ -25,6 +25,7 @@ _ONE_THREAD = dict.fromkeys(
 
 class LocalWorkers:
     def __init__(self, n_workers: int, dashboard: bool) -> None:
+        os.makedirs(tempfile.gettempdir(), exist_ok=True)  # Python remembers one that is deleted
         self.folder = tempfile.mkdtemp(prefix="dcv-")
         self.dashboard: str | None = None
         self._n_workers = n_workers
@@ -58,7 +59,7 @@ class LocalWorkers:
                 self._connect()
 
     def join(self, n_workers: int) -> Any:
-        """The client, once there are this many workers. Follow it with `leave`."""
+        """Wait for this many workers, and give the client. Follow it with `leave`."""
         with self._lock:
             self.connect()
             if n_workers > self._n_workers:
@@ -94,7 +95,7 @@ class LocalWorkers:
             raise ClusterError(f"The local workers did not start: {error!r}.") from error
 
     def leave(self, busy_workers: Sequence[Any]) -> None:
-        """Dask cannot stop a running task, so workers that only we are using are replaced."""
+        """End a use of the workers. The last user kills the busy ones, as Dask cannot stop them."""
         with self._lock:
             self._n_users -= 1
             for pid in busy_workers if not self._n_users else ():
@@ -102,8 +103,8 @@ class LocalWorkers:
                     if os.getpgid(pid) == self._host.pid:
                         os.kill(pid, signal.SIGKILL)
 
-    def surroundings(self) -> Surroundings:
-        return Surroundings(list(sys.path), os.getcwd(), _environment())
+    def caller_environment(self) -> CallerEnvironment:
+        return CallerEnvironment(list(sys.path), working_folder(), _environment())
 
     def close(self) -> None:
         if self._owner != os.getpid():
@@ -135,7 +136,7 @@ def running_workers() -> LocalWorkers | None:
 
 
 def start_workers(n_workers: int, dashboard: bool) -> LocalWorkers:
-    """Returns at once; `join` waits for the workers."""
+    """Start the local workers unless they are running. It is `join` that waits for them."""
     global _current
     with _starting:
         if _current is None or not _current.is_alive:

@@ -1,4 +1,4 @@
-"""The checks in order, each made only if those that it rests on have passed."""
+"""Runs the checks in order, each only if those that it rests on have passed."""
 
 import time
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 from dask.utils import format_bytes, parse_timedelta
 from distributed import Client
+from distributed.deploy import Cluster
 
 from dcv.core.options import current_options, options
 from dcv.doctor.check import Check
@@ -24,10 +25,20 @@ _CONNECT_SECONDS = 10
 _SEE_LOGS = "Look at the workers' logs, and at whether other work keeps them busy."
 
 
-def examine(address: Any = None, *, wait: float = 60) -> list[Check]:
+def examine(address: str | Client | Cluster | None = None, *, wait: float = 60) -> list[Check]:
     """Check a cluster. Without an address: the one that a study would use, else this machine.
 
-    `wait` is the most seconds to give a first worker to join, and the small study to finish.
+    Parameters
+    ----------
+    address : str, distributed.Client or cluster, optional
+        The cluster to check.
+    wait : float
+        The most seconds to give a first worker to join, and a small study to finish.
+
+    Returns
+    -------
+    list of Check
+        Each has `ok`, `name`, `detail` and, if it failed, a `fix`.
     """
     cluster = address or place(current_options()).cluster
     if cluster is None:
@@ -51,7 +62,7 @@ def examine(address: Any = None, *, wait: float = 60) -> list[Check]:
 
 
 def _connect(cluster: Any, stack: ExitStack) -> Client:
-    """A client of our own, even beside the user's, so that it is ours to close."""
+    """Connect a new client, even beside the user's, so that it can be closed."""
     security = None
     if isinstance(cluster, Client):
         cluster, security = cluster.scheduler.address, cluster.security
