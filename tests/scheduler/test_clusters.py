@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import socketserver
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ from tests.parity import regression_data
 from tests.processes import local_cluster, wait_until
 
 X, y = regression_data()
+OFFSET = 0
 FEW_ROWS = [(np.arange(40), np.arange(40, 60))] * 4
 
 
@@ -79,6 +81,21 @@ def test_a_fifth_of_a_resource_gives_five_slots_and_harms_no_worker(site, tmp_pa
     assert len({event[0] for event in read_log(tmp_path / "log")}) == 1
     assert site.run(os.getpid) == pids
     assert site.submit(int, resources={"GPU": 1}).result(60) == 0  # all of it is back
+
+
+def test_studies_that_share_a_worker_each_keep_their_own_globals(site, tmp_path, monkeypatch):
+    class Reads(Probe):
+        def fit(self, X, y):
+            self.shift += sys.modules[__name__].OFFSET
+            return super().fit(X, y)
+
+    model = Reads(seconds=0.1, log=tmp_path / "log")
+    expected = scores(Probe(), 9, n_jobs=1)
+    with in_background(scores, model, 8, client=site, resources={"GPU": 0.6}) as first:
+        wait_until(lambda: first.done() or count(tmp_path / "log", "begin"))
+        monkeypatch.setattr(f"{__name__}.OFFSET", 1)
+        assert_array_equal(scores(model, 8, client=site, resources={"GPU": 0.4}), expected[1:])
+        assert_array_equal(first.result(), expected[:8])
 
 
 @pytest.mark.parametrize("columns", [slice(None), slice(1, None)], ids=["whole", "strided"])

@@ -204,7 +204,9 @@ def test_threads_of_one_process_keep_their_own_filters_and_random_numbers():
     def study(action):
         model = Probe(act="draw" if action == "ignore" else "warn", seconds=0.01)
         job = Job(X, y)
-        job.config = replace(job.config, filters=[(action, None, FussyWarning, None, 0)])
+        job.config = replace(
+            job.config, filters=[(action, None, FussyWarning, None, 0)], is_seeded=True
+        )
         scorers = [Scorer("r2", get_scorer("r2"))]
         request = Request([Candidate(model)], draw_splits(KFold(10), X, y), scorers, seed=0)
         with Session(job, n_jobs=1) as session:

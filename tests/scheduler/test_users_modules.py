@@ -36,6 +36,7 @@ READERS = """
     import pandas as pd
     from shop.settings import Mode
     LIMITS, CALLS, T = [1], [], typing.TypeVar("T")
+    NAME, Number = "old", typing.NewType("Number", int)
 
     def by_import():
         from . import settings
@@ -43,7 +44,10 @@ READERS = """
 
     def by_computed_names():
         settings = importlib.import_module(".".join(["shop", "settings"]))
-        return getattr(settings, "word".upper(), None), list(vars(settings)["limits".upper()])
+        return getattr(settings, "word".upper(), None), list(getattr(settings, "limits".upper()))
+
+    def through_the_dictionary(number: Number = 0):
+        return "".join([globals()["name".upper()]])
 
     def an_enum():
         import shop.settings
@@ -78,7 +82,8 @@ READERS = """
     def everything():
         from shop.settings import Fitted
         readers = by_import, by_computed_names, an_enum, in_a_string, shared_globals, swallowing
-        return [read() for read in (*readers, first_import)], Fitted, Mode.FAST
+        readers += through_the_dictionary, first_import
+        return [read() for read in readers], Fitted, Mode.FAST
 """
 
 
@@ -119,7 +124,7 @@ def shop(tmp_path, monkeypatch):
     """A package of the user's, changed since it was imported. A cluster's workers lack it."""
     write_shop(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    importlib.import_module("shop.readers").LIMITS = [3, 4, 5]
+    vars(importlib.import_module("shop.readers")).update(LIMITS=[3, 4, 5], NAME="set")
     package = sys.modules["shop"]
     vars(package.settings).update(FACTOR=-2.0, WORD="new", LIMITS=[7])
     yield package
@@ -127,11 +132,13 @@ def shop(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
+@pytest.mark.filterwarnings("error:.*from their own files")
 @pytest.mark.parametrize("timeout", [None, 80])
 def test_a_fit_sees_the_callers_state_by_every_route(on_workers, shop, timeout):
     with dcv.options(timeout=timeout):
         got = seen(shop.readers.everything)
-    values = [(-2.0, "new"), ("new", [7]), (True, "quick"), 3, (True, 6, True), 3, "newnew"]
+    values = [(-2.0, "new"), ("new", [7]), (True, "quick"), 3, (True, 6, True), 3]
+    values += ["set", "newnew"]
     assert got == [(values, shop.settings.Fitted, shop.settings.Mode.FAST)] * 2
 
 

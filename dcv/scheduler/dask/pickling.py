@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NewType
 
 import cloudpickle
 import numpy as np
@@ -22,6 +22,7 @@ from dcv.scheduler.dask.payload import code_by_number
 
 _LARGE_BUFFER = 2**16
 _CachedFunction = type(functools.cache(len))
+_READ_DICTIONARIES = {"globals", "vars", "__dict__"}
 _LOCATION = ("__file__", "__package__", "__path__")
 _PYTHONS_OWN = {"__builtins__", "__warningregistry__", "__annotations__", *vars(ModuleType(""))}
 # A worker runs on these, so it keeps its own even if the caller has them in a checkout.
@@ -141,6 +142,8 @@ class CodePickler(DataPickler):
     def reducer_override(self, thing: Any) -> Any:
         if type(thing) is functools.cached_property:  # before Python 3.12 it holds a lock
             return type(thing), (thing.func,), {"attrname": thing.attrname}
+        if isinstance(thing, NewType) and thing.__module__ in self.modules:
+            return NewType, (thing.__name__, thing.__supertype__)  # type: ignore[attr-defined]
         return super().reducer_override(thing)
 
     def _reduce_code(self, thing: Any, reduced: Any) -> Any:
@@ -189,10 +192,15 @@ class CodePickler(DataPickler):
         packages = ["", *_with_parents(function.__globals__.get("__package__") or "")]
         queue = [f"{package}.{name}".strip(".") for package in packages for name in imports]
         queue += [value.__name__ for value in used.values() if isinstance(value, ModuleType)]
+        if "globals" in names:
+            queue.append(function.__globals__.get("__name__", ""))
         found = []
         for module in queue:
             if module in self.modules:
-                attributes = names & vars(self.modules[module]).keys()
+                values = vars(self.modules[module]).copy()
+                attributes = set(names & values.keys())
+                if names & _READ_DICTIONARIES:  # `str.join` refuses a placeholder without using it
+                    attributes |= {k for k, v in values.items() if type(v) is str} - _PYTHONS_OWN
                 found += [self.assignment(module, name) for name in ("", *attributes)]
                 queue += [f"{module}.{name}" for name in attributes]
         return found
