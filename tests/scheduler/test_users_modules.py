@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import dcv
-from dcv.model_selection import cross_validate
+from dcv.model_selection import GridSearchCV, cross_validate
 from dcv.scheduler.dask.packing import Packer
 from dcv.worker.request import Job
 from tests.processes import local_cluster, run_script, wait_until
@@ -148,7 +148,9 @@ def test_the_data_and_the_models_share_their_classes(client, shop):
     def is_same(model, X, y):
         return float(X[0, 0] is mode)
 
-    done = cross_validate(Reads(int), np.full((4, 1), mode), y, cv=2, scoring=is_same)
+    # A nested search has two rounds, each with its own copies.
+    search = GridSearchCV(Reads(int), {"read": [int, float]}, cv=2, scoring=is_same)
+    done = cross_validate(search, np.full((4, 1), mode), y, cv=2, scoring=is_same)
     assert done["test_score"].tolist() == [1, 1]
 
 

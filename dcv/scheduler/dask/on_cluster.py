@@ -92,6 +92,8 @@ class OnCluster:
         self._abandoned: set[str] = set()  # workers that may still run what was taken back
         self._has_seen_a_crash = False
         self._waits = WaitReporter()
+        # Not a method: a cycle would keep the plans, and so the data, until the next collection.
+        self.wake = self._has_news.set
         self._pool = WorkerPool(client, None if local else options.resources, most_slots, self.wake)
         self._slots: Sequence[Slot] = ()
 
@@ -258,9 +260,6 @@ class OnCluster:
             reason = "waiting for workers, which are busy with other tasks or fetching the data."
             return Wait(reason, say_after=2)
         return None
-
-    def wake(self) -> None:
-        self._has_news.set()
 
     def close(self) -> None:
         """Leave nothing on the cluster, and nothing running on local workers."""
