@@ -143,7 +143,7 @@ class CodePickler(DataPickler):
         if type(thing) is functools.cached_property:  # before Python 3.12 it holds a lock
             return type(thing), (thing.func,), {"attrname": thing.attrname}
         if isinstance(thing, NewType) and thing.__module__ in self.modules:
-            return NewType, (thing.__name__, thing.__supertype__)  # type: ignore[attr-defined]
+            return NewType, (thing.__name__, thing.__supertype__)
         return super().reducer_override(thing)
 
     def _reduce_code(self, thing: Any, reduced: Any) -> Any:
