@@ -9,8 +9,8 @@ import pandas as pd
 
 from dcv.cli.terminal import FAILED, say, stop
 from dcv.results.display import cell, printable, title_of
-from dcv.results.report.answer import against_winner, answer, reading
 from dcv.results.report.leaderboard import best_first, winner
+from dcv.results.report.sentences import against_winner, answer_sentences, how_to_read
 from dcv.results.results import Results
 
 _MOST_CANDIDATES, _MOST_NOTES = 20, 12
@@ -30,8 +30,8 @@ def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) 
     print_table(summary, form)
     if form == "table" and len(view.names) > _MOST_CANDIDATES:
         say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.names):,}.")
-    say(reading(view))
-    say(" ".join(answer(view, against_winner(view.boards[0], levels[0]), levels[0])))
+    say(how_to_read(view))
+    say(" ".join(answer_sentences(view, against_winner(view.boards[0], levels[0]), levels[0])))
     _print_notes(results.notes)
     say(f"Report: {folder / 'report.html'}")
     if winner(view.boards[0]) is None and view.table().failures:

@@ -9,14 +9,14 @@ from dcv.core.outcomes import Status
 from dcv.results.display import title_of
 from dcv.results.notes import trouble_notes
 from dcv.results.report.leaderboard import (
-    Standing,
+    ScoreRow,
     heading_of,
     histogram,
     is_resampled,
     metric_label,
     percent,
     rounded,
-    standings,
+    score_rows,
 )
 from dcv.results.report.templating import render
 from dcv.results.results import Results
@@ -31,7 +31,12 @@ _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
 def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) -> str:
     """Render a study as HTML. Without results, as for a learning curve, it shows only progress."""
-    shown: dict[str, Any] = {"heading": "Fitting models", "title": "", "board": None, "notes": []}
+    shown: dict[str, Any] = {
+        "heading": "Fitting models",
+        "title": "",
+        "leaderboard": None,
+        "notes": [],
+    }
     if results is not None:
         view = results._view
         troubles = (note for note in trouble_notes(view) if note.code in _TROUBLES)
@@ -39,7 +44,7 @@ def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) 
             shown = {
                 "heading": heading_of(view.record),
                 "title": title_of(view),
-                "board": _leaderboard(view.boards[0]),
+                "leaderboard": _leaderboard(view.boards[0]),
                 "notes": [note._asdict() for note in islice(troubles, _MOST_NOTES)],
             }
     ended = "ended" if standing.done == standing.total else "stopped"
@@ -100,9 +105,9 @@ def _leaderboard(metric: MetricScores) -> dict[str, Any] | None:
     }
 
 
-def _rows(metric: MetricScores, numbers: np.ndarray) -> list[Standing]:
+def _rows(metric: MetricScores, numbers: np.ndarray) -> list[ScoreRow]:
     if metric.view.record.design.kind != "holdout":
-        return standings(metric, numbers, _LEVEL)
+        return score_rows(metric, numbers, _LEVEL)
     # A holdout's interval takes a bootstrap, and would not tighten anyway.
     names, estimates = metric.view.names, metric.estimates
-    return [Standing(n, names[n], estimates[n], np.nan, np.nan, 1, True) for n in numbers]
+    return [ScoreRow(n, names[n], estimates[n], np.nan, np.nan, 1, True) for n in numbers]

@@ -219,9 +219,3 @@ def mergeable_metric(scorer: Any, classes: np.ndarray | None) -> MergeableMetric
         return _MaxError(parts.sign)
     is_rooted = parts.function is metrics.root_mean_squared_log_error
     return _RootLogError(parts.sign) if is_rooted else None
-
-
-# TEMPORARY aliases, until their importers are renamed.
-Form = MergeableMetric
-Spread = SquaredErrors
-mergeable_form = mergeable_metric

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status
-from dcv.metrics.mergeable import Spread
+from dcv.metrics.mergeable import SquaredErrors
 from dcv.partitions.capacity import Capacity
 from dcv.partitions.linear_fits import LinearFits, fitted_estimator
 from dcv.partitions.scoresheet import Scoresheet, Scoring, runs
 from dcv.partitions.source import Source, role_of
 from dcv.partitions.sums import Summed, Sums
 from dcv.results.ways import EXACT
-from dcv.shortcuts.linear.model import Model
-from dcv.shortcuts.linear.primal import Primal
+from dcv.shortcuts.linear.inputs import RidgeFamily
+from dcv.shortcuts.linear.solvers import PrimalSolver
 from dcv.shortcuts.protocol import Decline, Params, Step
 from dcv.worker.plan import Unit
 from dcv.worker.request import Request
@@ -34,7 +34,7 @@ class LinearFamily:
     """Candidates that differ only in their penalty."""
 
     candidates: list[int]
-    model: Model
+    model: RidgeFamily
     weights: Any
 
     @classmethod
@@ -44,7 +44,7 @@ class LinearFamily:
         weights = fit_params.get("sample_weight")
         if weights is not None and np.shape(weights) != (n_rows,):
             raise Decline("the weights are not one number for each row")
-        return cls(list(members), Model.of(list(members.values()), before), role_of(weights))
+        return cls(list(members), RidgeFamily.of(list(members.values()), before), role_of(weights))
 
 
 def check_columns(source: Source) -> None:
@@ -96,8 +96,8 @@ class ExactFit(Unit):
         n_test = self.request.splits.mean_sizes()[1] if plain.test is None else plain.test.count
         n_scored = np.maximum(n_test, 1)
         solved = [
-            Primal(each.model, n_features, summed[id(each.weights)].train, plain.train)
-            .lines(plain.total, n_scored)
+            PrimalSolver(each.model, n_features, summed[id(each.weights)].train, plain.train)
+            .coefficients(plain.total, n_scored)
             .scored_on(n_scored)
             for each in self.families
         ]
@@ -143,7 +143,7 @@ class ExactFit(Unit):
         """Read squared errors off the sums, unless the fit is so close that they cancel."""
         sides = {"train": summed.train, "test": summed.test, "all": summed.total}
         rows = [sides[part] for part in scoring.request.parts for _ in scoring.forms]
-        if None in rows or not all(isinstance(form, Spread) for form in scoring.forms):
+        if None in rows or not all(isinstance(form, SquaredErrors) for form in scoring.forms):
             return None
         to_each = np.ones((fits.shape[1], 1))
         with np.errstate(all="ignore"):

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 
 from dcv.partitions.scoresheet import PartitionResponses
 from dcv.partitions.sums import as_doubles
-from dcv.shortcuts.linear.inverses import EPSILON, dots, times
 from dcv.shortcuts.linear.moments import Moments
+from dcv.shortcuts.linear.solvers import EPSILON, dots, times
 from dcv.worker.request import Candidate
 
 # A sum of squared residuals is read off the moments if that loses less than this share of it.
@@ -59,7 +59,7 @@ class LinearFits:
         line = np.concatenate([-slopes, np.ones((*slopes.shape[:2], 1))], axis=-1)
         bias = dots(line, rows.mean[:, None]) - self.intercepts[..., 0]
         squares = dots(times(line, rows.scatter), line)
-        noise = 8 * EPSILON * dots(line**2, rows.bulk[:, None])
+        noise = 8 * EPSILON * dots(line**2, rows.magnitude[:, None])
         is_clear = noise < _TOLERANCE * np.minimum(squares, rows.squares[:, -1:])
         columns = rows.weight, rows.mean[:, -1:], bias, rows.squares[:, -1:], squares
         summaries = np.stack(np.broadcast_arrays(*columns), axis=-1).swapaxes(0, 1)

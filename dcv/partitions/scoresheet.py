@@ -14,7 +14,7 @@ from dcv.core.outcomes import Outcomes, Part, Status
 from dcv.core.sklearn_private import scorer_parts
 from dcv.data.rows import LazyRows
 from dcv.metrics import Block, Targets, block_metric
-from dcv.metrics.mergeable import Form, mergeable_form
+from dcv.metrics.mergeable import MergeableMetric, mergeable_metric
 from dcv.partitions.assignments import Assignment
 from dcv.partitions.capacity import Capacity
 from dcv.partitions.source import Partition, Source, give_back_memory, role_of
@@ -58,7 +58,7 @@ class Scoring:
     numbers: range  # of the request's splits in the assignment
     request: Request  # without candidates and scorers
     uses: tuple[ScorerUse, ...]
-    forms: tuple[Form | None, ...]  # for each of those, its sums if it is made of sums
+    forms: tuple[MergeableMetric | None, ...]  # for each of those, its sums if it is made of sums
     statistics: tuple[ScorerUse, ...]  # of the model alone
     weights: Any
     classes: np.ndarray | None
@@ -88,7 +88,7 @@ class Scoring:
         _, assignment, numbers = job.memo[as_assignment]
         is_flat = bool(uses) and source.empty["y"].ndim == 1
         forms = tuple(
-            mergeable_form(_scorer_of(u), source.classes) if is_flat else None for u in uses
+            mergeable_metric(_scorer_of(u), source.classes) if is_flat else None for u in uses
         )
         splits: Any = request.splits if None in forms else None
         return cls(
@@ -291,7 +291,7 @@ def runs(count: int, length: int) -> list[range]:
     return [range(count)[start : start + length] for start in range(0, count, length)]
 
 
-def _score(form: Form, summary: np.ndarray, model: Any, X: Any) -> float:
+def _score(form: MergeableMetric, summary: np.ndarray, model: Any, X: Any) -> float:
     if not (np.isfinite(summary).all() and summary.any()):
         raise ValueError("The metric has no value on these rows and predictions.")
     return float(form.score(summary))

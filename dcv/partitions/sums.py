@@ -9,8 +9,7 @@ import numpy as np
 
 from dcv.partitions.assignments import Assignment, Everything
 from dcv.partitions.source import Source
-from dcv.shortcuts.linear.moments import Moments
-from dcv.shortcuts.linear.table import Table, runs_of_rows
+from dcv.shortcuts.linear.moments import DenseRows, Moments, runs_of_rows
 from dcv.worker.split_data import JobData
 
 _MOST_BYTES_OF_SUMS = 8 * 2**20
@@ -103,11 +102,11 @@ def _sum_partition(
     """Add up a partition's products: by key, or for these splits and then for all rows."""
     part = source.read(number, ["X", "y", *weightings, *assignment.roles])
     X, Y = as_doubles(part.columns.pop("X")), as_doubles(part.columns["y"])
-    keys, origin = assignment.keys(part), Table(X, Y).origin
+    keys, origin = assignment.keys(part), DenseRows(X, Y).origin
 
     def of_run(weights: np.ndarray | None, run: slice) -> Moments:
         own = None if weights is None else weights[run].astype(float)
-        table = Table(np.ascontiguousarray(X[run]), Y[run], own, origin)
+        table = DenseRows(np.ascontiguousarray(X[run]), Y[run], own, origin)
         if numbers is not None:
             counts = assignment.sides(keys[run], numbers)[0]
             return table.resampled(np.vstack([counts, np.ones_like(counts[:1])]))
@@ -120,4 +119,4 @@ def _sum_partition(
     runs = runs_of_rows(len(X), len(origin), at_least=8192 if numbers is None else 2048)
     with np.errstate(all="ignore"):
         totals = [reduce(add, map(partial(of_run, part.values(w)), runs)) for w in weightings]
-    return [[each.origin, each.sums, each.count, each.bulk] for each in totals]
+    return [[each.origin, each.sums, each.count, each.magnitude] for each in totals]

@@ -10,9 +10,9 @@ from dcv.results.intervals import default_estimate
 from dcv.results.rescoring import Rescorer
 from dcv.results.selection import winner_of
 from dcv.results.view import MetricScores, View
+from dcv.stats.bootstrap import rows_per_block
 from dcv.stats.intervals import Interval
-from dcv.stats.jackknife import rows_per_block
-from dcv.stats.selection_bias import (
+from dcv.stats.selection import (
     CorrectedScore,
     CountScorer,
     mean_scorer,

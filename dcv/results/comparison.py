@@ -8,9 +8,7 @@ import pandas as pd
 from dcv.results.rescoring import resampled_holdout
 from dcv.results.summary import checked_levels
 from dcv.results.view import MetricScores, View
-from dcv.stats.compare_replicates import compare_replicates
-from dcv.stats.compare_splits import compare_splits
-from dcv.stats.pairs import Comparison, Rope
+from dcv.stats.comparisons import Comparison, Rope, compare_replicates, compare_splits
 
 
 def comparison_table(

@@ -6,8 +6,7 @@ import numpy as np
 
 from dcv.findings import scores as rules
 from dcv.findings.finding import Finding, attempt
-from dcv.findings.grid import edge_of_grid
-from dcv.findings.losses import autocorrelated_losses, row_losses
+from dcv.findings.scores import autocorrelated_losses, edge_of_grid, row_losses
 from dcv.results.intervals import default_estimate
 from dcv.results.record import MAIN, Note
 from dcv.results.view import MetricScores, View

@@ -14,11 +14,11 @@ from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interva
 from dcv.stats.intervals import (
     Interval,
     corrected_t_interval,
+    f1_drift,
     rows_behind_auc,
     rows_behind_f1,
     wilson_interval,
 )
-from dcv.stats.threshold_drift import f1_drift
 
 ESTIMATES = ("632", "632+", "optimism")
 _METHODS_OF_DESIGN = {

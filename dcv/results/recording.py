@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from sklearn import metrics
 
 from dcv.core.sklearn_private import knowing_classes, scorer_parts
-from dcv.findings.dummy import dummy_score
 from dcv.findings.finding import Finding, attempt
-from dcv.findings.target import Target, class_shares
+from dcv.findings.sample import Target, class_shares
+from dcv.findings.scores import dummy_score
 from dcv.metrics import Metric
 from dcv.results.params import is_plain, plain_params
 from dcv.results.record import Design, Measure, Note, Record

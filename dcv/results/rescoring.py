@@ -15,8 +15,8 @@ from dcv.metrics import Block, Targets, block_metric
 from dcv.metrics.recorded import Recorded
 from dcv.results.view import MetricScores
 from dcv.splits.samples import Samples, resamples
-from dcv.stats.jackknife import jackknife_parts, rows_per_block
-from dcv.stats.selection_bias import mean_scorer
+from dcv.stats.bootstrap import jackknife_parts, rows_per_block
+from dcv.stats.selection import mean_scorer
 
 _REPLICATES = 2000
 

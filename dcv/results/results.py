@@ -21,7 +21,7 @@ from dcv.results.stored import load_study, save_study
 from dcv.results.summary import checked_levels, summary_table
 from dcv.results.view import View
 from dcv.results.work import Work, work_of
-from dcv.stats.pairs import Rope
+from dcv.stats.comparisons import Rope
 
 if TYPE_CHECKING:
     from bokeh.models import LayoutDOM

@@ -9,7 +9,7 @@ import numpy as np
 from dcv.core.errors import did_you_mean
 from dcv.results.notes import trouble_notes
 from dcv.results.view import View
-from dcv.stats.one_standard_error import simplest_within_one_error
+from dcv.stats.selection import simplest_within_one_error
 
 
 def winner_of(view: View) -> int:

@@ -134,6 +134,7 @@ class Sweep:
     y: Any
     fit_params: Mapping[str, Any]  # the last step's, for all rows
     splits: Splits
+    parts: tuple[str, ...]  # the rows of each split that are scored
 
 
 @dataclass(frozen=True)

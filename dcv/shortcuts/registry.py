@@ -9,18 +9,16 @@ from dcv.shortcuts.protocol import BaseShortcut
 # For each package of estimators, modules of `dcv.shortcuts` that define `SHORTCUTS`. They load
 # on first use. Where several serve a class, the first that applies is taken.
 _MODULES = {
-    "sklearn.ensemble": """trees.shapes trees.forest_sizes ensembles.gradient_boosting
-        ensembles.adaboost ensembles.bagging""",
-    "sklearn.tree": "trees.shapes",
-    "sklearn.neighbors": "neighbours.tally",
-    "sklearn.decomposition": "steps.pca",
-    "sklearn.feature_selection": "steps.feature_scores",
-    "sklearn.feature_extraction": "steps.word_counts",
-    "sklearn.svm": "svm.shared_kernel",
-    "xgboost": "ensembles.xgboost_rounds",
-    "lightgbm": "ensembles.lightgbm_rounds",
-    "sklearn.linear_model": """linear iterative.lasso_path iterative.logistic_sweep
-        iterative.logistic_path""",
+    "sklearn.ensemble": "trees ensembles",
+    "sklearn.tree": "trees",
+    "sklearn.neighbors": "neighbours",
+    "sklearn.decomposition": "steps",
+    "sklearn.feature_selection": "steps",
+    "sklearn.feature_extraction": "steps",
+    "sklearn.svm": "svm",
+    "xgboost": "ensembles",
+    "lightgbm": "ensembles",
+    "sklearn.linear_model": "linear.ridge iterative.lasso_path iterative.logistic",
 }
 
 _registered: list[BaseShortcut] = []

@@ -14,7 +14,7 @@ from dcv.data.table import Table, as_table
 from dcv.data.time import datetime_columns, sorting_time, timestamps
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_features, findings_of_splits
-from dcv.findings.target import read_target
+from dcv.findings.sample import read_target
 from dcv.results.record import Design
 from dcv.results.recording import Examination
 from dcv.splits import Bootstrap, Rolling

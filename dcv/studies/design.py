@@ -22,7 +22,7 @@ from dcv.splits.bootstrap import Resamples
 from dcv.splits.inner import marks_of
 from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number, safe_splits
-from dcv.stats.jackknife import rows_per_block
+from dcv.stats.bootstrap import rows_per_block
 from dcv.studies.data import StudyData, as_split_by
 
 # With more rows or groups than this outside the commonest class, an odd draw has no chance.

@@ -23,7 +23,7 @@ from dcv.results.ways import POISSON
 from dcv.splits import Rolling
 from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number
-from dcv.stats.jackknife import jackknife_parts
+from dcv.stats.bootstrap import jackknife_parts
 from dcv.studies.data import TWO_TIMES, InMemoryData, StudyData, check_test, names_in, study_table
 from dcv.studies.responses import Drawing, Predictions, Resampling, as_responses, plain_array
 

@@ -11,14 +11,14 @@ from dcv.data.labels import label_codes
 from dcv.data.rows import LazyRows
 from dcv.data.table import as_rows
 from dcv.findings.finding import Finding, attempt
-from dcv.findings.losses import autocorrelated_losses, row_losses
+from dcv.findings.scores import autocorrelated_losses, row_losses
 from dcv.metrics import Metric, resolve_metrics
 from dcv.metrics.recorded import Recorded
 from dcv.results.record import Note
 from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep, SweepShortcut, Swept
 from dcv.splits.recipes import SplitBlock, Splits
 from dcv.splits.samples import Samples, resamples
-from dcv.stats.jackknife import jackknife_parts
+from dcv.stats.bootstrap import jackknife_parts
 
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 4096
 _MOST_COUNTS = 2**26  # on a worker whose memory is limited

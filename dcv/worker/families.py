@@ -95,7 +95,16 @@ class FamilyOnSplits(Family):
     def sweep(self, job: Job) -> Sweep:
         node, splits = self.paths[0].last, self.request.splits
         kind = type(node.estimator)
-        return Sweep(self.before, kind, self.members, job.X, job.y, node.fit_params, splits)
+        return Sweep(
+            self.before,
+            kind,
+            self.members,
+            job.X,
+            job.y,
+            node.fit_params,
+            splits,
+            self.request.parts,
+        )
 
     def run(self, data: JobData, splits: range) -> Outcomes:
         table, sweep = _FamilyTable(data.job, self, len(splits)), self.sweep(data.job)

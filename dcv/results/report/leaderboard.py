@@ -124,8 +124,3 @@ def histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         width = step * np.ceil(width / step)
     edges = low - step / 2 + width * np.arange(int((high - low + step / 2) / width) + 2)
     return np.histogram(scores, edges)
-
-
-# TEMPORARY aliases, until their importers are renamed.
-Standing = ScoreRow
-standings = score_rows

@@ -26,7 +26,7 @@ class _LeaveOneOutSolver:
     def __init__(self, model: RidgeFamily, table: DenseRows, unweighted: DenseRows) -> None:
         self.model, self._table = model, table
         self._fit = PrimalSolver(model, table.X.shape[1], table.total, unweighted.total)
-        self._whole = self._fit.lines(unweighted.total, len(table.X))
+        self._whole = self._fit.coefficients(unweighted.total, len(table.X))
 
     def without_each(self, rows: np.ndarray) -> tuple[Coefficients, np.ndarray]:
         """Return the fits without each row, and which rows weigh enough to deserve a refit."""
@@ -143,7 +143,7 @@ class BlockFitter:
         table = self.data.unweighted
         n_features, n_targets = table.X.shape[1], table.Y.shape[1]
         solver = PrimalSolver(self.model, n_features, moments, unweighted)
-        fits = solver.lines(table.total, n_scored)
+        fits = solver.coefficients(table.total, n_scored)
         means = moments.mean[:, n_features:].reshape(len(n_scored), -1, n_targets)
         is_valid = self.data.target.has_every_class(means, moments.count[:, None])
         error = np.where(is_valid.repeat(n_targets, axis=1)[:, None], fits.error, np.nan)

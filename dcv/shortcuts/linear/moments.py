@@ -50,7 +50,7 @@ class Moments:
     sums: np.ndarray  # (sets, 1 + columns, 1 + columns), of products within `_augmented`
     count: np.ndarray  # (sets,) rows, whatever their weights
     # (sets, columns): every square that went in or came out. Rounding is in proportion to it.
-    bulk: np.ndarray
+    magnitude: np.ndarray
 
     @classmethod
     def of_sums(cls, origin: np.ndarray, sums: np.ndarray, count: np.ndarray) -> "Moments":
@@ -72,12 +72,12 @@ class Moments:
         """Concatenate moments of one set each."""
         if len(parts) == 1:
             return parts[0]
-        fields = [(part.origin, part.sums, part.count, part.bulk) for part in parts]
+        fields = [(part.origin, part.sums, part.count, part.magnitude) for part in parts]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
     def __add__(self, other: "Moments") -> "Moments":
         sums, count = self.sums + other.sums, self.count + other.count
-        return Moments(self.origin, sums, count, self.bulk + other.bulk)
+        return Moments(self.origin, sums, count, self.magnitude + other.magnitude)
 
     def __sub__(self, other: "Moments") -> "Moments":
         return self + replace(other, sums=-other.sums, count=-other.count)
@@ -86,14 +86,14 @@ class Moments:
         """Add the sets up into new ones. `counts`, (new sets, sets), says how often each."""
         counts = counts.astype(float)
         sums = np.tensordot(counts, self.sums, 1)
-        return Moments(self.origin, sums, counts @ self.count, counts @ self.bulk)
+        return Moments(self.origin, sums, counts @ self.count, counts @ self.magnitude)
 
     def moved(self, origin: np.ndarray) -> "Moments":
         """Shift the sums to the origin of other moments, so that the two can be added."""
         shift = np.eye(self.sums.shape[1])
         shift[1:, 0] = self.origin[0] - origin[0]
         sums = shift @ self.sums @ shift.T
-        return Moments(origin, sums, self.count, self.bulk + self.weight * shift[1:, 0] ** 2)
+        return Moments(origin, sums, self.count, self.magnitude + self.weight * shift[1:, 0] ** 2)
 
     @property
     def weight(self) -> np.ndarray:
@@ -126,7 +126,7 @@ class Moments:
 
     def have_cancelled(self) -> np.ndarray:
         """Tell which sets would gain digits if their own rows were summed anew."""
-        return ~(self.bulk <= 100 * self.squares).all(axis=1)
+        return ~(self.magnitude <= 100 * self.squares).all(axis=1)
 
 
 def runs_of_rows(n_rows: int, n_columns: int, at_least: int = 1024) -> list[slice]:

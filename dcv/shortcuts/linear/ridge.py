@@ -152,7 +152,7 @@ class LinearSweep(LinearShortcut, SweepShortcut):
         if cost > model.separate_cost(n_train, n_features):
             raise Decline("separate fits cost less")
         matrices = 0 if is_one_fit else 8 * n_columns**2
-        tests_only = getattr(sweep, "parts", None) == ("test",)  # TEMPORARY
+        tests_only = sweep.parts == ("test",)
         if isinstance(splits, EachRowOut) and tests_only and not model.class_weight:
             n_rows = min(n_rows, _MOST_ROWS_CHARGED)
         numbers = n_rows * n_targets + matrices + 4 * n_members * n_targets * n_features
@@ -173,7 +173,7 @@ class LinearSweep(LinearShortcut, SweepShortcut):
                 target = LinearTarget.of(sweep.kind, sweep.y, len(X), sweep.fit_params)
                 memo[sweep.kind] = SharedData(X, target)
             data = memo[sweep.kind]
-            if not np.isfinite(data.unweighted.total.bulk).all():
+            if not np.isfinite(data.unweighted.total.magnitude).all():
                 raise Decline("the features are not all finite")
             fits = BlockFitter(data, model, block, n_scored).fit()
         predictor = _LinearPredictor(fits, data.unweighted.X, data.target)

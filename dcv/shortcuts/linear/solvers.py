@@ -109,7 +109,7 @@ class _NormalEquations:
     """The solutions of `(gram + alpha * I) @ x = right` for each split, alpha and target."""
 
     def __init__(
-        self, model: RidgeFamily, gram: np.ndarray, right: np.ndarray, bulk: np.ndarray
+        self, model: RidgeFamily, gram: np.ndarray, right: np.ndarray, magnitude: np.ndarray
     ) -> None:
         self.model = model
         self.alphas = np.array(model.alphas)[:, None]
@@ -118,11 +118,11 @@ class _NormalEquations:
         self._gram = gram
         self.solution, self._last_step = self.solve(right)
         # An SVD rounds every column as coarsely as the largest.
-        largest = np.broadcast_to(bulk.max(axis=1, keepdims=True), bulk.shape)
-        self.noise = largest if model.uses_svd else bulk
-        self.size = np.sqrt(dots(self.solution**2, bulk[:, None, None]))
+        largest = np.broadcast_to(magnitude.max(axis=1, keepdims=True), magnitude.shape)
+        self.noise = largest if model.uses_svd else magnitude
+        self.size = np.sqrt(dots(self.solution**2, magnitude[:, None, None]))
         self._trace = self._inverse.trace[..., None]
-        self.condition = (bulk.sum(axis=1)[:, None, None] + self.alphas) * self._trace
+        self.condition = (magnitude.sum(axis=1)[:, None, None] + self.alphas) * self._trace
 
     def solve(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solve for other right-hand sides. Return the solutions and their last correction."""
@@ -186,14 +186,14 @@ class PrimalSolver:
         if model.fit_intercept:
             centre, products = mean, moments.scatter
             # The separate fit centres on a rounded mean, and the square of its error remains.
-            bulk = moments.bulk + EPSILON * count * weight * mean**2
+            magnitude = moments.magnitude + EPSILON * count * weight * mean**2
         else:
             centre = np.zeros_like(mean)
             if model.with_mean:
                 centre[:, x] = unweighted.mean[:, x]
             products = moments.around(centre)
-            bulk = moments.bulk + weight * np.maximum(mean**2, centre**2)
-        gram, right, x_magnitude = products[:, x, x], products[:, y, x], bulk[:, x]
+            magnitude = moments.magnitude + weight * np.maximum(mean**2, centre**2)
+        gram, right, x_magnitude = products[:, x, x], products[:, y, x], magnitude[:, x]
         self._scale = None
         if model.with_std:
             scale = self._scale = _inverse_deviations(unweighted)[:, x]
@@ -206,7 +206,7 @@ class PrimalSolver:
         self._intercepts = centre[:, None, y] - dots(self._slopes, centre[:, None, None, x])
 
         weight, count = weight[:, None], count[:, None]
-        self.size = system.size + np.sqrt(bulk[:, None, y])
+        self.size = system.size + np.sqrt(magnitude[:, None, y])
         total = products.diagonal(0, 1, 2)[:, None, y]
         left = total - dots(solution, 2 * right[:, None] - times(solution, gram))
         left = np.maximum(left - 4 * EPSILON * self.size**2, 0)
@@ -218,7 +218,7 @@ class PrimalSolver:
         # With more columns than rows the separate fit goes through the kernel, and rounds more.
         self._error += (count < n_features) * EPSILON * system.condition * self._residual
 
-    def lines(self, predicted: Moments, n_scored: np.ndarray | int) -> Coefficients:
+    def coefficients(self, predicted: Moments, n_scored: np.ndarray | int) -> Coefficients:
         """Return the fits, with their errors on any `n_scored` of the rows in `predicted`."""
         rows = predicted.around(self.x_centre) / np.reshape(n_scored, (-1, 1, 1))
         if self._scale is not None:
@@ -228,15 +228,15 @@ class PrimalSolver:
 
     def for_rows(self, X: np.ndarray) -> tuple[np.ndarray, Coefficients]:
         """Return the rows, and the fits with their errors on them, as `DualSolver` does."""
-        return X, self.lines(DenseRows(X, np.empty((len(X), 0))).total, len(X))
+        return X, self.coefficients(DenseRows(X, np.empty((len(X), 0))).total, len(X))
 
 
 def _inverse_deviations(moments: Moments) -> np.ndarray:
     """Return what `StandardScaler` multiplies by; NaN if rounding decides what is constant."""
     variance = moments.squares / moments.weight
-    is_clear = moments.squares > 1e-6 * moments.bulk
+    is_clear = moments.squares > 1e-6 * moments.magnitude
     is_clear &= variance > (10 * EPSILON * moments.weight * moments.mean) ** 2 + 1e-250
-    return np.where(is_clear, variance, np.where(moments.bulk == 0, 1, np.nan)) ** -0.5
+    return np.where(is_clear, variance, np.where(moments.magnitude == 0, 1, np.nan)) ** -0.5
 
 
 class DualSolver:

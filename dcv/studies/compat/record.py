@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_splits
-from dcv.findings.target import read_target
+from dcv.findings.sample import read_target
 from dcv.metrics.names import default_metric, describe_scorer
 from dcv.results.assembly import tables_from
 from dcv.results.design import design_of, splitter_text

@@ -18,7 +18,7 @@ from dcv.shortcuts.linear.inputs import RidgeFamily
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.ridge import LinearSweep
 from dcv.shortcuts.linear.solvers import PrimalSolver
-from dcv.shortcuts.protocol import BLOCK_BYTES, Sweep  # TEMPORARY
+from dcv.shortcuts.protocol import BLOCK_BYTES
 from dcv.splits.bootstrap import Draws, Resamples
 from dcv.splits.derived import Growing, Permuted, Within
 from dcv.splits.drawn import EachRowOut, Listed
@@ -143,7 +143,6 @@ def blocks_of_leave_one_out(monkeypatch, n_rows, call):
     return sizes
 
 
-@pytest.mark.skipif("parts" not in Sweep.__annotations__, reason="needs parts")  # TEMPORARY
 @pytest.mark.parametrize("call", [cross_validate, dcv.evaluate])
 def test_leave_one_out_takes_blocks_in_proportion_to_the_rows(monkeypatch, call):
     assert len(blocks_of_leave_one_out(monkeypatch, 32_000, call)) < 100  # not 32,000² / 2**20
@@ -244,7 +243,7 @@ def test_moments_merge_into_the_fit_on_all_rows():
     ]
     merged = parts[0] + parts[1] + parts[2]
     model = RidgeFamily.of([Ridge(alpha=3).get_params()])
-    fits = PrimalSolver(model, 4, merged, merged).lines(merged, 60)
+    fits = PrimalSolver(model, 4, merged, merged).coefficients(merged, 60)
     want = Ridge(alpha=3).fit(X, y)
     assert fits.proven.all()
     assert_allclose(fits.slopes.ravel(), want.coef_, rtol=1e-12)

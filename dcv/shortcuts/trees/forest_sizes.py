@@ -1,3 +1,0 @@
-"""TEMPORARY: the registry names this module for `dcv.shortcuts.trees`."""
-
-SHORTCUTS = ()

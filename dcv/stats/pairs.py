@@ -1,5 +1,0 @@
-"""TEMPORARY: forwards to `dcv.stats.comparisons` until its importers are renamed."""
-
-from dcv.stats.comparisons import Comparison, Rope
-
-__all__ = ["Comparison", "Rope"]
