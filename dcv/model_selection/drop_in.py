@@ -67,7 +67,7 @@ def run_trials(
         raise ValueError("No fits were performed. Was the CV iterator empty?")
     runner = Runner(partial(record_of_call, call, request, cv) if call else None)
     step = Step(MAIN, range(len(request.candidates)), request)
-    with runner.opened(Job(X, y, mirrors_sklearn=True), {"is_drop_in": True}, n_jobs):
+    with runner.opened(Job(X, y, mirrors_sklearn=True), n_jobs):
         outcomes = runner.run(step, fit_log(request, verbose))
     warn_again(outcomes)
     return use_up_global_seed(outcomes)

@@ -19,7 +19,7 @@ from dcv.studies.compat.verbose import fit_log
 from dcv.studies.final_fit import refit
 from dcv.studies.opening import takes_partitions
 from dcv.studies.runner import Runner, Step
-from dcv.worker.request import Job, Request
+from dcv.worker.request import Fitting, Job, Request
 from dcv.worker.seeding import resumable
 
 
@@ -45,8 +45,8 @@ class _OnEngine:
             log = fit_log(request, self.verbose, is_search=True)
             return use_up_global_seed(runner.run(Step(MAIN, rows, request), log))
 
-        fitting = {"refits": bool(self.refit), "is_drop_in": True}
-        with runner.opened(Job(X, y, mirrors_sklearn=True), fitting, self.n_jobs):
+        fitting = Fitting(refits=bool(self.refit))
+        with runner.opened(Job(X, y, mirrors_sklearn=True, fitting=fitting), self.n_jobs):
             tuning.search_with(run)
             if self.refit:
                 number, seed = int(self.best_index_), peek_global_seed()

@@ -42,9 +42,3 @@ class _Predictions:
             yield PartitionResponses(range(self.shape[0]), responses, self.like.classes, self.like)
 
         return respond
-
-
-def RecordedSession(job: Any) -> Any:
-    from dcv.scheduler.session import Session
-
-    return Session(job)

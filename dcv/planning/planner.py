@@ -53,6 +53,7 @@ def plan_map(
         task_names=[name],
         modules=frozenset(map(module_of, code)),
         has_users_code=any(map(is_users_code, code)),
+        prefers_workers=_is_large(job) and not any(map(is_users_code, code_in(function))),
     )
 
 
@@ -101,6 +102,7 @@ class Planner:
             self._declined,
             frozenset({*tree.modules, *map(module_of, code)}),
             has_users_code=tree.has_users_code or any(map(is_users_code, code)),
+            prefers_workers=_is_large(self.job) and not (tree.has_users_code or has_users_extras),
             has_callbacks=tree.has_callbacks or request.around_fit is not None,
             is_unsafe_in_threads=tree.is_unsafe_in_threads,
             may_use_global_generator=any(n.may_use_global_generator for n in tree.nodes.values()),
@@ -202,6 +204,10 @@ class Planner:
             else:
                 groups[number].append(([], number))
         return [[number for _, number in sorted(group)] for group in groups.values()]
+
+
+def _is_large(job: Job) -> bool:
+    return isinstance(job.X, LazyRows) and not job.X.source.is_small
 
 
 @functools.lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes
 from dcv.data.rows import approximate_bytes
 from dcv.scheduler.bars import ProgressState
-from dcv.scheduler.dask.obstacles import check_callbacks_reach_workers
+from dcv.scheduler.dask.requirements import check_callbacks_reach_workers
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.local.workers import LocalWorkers, start_workers
 from dcv.scheduler.loop import RunLoop
@@ -72,6 +72,8 @@ class Dispatcher:
         self._progress.follow(loop)
         if not loop.queue.n_left:
             return
+        if where.only_if_it_pays and all(plan.prefers_workers for plan in plans):
+            where = Placement(None, where.n_local_workers, reason="the partitioned table is large")
         n_bytes = approximate_bytes(self.job.X) if where.only_if_it_pays else 0
         if where.only_if_it_pays and (reason := reason_to_stay(plans, self.options, n_bytes)):
             where = Placement(reason=reason)
@@ -84,7 +86,9 @@ class Dispatcher:
             elif where.cluster is not None or where.n_local_workers:
                 name = "local workers" if where.n_local_workers else "the cluster"
                 _log.info(f"dcv: running on {name}: {where.reason}.")
-                loop.drive(self._send(plans, self._start() if where.n_local_workers else None))
+                loop.drive(
+                    self._send(plans, True, self._start() if where.n_local_workers else None)
+                )
             else:
                 _log.info(f"dcv: running in this process: {where.reason}.")
                 loop.run_here(partial(self._run_here, plans))
@@ -109,7 +113,7 @@ class Dispatcher:
         def pays(seconds_left: float, are_connected: bool) -> bool:
             return moving_pays(time.monotonic() - began, seconds_left, n_bytes, are_connected)
 
-        run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans)
+        run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans, False)
         has_failed = Handover(loop, run, pays, self._start, send).run()
         self._seconds_spent = time.monotonic() - began
         if has_failed:
@@ -119,11 +123,13 @@ class Dispatcher:
     def _start(self) -> LocalWorkers:
         return start_workers(self._placement.n_local_workers, self._progress.is_shown)
 
-    def _send(self, plans: Sequence[Plan], local: LocalWorkers | None) -> "OnCluster":
+    def _send(
+        self, plans: Sequence[Plan], must_go: bool, local: LocalWorkers | None
+    ) -> "OnCluster":
         """Send plans to these local workers, or else to the placement's cluster."""
         cluster = self._cluster or self._open(local)
         check_callbacks_reach_workers(cluster.client, plans)
-        cluster.begin(plans, must_go=not self._placement.only_if_it_pays)
+        cluster.begin(plans, must_go)
         return cluster
 
     def _open(self, local: LocalWorkers | None) -> "OnCluster":

@@ -13,7 +13,6 @@ from dcv.core.errors import ClusterError, StoreError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, Status
-from dcv.data.rows import LazyRows
 from dcv.planning.planner import make_plan, plan_map
 from dcv.scheduler.dispatch import Dispatcher, OpenLivePage
 from dcv.scheduler.placement import is_inside_worker
@@ -40,31 +39,27 @@ class Observer(Protocol):
 class Session:
     """Context manager that runs requests on one set of data, under the current options."""
 
-    def __init__(self, job: Job, n_jobs: int | None = None) -> None:
-        self.job = job
-        self.observer: Observer | None = None
-        self.open_live_page: OpenLivePage | None = self._broadcast
+    def __init__(
+        self,
+        job: Job,
+        n_jobs: int | None = None,
+        observer: Observer | None = None,
+        open_live_page: OpenLivePage | None = None,
+    ) -> None:
+        self.job, self.observer, self._open_live_page = job, observer, open_live_page
         self.lock = threading.RLock()  # held while outcomes are taken in
         options = current_options()
         self._is_nested = is_inside_worker()
         if self._is_nested:
             options = replace(options, store=None, progress=False)
-        n_jobs = options.n_jobs if n_jobs is None else n_jobs
-        if n_jobs is None and isinstance(job.X, LazyRows) and not job.X.source.is_small:
-            n_jobs = -1  # unless it is asked to, the caller does not read a large table
-        self.options = replace(options, n_jobs=n_jobs)
+        self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
         self._cleanup = ExitStack()
-
-    def _broadcast(self, client: Any, dashboard: Any, standing: Any) -> Any:
-        from dcv.dashboard.broadcast import Broadcast
-
-        return Broadcast(client, dashboard, standing, self.results_so_far)
 
     def __enter__(self) -> Self:
         self._checkpointer = Checkpointer(self.job, self.options)
         self._cleanup.enter_context(closing(self._checkpointer))
         self._cleanup.callback(self.job.let_go)
-        self._dispatcher = Dispatcher(self.job, self.options, self.lock, self.open_live_page)
+        self._dispatcher = Dispatcher(self.job, self.options, self.lock, self._open_live_page)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
@@ -74,7 +69,7 @@ class Session:
                 self._write_study()
             elif isinstance(error, KeyboardInterrupt | ClusterError) and not self._is_nested:
                 self._attach_finished_work(error)
-        self.observer = None
+        self.observer = self._open_live_page = None
 
     def _attach_finished_work(self, error: Any) -> None:
         """Put what has finished within reach of whoever catches, or reads, the error."""
@@ -88,8 +83,11 @@ class Session:
             assert checkpointer.trials is not None
             folder = error.store = str(checkpointer.trials.journal.folder)
             shows = f" dcv.load({folder!r}) shows them." if self.observer else ""
+            n_shown = error.results.work.n_finished if self.observer else checkpointer.n_finished
+            # The inner trials of a nested search, and fits on all rows, are kept but not shown.
+            others = ", and the work toward others" if checkpointer.n_finished > n_shown else ""
             error.add_note(
-                f"dcv has kept the {checkpointer.n_finished:,} trials that finished.{shows} To "
+                f"dcv has kept the {n_shown:,} trials that finished{others}.{shows} To "
                 f"resume, make the same call inside `with dcv.options(store={folder!r}):`."
             )
 

@@ -1,7 +1,7 @@
 """The fit of a search's choice on all the rows searched, and its test on the rows set aside."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -24,7 +24,7 @@ from dcv.studies.opening import all_rows, is_in_memory
 from dcv.studies.runner import Runner, Step
 from dcv.studies.study import StudyPlan
 from dcv.studies.wrappers import without_wrappers
-from dcv.worker.request import Candidate, Job, Request
+from dcv.worker.request import Candidate, Fitting, Job, Request
 
 
 def refit(
@@ -94,12 +94,12 @@ class FinalFit:
     plan: StudyPlan
     runner: Runner
     candidates: Sequence[Candidate]
-    fitting: Mapping[str, Any]
+    fitting: Fitting
     _models: dict[int, Any] = field(default_factory=dict)
 
     def opened(self) -> AbstractContextManager[None]:
         """Open a session on the rows searched."""
-        return self.runner.opened(self.plan.job(), self.fitting)
+        return self.runner.opened(self.plan.job(self.fitting))
 
     def model(self, number: Any) -> Any:
         """Fit a candidate, in such a session. None if the fit failed."""
@@ -130,8 +130,8 @@ class FinalFit:
         request = Request([fitted], _test_split(test), plan.scorers(test), plan.record.seed)
         request = replace(request, keep_responses=() if test.can_be_gathered else None)
         # A fit on a sample is scored a partition at a time, and this model needs no rows to fit.
-        fitting = {} if test.can_be_gathered else {"max_train_rows": 1}
-        with runner.opened(Job(test.table.X, test.table.y), fitting):
+        fitting = Fitting(max_train_rows=None if test.can_be_gathered else 1)
+        with runner.opened(Job(test.table.X, test.table.y, fitting=fitting)):
             scored = runner.run(Step(FINAL, [number], request))
         if all(np.isnan(scores[0, 0]) for scores in scored.scores.values()):
             scored.status[:] = Status.FAILED  # nothing was learnt, so the rows are not spent

@@ -178,7 +178,7 @@ def _resample(
     )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
     runner = Runner(lambda: record)
-    with runner.opened(job, None):
+    with runner.opened(job):
         for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
             step = Step(table, range(len(models)), Request(candidates, samples, scorers, seed))
             if runner.run(step).failures and table == APPARENT:

@@ -1,4 +1,4 @@
-"""Opens data and sessions. This is the one module that asks whether data is partitioned."""
+"""Opens data. This is the one module that asks whether data is partitioned."""
 
 import functools
 import inspect
@@ -10,30 +10,15 @@ import numpy as np
 from dcv.core.sklearn_private import num_samples
 from dcv.data.rows import LazyRows
 from dcv.partitions import is_collection, is_partitioned
-from dcv.scheduler.session import Session
 from dcv.splits.drawn import Listed
 from dcv.splits.recipes import Splits
 from dcv.studies.data import InMemoryData, StudyData, study_table
 from dcv.studies.responses import Drawing, Predictions, read_predictions
-from dcv.worker.request import Job
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 # The modules for partitions are imported where they are needed, since they import Dask.
-
-
-def open_session(job: Job, fitting: Mapping[str, Any] | None, n_jobs: int | None = None) -> Session:
-    """Make the session of any call. `fitting` holds the fields of a `Fitting`; None if no fits."""
-    if not isinstance(job.X, LazyRows):
-        return Session(job, n_jobs)
-    from dcv.partitions.recorded import RecordedSession
-    from dcv.partitions.session import PartitionedSession
-    from dcv.partitions.steps import Fitting
-
-    if fitting is None:
-        return RecordedSession(job)
-    return PartitionedSession(job, Fitting(**fitting), n_jobs)
 
 
 def open_data(
@@ -74,7 +59,7 @@ def takes_partitions(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         if not is_partitioned(args[1] if len(args) > 1 else kwargs.get("X")):
             return function(*args, **kwargs)
-        from dcv.partitions.drop_in import with_columns
+        from dcv.partitions.opening import with_columns
 
         bound = inspect.signature(function).bind(*args, **kwargs)
         given = bound.arguments

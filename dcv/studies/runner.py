@@ -1,6 +1,6 @@
 """Runs a study's requests, and keeps its tables and its run folder up to date."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,9 @@ from dcv.results.assembly import tables_from
 from dcv.results.record import MAIN, Record
 from dcv.results.results import InMemory, Results
 from dcv.results.stored import StudyWriter
-from dcv.scheduler.session import Listener
+from dcv.scheduler.session import Listener, Session
 from dcv.store.checkpointer import Checkpointer
 from dcv.studies.nested import flattened, has_search_to_flatten, with_inner_work
-from dcv.studies.opening import open_session
 from dcv.worker.request import Job, Request
 
 
@@ -43,15 +42,13 @@ class Runner:
         self._first_request: Request | None = None  # a rerun of the study makes it too
 
     @contextmanager
-    def opened(
-        self, job: Job, fitting: Mapping[str, Any] | None, n_jobs: int | None = None
-    ) -> Iterator[None]:
+    def opened(self, job: Job, n_jobs: int | None = None) -> Iterator[None]:
         """Open the session in which steps run. A runner may open several, one after another."""
         # A final test may come after the `with` block that named the study's folder.
         with nullcontext() if self._writer is None else options(store=self._writer.folder):
-            self.session = open_session(job, fitting, n_jobs)
-        self.session.observer = self if self._describe else None
-        self.session.open_live_page = self._open_live_page
+            self.session = Session(
+                job, n_jobs, self if self._describe else None, self._open_live_page
+            )
         try:
             with self.session:
                 yield

@@ -26,6 +26,7 @@ from dcv.studies.final_fit import FinalFit, design_of_test
 from dcv.studies.runner import Runner, Step
 from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import CV, Column, Features, Grid, Scoring
+from dcv.worker.request import Fitting
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
 _DEFAULT_CANDIDATES = {"grid": 0, "random": 10, "halving": 50, "race": 50, "bayes": 30}
@@ -160,7 +161,7 @@ class SearchStudy(Study):
         record, strategy, maker = plan.record, self._strategy(plan), self._candidates(plan)
         candidates = list(plan.steps[0].request.candidates)
         runner = Runner(lambda: record)
-        final = FinalFit(plan, runner, candidates, {**self._limits, "refits": bool(self.refit)})
+        final = FinalFit(plan, runner, candidates, Fitting(**self._limits, refits=bool(self.refit)))
         with final.opened():
             while (ask := strategy.ask()) is not None:
                 if new := strategy.settings[len(candidates) :]:

@@ -31,7 +31,7 @@ from dcv.studies.design import (
 )
 from dcv.studies.opening import open_data
 from dcv.studies.runner import Runner, Step
-from dcv.worker.request import Candidate, Job, Request, Scorer
+from dcv.worker.request import Candidate, Fitting, Job, Request, Scorer
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class StudyPlan:
     settings: Sequence[Mapping[str, Any]] = ()  # of a search's candidates, as the user gave them
     test: StudyData | None = None  # the rows that a search sets aside
 
-    def job(self) -> Job:
-        return Job(self.rows.data.table.X, self.rows.data.table.y)
+    def job(self, fitting: Fitting | None = None) -> Job:
+        return Job(self.rows.data.table.X, self.rows.data.table.y, fitting=fitting or Fitting())
 
     def scorers(self, data: StudyData | None = None) -> list[Scorer]:
         """Give each metric its weights: those of `data`, or of the rows that are split."""
@@ -130,7 +130,7 @@ class Study:
         """Plan the study and run it, under the current options."""
         plan = self.plan()
         runner = Runner(lambda: plan.record)
-        with runner.opened(plan.job(), self._limits):
+        with runner.opened(plan.job(Fitting(**self._limits))):
             for step in plan.steps:
                 runner.run(step)
         return runner.results(plan.in_memory())

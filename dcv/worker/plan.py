@@ -53,12 +53,11 @@ class Plan:
     declined: dict[int, ShortcutUse] = field(default_factory=dict)
     modules: frozenset[str] = frozenset()
     has_users_code: bool = False
+    prefers_workers: bool = False  # it reads a large partitioned table, with no model of the user's
     has_callbacks: bool = False
     is_unsafe_in_threads: bool = False
     may_use_global_generator: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    routes = ()
 
     def task_name(self, unit: int) -> str:
         return self.task_names[self.units[unit].candidates[0]]

@@ -73,7 +73,7 @@ class SplitData:
     def lend(self, rows: Rows) -> Any:
         """Give a copy of the rows."""
         X = self.job.X
-        if self.first.takes_kernel:
+        if self.first.takes_kernel():
             columns = None if rows == "fit" else self.split.train
             return safe_split(self.first.build(), X, None, self.index(rows), columns)[0]
         if holds_containers not in self.job.memo:

@@ -31,6 +31,7 @@ class Node:
     is_shareable: bool = True
     was_unseeded: bool = False
     has_valid_params: bool = False
+    _is_pairwise: bool | None = None
     _blank: dict[str, Any] | None = None  # the state of a new estimator, if that is only scalars
 
     def build(self) -> Any:
@@ -43,6 +44,9 @@ class Node:
         estimator = clone(self.estimator)
         if self.overrides:
             estimator = estimator.set_params(**clone(self.overrides, safe=False))
+        if self._is_pairwise is None and self.parent is None:
+            has_tags = hasattr(estimator, "__sklearn_tags__")  # a pipeline's step need not have
+            self._is_pairwise = has_tags and get_tags(estimator).input_tags.pairwise
         is_known = package_of(kind) == "sklearn" and not is_users_code(kind)
         is_known &= type(estimator) is kind
         if is_known and all(isinstance(part, SCALARS) for part in vars(estimator).values()):
@@ -58,12 +62,11 @@ class Node:
     def path(self) -> tuple["Node", ...]:
         return (self,) if self.parent is None else (*self.parent.path, self)
 
-    @cached_property
     def takes_kernel(self) -> bool:
-        """Whether it takes a precomputed kernel, which is cut on both axes."""
-        estimator = self.build()
-        has_tags = hasattr(estimator, "__sklearn_tags__")  # a pipeline's step need not have
-        return has_tags and get_tags(estimator).input_tags.pairwise
+        """Whether this first step takes a precomputed kernel, which is cut on both axes."""
+        if self._is_pairwise is None:
+            self.build()
+        return bool(self._is_pairwise)
 
 
 @dataclass(eq=False)

@@ -66,8 +66,9 @@ class Trial:
         self._nodes = path.last.path[data.depth :]
         self._writer = ScoreWriter(data.job, self.request, self.out)
         self._lent: dict[Rows, Any] = {}
-        may_write = any(node.may_write_to_input for node in self._nodes)
-        self._reuses_rows = may_write and data.must_show_writes
+        self._may_write = any(node.may_write_to_input for node in self._nodes)
+        # Some models also tell the very array that they were fitted on from a copy of it.
+        self._reuses_rows = data.must_show_writes and (self._may_write or not data.shared)
 
     def run(self) -> None:
         out = self.out
@@ -95,7 +96,9 @@ class Trial:
         params = self._build(seeder)
         start = time.perf_counter()
         X, y = self._lend("fit"), data.targets("fit")
-        self._y_fitted = y if self._reuses_rows and data.split.n_seen is None else None
+        self._y_fitted = (
+            y if self._reuses_rows and self._may_write and data.split.n_seen is None else None
+        )
         arguments = (X,) if y is None and self._path.template is None else (X, y)
         method = "fit" if data.split.n_seen is None else "partial_fit"
         self.out.n_fits += len(self._nodes)
@@ -145,13 +148,16 @@ class Trial:
 
     def _lend(self, rows: Rows) -> Any:
         """Give a copy of the rows; the same one each time where scikit-learn would reuse them."""
-        data = self._data
         if not self._reuses_rows:
-            return data.lend(rows).to_numpy() if self._takes_arrays else data.lend(rows)
+            return self._copy(rows)
         rows = "fit" if rows == "train" and self._scores_on_fitted_rows else rows
         if rows not in self._lent:
-            self._lent[rows] = data.lend(rows)
+            self._lent[rows] = self._copy(rows)
         return self._lent[rows]
+
+    def _copy(self, rows: Rows) -> Any:
+        X = self._data.lend(rows)
+        return X.to_numpy() if self._takes_arrays else X
 
     @property
     def _scores_on_fitted_rows(self) -> bool:

@@ -1,7 +1,8 @@
 """Each piece of work is done once, and the numbers are the same wherever it is done."""
 
 import gc
-import os
+import operator
+import tempfile
 import weakref
 
 import numpy as np
@@ -58,6 +59,7 @@ def test_one_shared_group_is_split_among_idle_workers(on_workers, tmp_path):
 
 
 def study():
+    np.random.seed(0)
     models = {
         "ridge": make_pipeline(StandardScaler(), Ridge()),
         "trees": make_pipeline(StandardScaler(), ExtraTreesRegressor(2)),
@@ -85,25 +87,29 @@ def test_nor_on_workers_having_several_threads():
         assert scores() == alone
 
 
+class Arrival:
+    """Makes a file in a folder wherever it is unpickled."""
+
+    def __init__(self, folder):
+        self.folder = str(folder)
+
+    def __reduce__(self):
+        return tempfile.mkstemp, ("", "", self.folder)
+
+
 class CountedRows(np.ndarray):
-    log = None
-
     def __reduce_ex__(self, protocol):
-        return arrive, (np.asarray(self), self.log)
-
-
-def arrive(rows, log):
-    with open(log, "a") as file:
-        file.write(f"{os.getpid()} arrived\n")
-    return rows
+        return operator.getitem, ([np.asarray(self), self.arrival], 0)
 
 
 def test_data_goes_to_each_worker_once_over_all_rounds(on_workers, tmp_path):
-    rows = X.view(CountedRows)
-    rows.log = tmp_path / "log"
-    cross_validate(GridSearchCV(Probe(seconds=0.03), {"shift": range(4)}, cv=2), rows, y, cv=4)
-    arrivals = [event[0] for event in read_log(tmp_path / "log")]
-    assert len(arrivals) == len(set(arrivals)) == 2
+    rows, log = X.view(CountedRows), tmp_path / "log"
+    (tmp_path / "arrivals").mkdir()
+    rows.arrival = Arrival(tmp_path / "arrivals")
+    search = GridSearchCV(Probe(seconds=0.03, log=log), {"shift": range(4)}, cv=2)
+    cross_validate(search, rows, y, cv=4)
+    n_workers = len({event[0] for event in read_log(log)})
+    assert len(list((tmp_path / "arrivals").iterdir())) == n_workers == 2
 
 
 def test_cheap_trials_are_batched_into_few_well_named_tasks(client):
@@ -113,7 +119,7 @@ def test_cheap_trials_are_batched_into_few_well_named_tasks(client):
     with get_task_stream(client) as stream:
         dcv.bootstrap({"My probe 2": Probe()}, X, y, n_replicates=600)
     names = [key_split(task["key"]) for task in stream.data]
-    assert set(names) == {"send-data", "open-data", "open-plan", "fit-myprobe"}
+    assert set(names) == {"open-data", "open-plan", "fit-myprobe"}
     assert names.count("fit-myprobe") < 150
 
 
@@ -123,13 +129,13 @@ def test_an_unknown_parameter_raises_before_any_fit(tmp_path):
     assert not read_log(tmp_path / "log")
 
 
-@pytest.mark.parametrize("door", ["study", "drop-in"])
-def test_the_data_is_freed_without_waiting_for_the_collector(anywhere, door):
+@pytest.mark.parametrize("api", ["study", "drop-in"])
+def test_the_data_is_freed_without_waiting_for_the_collector(anywhere, api):
     rows, model = X.copy(), make_pipeline(Step(), Ridge())
     is_alive = weakref.ref(rows)
     gc.disable()
     try:
-        if door == "study":
+        if api == "study":
             dcv.evaluate({"a": model, "b": model}, rows, y)
         else:
             GridSearchCV(model, {"ridge__alpha": [1, 2]}).fit(rows, y)

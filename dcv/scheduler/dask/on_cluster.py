@@ -20,11 +20,11 @@ from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Status
 from dcv.scheduler.dask.module_copies import NotSent
-from dcv.scheduler.dask.obstacles import check_workers_have_modules
 from dcv.scheduler.dask.packing import Packer
 from dcv.scheduler.dask.payload import Packed
 from dcv.scheduler.dask.pool import SILENT_SECONDS, Slot, WorkerPool
 from dcv.scheduler.dask.replies import load_reply
+from dcv.scheduler.dask.requirements import check_workers_have_modules
 from dcv.scheduler.dask.task import BatchTask
 from dcv.scheduler.dask.transport import ClusterTransport, FileTransport, task_key
 from dcv.scheduler.dask.waits import Wait, WaitReporter

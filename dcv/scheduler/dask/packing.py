@@ -14,9 +14,9 @@ import cloudpickle
 from dcv.core.anatomy import is_library_file
 from dcv.core.errors import ClusterError
 from dcv.scheduler.dask.module_copies import GlobalName
-from dcv.scheduler.dask.obstacles import RUN_HERE
 from dcv.scheduler.dask.payload import Packed
 from dcv.scheduler.dask.pickling import CodePickler, DataPickler, users_modules
+from dcv.scheduler.dask.requirements import RUN_HERE
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 

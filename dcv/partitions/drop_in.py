@@ -1,1 +1,0 @@
-from dcv.partitions.opening import with_columns as with_columns
