@@ -45,7 +45,9 @@ def run_script(folder, source, *arguments):
 
 
 def environment():
-    return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+    # The nannies of an earlier test may have written this into our own environment.
+    own = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
+    return {**own, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
 
 
 def wait_until(condition, seconds=60):

@@ -203,4 +203,4 @@ def test_an_interrupted_run_goes_on_where_it_stopped(command, numbers):
     assert n_kept > 0
     Path("hold").unlink()
     command(line)
-    assert fits.stat().st_size == 3 + (5 - n_kept)
+    assert fits.stat().st_size == 3 + (5 - n_kept) + 1  # one more checks what was kept

@@ -146,13 +146,14 @@ def _fussy_mean(values):
     "function", [np.median, _fussy_mean, lambda values: np.random.choice(values)]
 )
 def test_statistics_in_a_row_are_those_of_separate_trials(function):
+    np.random.seed(0)
     together = dcv.bootstrap_statistic(function, np.arange(30.0), n_replicates=150)
     with dcv.options(shortcuts=False):
         apart = dcv.bootstrap_statistic(function, np.arange(30.0), n_replicates=150)
     columns = ["split", "score", "status"]
     assert together.scores[columns].equals(apart.scores[columns])
     assert together.notes[["code", "count"]].equals(apart.notes[["code", "count"]])
-    assert together.scores["fit_is_shared"].any() == (function.__name__ != "<lambda>")
+    assert together.scores["fit_is_shared"].any()
 
 
 def test_a_statistic_from_a_module_that_the_workers_lack_goes_to_them(
