@@ -30,25 +30,6 @@ from sklearn.utils.validation import _check_method_params as rows_of_params
 from sklearn.utils.validation import _check_response_method as check_response_method
 from sklearn.utils.validation import _num_samples as num_samples
 
-__all__ = [
-    "BaseSuccessiveHalving",
-    "HalvingGridSearchCV",
-    "HalvingRandomSearchCV",
-    "absolute_train_sizes",
-    "align_to_classes",
-    "check_groups",
-    "check_response_method",
-    "checked_score",
-    "fit_context",
-    "num_samples",
-    "rows_of_params",
-    "safe_indexing",
-    "safe_split",
-    "score_label",
-    "shuffle_within_groups",
-    "yields_constant_splits",
-]
-
 
 @dataclass(frozen=True)
 class ScorerParts:

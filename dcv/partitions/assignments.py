@@ -2,16 +2,63 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dcv.core.seeds import derive_seed
 from dcv.data.time import timestamps
-from dcv.partitions.hashing import hash_labels, poisson_counts, scramble
 from dcv.partitions.source import Partition
 
 Sides = tuple[np.ndarray, np.ndarray]
+
+
+def scramble(units: np.ndarray, *ids: object) -> np.ndarray:
+    """Make 64 random bits of each integer, by the output function of SplitMix64."""
+    bits = units.astype(np.uint64)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits += np.uint64(derive_seed(*ids, "high") << 32 | derive_seed(*ids, "low"))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def hash_labels(labels: Any) -> np.ndarray:
+    """Hash labels, alike for equal ones whatever type a partition holds them in."""
+    codes, distinct = pd.factorize(np.asarray(labels).ravel())
+    if distinct.dtype == object:
+        distinct = pd.Index(distinct).infer_objects().to_numpy()
+    if distinct.dtype.kind in "biu":
+        distinct = distinct.astype(np.int64)
+    elif distinct.dtype.kind == "f":
+        floats = distinct.astype(float)
+        is_whole = (floats == floats.round()) & (np.abs(floats) < 2**63)
+        distinct = np.where(is_whole, (floats * is_whole).astype(np.int64), floats.view(np.int64))
+    elif distinct.dtype.kind == "M":
+        distinct = distinct.astype("M8[us]")
+    else:
+        distinct = distinct.astype(object)
+    return pd.util.hash_array(distinct)[codes]
+
+
+def poisson_counts(units: np.ndarray, seed: int, replicates: range) -> np.ndarray:
+    """Draw (replicates, units) counts with mean 1. A hash serves four, with 16 bits each."""
+    counts = np.empty((len(replicates), len(units)), np.uint8)
+    for line, replicate in zip(counts, replicates, strict=True):
+        if replicate % 4 == 0 or replicate == replicates.start:
+            quarters = scramble(units, seed, "poisson", replicate // 4).view(np.uint16)
+        _poisson_quantiles().take(quarters[replicate % 4 :: 4], out=line, mode="clip")
+    return counts
+
+
+@cache
+def _poisson_quantiles() -> np.ndarray:
+    chances = np.exp(-1) / np.cumprod([1, *range(1, 12)])
+    return chances.cumsum().searchsorted((np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
 
 
 class Assignment(ABC):

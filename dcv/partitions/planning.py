@@ -12,8 +12,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from dcv.metrics.recorded import Recorded
 from dcv.partitions.capacity import Capacity
 from dcv.partitions.exact import ExactFit, LinearFamily, check_columns
-from dcv.partitions.models import SampledFit, StreamedFit, why_not_streamed
-from dcv.partitions.recorded import ResampledPredictions
+from dcv.partitions.models import ResampledPredictions, SampledFit, StreamedFit, why_not_streamed
 from dcv.partitions.scoresheet import Scoring, runs
 from dcv.partitions.source import Source
 from dcv.partitions.splits import Subsampled, largest_sizes

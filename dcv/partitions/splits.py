@@ -15,9 +15,9 @@ from dcv.partitions.assignments import (
     Poisson,
     Stretches,
     Windows,
+    scramble,
     stamps_of,
 )
-from dcv.partitions.hashing import scramble
 from dcv.partitions.source import Source
 from dcv.results.record import Design
 from dcv.shortcuts.protocol import Decline

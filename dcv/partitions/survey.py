@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from dcv.data.rows import approximate_bytes
 from dcv.data.time import datetime_columns
-from dcv.partitions.hashing import hash_labels
+from dcv.partitions.assignments import hash_labels
 from dcv.partitions.source import Source
 from dcv.store.digest import digest
 

@@ -1,17 +1,23 @@
 import os
+import time
+from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge, SGDRegressor
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import dcv
+from dcv.partitions.capacity import Capacity
 from dcv.worker.plan import MappedFunction
-from tests.partitions.tables import assert_same_scores, columns
+from tests.models import Probe, read_log
+from tests.partitions.tables import assert_same_scores, columns, cut, ways
 from tests.processes import run_script
 
 MODELS = {
@@ -96,3 +102,53 @@ def test_dask_collections_are_imported_only_when_used(tmp_path):
         print({"dask.array", "dask.dataframe", "distributed"} & sys.modules.keys())
     """
     assert run_script(tmp_path, source)[0].strip() == "set()"
+
+
+@pytest.mark.parametrize("fitting", [{}, {"epochs": 1}, {"max_train_rows": 50}])
+def test_an_interrupted_study_shows_and_loads_what_it_kept_and_goes_on(tmp_path, fitting):
+    fits = []
+
+    class Interrupted(SGDRegressor):
+        def predict(self, X):
+            if not any(self is seen for seen in fits):
+                fits.append(self)
+                time.sleep(0.1)  # longer than a batch, so each trial is kept as it ends
+            if len(fits) == 3 and (tmp_path / "stop").exists():
+                raise KeyboardInterrupt
+            return super().predict(X)
+
+    def run():
+        models = {"ridge": Ridge(), "own": make_pipeline(StandardScaler(), Interrupted())}
+        return dcv.evaluate(models, cut(columns("y")), "y", scoring="r2", **fitting)
+
+    (tmp_path / "stop").touch()
+    with mock.patch.object(Capacity, "of", lambda placement: Capacity(10, 1e9)):
+        with pytest.raises(KeyboardInterrupt) as stop, dcv.options(store=tmp_path / "run"):
+            run()
+        kept = stop.value.results.scores
+        assert 5 < len(kept) == len(dcv.load(tmp_path / "run").scores) < 10
+        assert f"kept the {len(kept)} trials that finished." in stop.value.__notes__[0]
+        (tmp_path / "stop").unlink()
+        expected = run()
+        with dcv.options(store=tmp_path / "run"):
+            assert_same_scores(run(), expected, rtol=0)
+
+
+def test_a_metric_of_ones_own_gets_the_splitters_order_and_the_index():
+    table = columns("y").set_axis(np.arange(240)[::-1])
+    cv = ShuffleSplit(2, random_state=0)
+    metric = make_scorer(lambda true, predicted: np.dot(true - predicted, true.index.argsort()))
+    arguments = {"cv": cv, "scoring": metric, "train_score": True}
+    ours = dcv.evaluate(Ridge(), cut(table), "y", **arguments)
+    assert ways(ours) == {"exact"}
+    assert_same_scores(ours, dcv.evaluate(Ridge(), table, "y", **arguments), rtol=1e-6)
+
+
+def test_ones_own_model_stays_in_the_caller_even_on_a_large_table(
+    tmp_path, monkeypatch, automatic_placement
+):
+    monkeypatch.setattr("dcv.partitions.opening._SMALL_BYTES", 0)
+    write(tmp_path, columns("y"))
+    with dcv.options(n_jobs=None):
+        dcv.evaluate(Probe(log=tmp_path / "_log"), tmp_path, "y")
+    assert {int(event[0]) for event in read_log(tmp_path / "_log")} == {os.getpid()}

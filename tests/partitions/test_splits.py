@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 import dcv
-from dcv.partitions.hashing import hash_labels, poisson_counts
+from dcv.partitions.assignments import hash_labels, poisson_counts
 from dcv.partitions.table import PartitionedTable
 from dcv.splits import Bootstrap, Rolling
 from tests.partitions.tables import CUTS, columns, cut, frame, pairs_of

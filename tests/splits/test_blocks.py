@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dcv.splits.blocks import BlockDraws
+from dcv.splits.samples import BlockDraws
 
 
 def test_rows_come_in_runs_that_wrap_and_match_the_counts():

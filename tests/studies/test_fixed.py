@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import dcv
 from dcv.splits import Bootstrap
-from dcv.splits.blocks import BlockDraws
+from dcv.splits.samples import BlockDraws
 from tests.studies.cases import GROUPS, y, yc
 
 RISK = 1 / (1 + np.exp(-np.random.default_rng(0).normal(yc - 0.5)))
