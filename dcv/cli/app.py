@@ -10,7 +10,7 @@ from click import option
 
 import dcv
 from dcv.cli import flags
-from dcv.cli.spec import RUNS, Data, Design, Model, Spec, read_spec
+from dcv.cli.spec import RUNS, Data, DesignSection, Model, Spec, read_spec
 from dcv.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say, stop
 from dcv.core.errors import StoreError
 
@@ -116,7 +116,7 @@ def bootstrap(file: str, target: str, models: tuple[str, ...], **rest: Any) -> N
       dcv bootstrap houses.csv --target price --replicates 200 --level 0.9 --level 0.99
     """
     data = Data(file=file, target=target)
-    _start(Spec(data=data, models=_named(models), design=Design(kind="bootstrap")), rest)
+    _start(Spec(data=data, models=_named(models), design=DesignSection(kind="bootstrap")), rest)
 
 
 @app.command()

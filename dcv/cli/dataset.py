@@ -10,7 +10,7 @@ import pandas as pd
 from dcv.cli.features import Features, plain_types, read_features
 from dcv.cli.sources import open_rows
 from dcv.cli.spec import Data, given
-from dcv.cli.target import Target, read_target
+from dcv.cli.target import TargetEncoding, read_target
 from dcv.data.time import sorting_time
 from dcv.files.names import find_column, folded
 from dcv.files.settings import Settings
@@ -72,7 +72,11 @@ def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _model_columns(
-    table: pd.DataFrame, wanted: list[str], floats: list[str], named: list[str], target: Target
+    table: pd.DataFrame,
+    wanted: list[str],
+    floats: list[str],
+    named: list[str],
+    target: TargetEncoding,
 ) -> pd.DataFrame:
     """The features, and then the named columns, of which the first is the target."""
     table = _with_target(table, named[0])

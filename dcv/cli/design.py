@@ -6,7 +6,7 @@ from typing import Any
 
 import sklearn.model_selection as sk
 
-from dcv.cli.spec import MOST_REPLICATES, MOST_SPLITS, Design, check_limit, given
+from dcv.cli.spec import MOST_REPLICATES, MOST_SPLITS, DesignSection, check_limit, given
 from dcv.core.seeds import derive_seed
 from dcv.data.table import Table
 from dcv.splits import Holdout, Rolling
@@ -22,7 +22,7 @@ _KEYS = {
 _TEST_SIZE, _SHUFFLES, _REPLICATES = 0.2, 10, 1000
 
 
-def count_splits(design: Design) -> int:
+def count_splits(design: DesignSection) -> int:
     """Count the splits, and check that the design's keys suit its kind and the limits."""
     keys = _KEYS[design.kind]
     if key := min(given(design).keys() - {"kind", *keys}, default=None):
@@ -36,7 +36,9 @@ def count_splits(design: Design) -> int:
     return n_splits
 
 
-def splitter(design: Design, classifies: bool, has_groups: bool, in_time: bool, seed: int) -> Any:
+def splitter(
+    design: DesignSection, classifies: bool, has_groups: bool, in_time: bool, seed: int
+) -> Any:
     n_folds, n_splits = design.folds or DEFAULT_FOLDS, count_splits(design)
     if design.kind == "rolling":
         lengths = {k: v for k, v in given(design).items() if k not in ("kind", "folds")}

@@ -25,16 +25,16 @@ def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) 
     results.report(folder / "report.html", level=levels)
     say(f"{title_of(view)}.")
     if form == "table":
-        shown = [view.names[number] for number in best_first(view.boards[0])[:_MOST_CANDIDATES]]
+        shown = [view.names[number] for number in best_first(view.metrics[0])[:_MOST_CANDIDATES]]
         summary = _brief(summary, shown if len(shown) < len(view.names) else view.names)
     print_table(summary, form)
     if form == "table" and len(view.names) > _MOST_CANDIDATES:
         say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.names):,}.")
     say(how_to_read(view))
-    say(" ".join(answer_sentences(view, against_winner(view.boards[0], levels[0]), levels[0])))
+    say(" ".join(answer_sentences(view, against_winner(view.metrics[0], levels[0]), levels[0])))
     _print_notes(results.notes)
     say(f"Report: {folder / 'report.html'}")
-    if winner(view.boards[0]) is None and view.table().failures:
+    if winner(view.metrics[0]) is None and view.table().failures:
         stop("The run failed: no candidate has a score on every split.", FAILED)
 
 

@@ -63,18 +63,18 @@ class Data(Section):
     read: Reading = msgspec.field(default_factory=Reading)
 
 
-class Step(Section):
+class StepSection(Section):
     use: str | None = None
     params: dict[str, Any] = {}
 
 
-class Model(Step):
-    steps: dict[str, Step] = {}
+class Model(StepSection):
+    steps: dict[str, StepSection] = {}
     prepare: bool | None = None
     space: dict[str, list[Any] | str] = {}
 
 
-class Design(Section):
+class DesignSection(Section):
     kind: Literal["folds", "holdout", "shuffle", "rolling", "bootstrap"] = "folds"
     folds: Annotated[int, Meta(ge=2)] | None = None
     repeats: Count | None = None
@@ -111,7 +111,7 @@ class Spec(Section):
     out: str | None = None
     epochs: Count | None = None
     max_train_rows: Count | None = None
-    design: Design = msgspec.field(default_factory=Design)
+    design: DesignSection = msgspec.field(default_factory=DesignSection)
     search: Search = msgspec.field(default_factory=Search)
     cluster: Cluster = msgspec.field(default_factory=Cluster)
 
@@ -121,8 +121,8 @@ _SECTIONS: dict[str, type[Struct]] = {
     "data": Data,
     "data.read": Reading,
     "models": Model,
-    "models.steps": Step,
-    "design": Design,
+    "models.steps": StepSection,
+    "design": DesignSection,
     "search": Search,
     "cluster": Cluster,
 }

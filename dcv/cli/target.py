@@ -18,7 +18,7 @@ _DENYING = re.compile(r"(no|not|non|n|false|negative|neg)\b|not_|no_", re.IGNORE
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetEncoding:
     classes: list[Any] | None  # of two, the second is the positive one
 
     def encoded(self, values: Any) -> Any:
@@ -30,7 +30,9 @@ class Target:
         return values.astype(int if all(map(_is_whole, self.classes)) else str)
 
 
-def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str]) -> Target:
+def read_target(
+    counts: pd.Series, data: Data, hint: str | None, notes: list[str]
+) -> TargetEncoding:
     """Decide the task from the count of each value. `hint` is what models or metrics imply."""
     name, values = data.target, counts.sort_index().index
     if len(values) < 2:
@@ -47,7 +49,7 @@ def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str
         if not data.task and len(values) <= _SOME_VALUES:
             text += " For classes, pass --task classification."
         notes.append(text)
-        return Target(None)
+        return TargetEncoding(None)
     classes = [int(value) if _is_whole(value) else value for value in values.tolist()]
     _check_classes(classes, int(counts.sum()), data)
     text = f"Classification: {name!r} has {len(classes)} classes."
@@ -60,7 +62,7 @@ def read_target(counts: pd.Series, data: Data, hint: str | None, notes: list[str
     if is_numeric and not data.task:
         text += " For a number, pass --task regression."
     notes.append(text)
-    return Target(classes)
+    return TargetEncoding(classes)
 
 
 def _is_whole(value: Any) -> bool:

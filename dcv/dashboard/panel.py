@@ -44,7 +44,7 @@ def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) 
             shown = {
                 "heading": heading_of(view.record),
                 "title": title_of(view),
-                "leaderboard": _leaderboard(view.boards[0]),
+                "leaderboard": _leaderboard(view.metrics[0]),
                 "notes": [note._asdict() for note in islice(troubles, _MOST_NOTES)],
             }
     ended = "ended" if standing.done == standing.total else "stopped"

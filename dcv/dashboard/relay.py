@@ -19,7 +19,7 @@ PAGE = "dcv"
 OPERATION = "dcv_news"
 
 
-class _Page(RequestHandler):
+class _LivePage(RequestHandler):
     def get(self) -> None:
         self.write(render("live.html"))
 
@@ -62,7 +62,7 @@ def install(scheduler: Scheduler) -> str | None:
         return len(viewers)
 
     root = re.escape(path)
-    routes = [(root, _Page, {}), (f"{root}/feed", _Feed, {"viewers": viewers})]
+    routes = [(root, _LivePage, {}), (f"{root}/feed", _Feed, {"viewers": viewers})]
     dask_private.add_page(scheduler, PAGE, routes)
     dask_private.add_operation(scheduler, OPERATION, relay)
     return path

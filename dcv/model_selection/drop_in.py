@@ -13,7 +13,7 @@ from dcv.studies.compat.record import record_of_call
 from dcv.studies.compat.reporting import use_up_global_seed, warn_again
 from dcv.studies.compat.verbose import fit_log
 from dcv.studies.opening import takes_partitions
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Job, Request
 from dcv.worker.seeding import resumable
 
@@ -66,7 +66,7 @@ def run_trials(
     if not len(request.splits):
         raise ValueError("No fits were performed. Was the CV iterator empty?")
     runner = Runner(partial(record_of_call, call, request, cv) if call else None)
-    step = Step(MAIN, range(len(request.candidates)), request)
+    step = StudyStep(MAIN, range(len(request.candidates)), request)
     with runner.opened(Job(X, y, mirrors_sklearn=True), n_jobs):
         outcomes = runner.run(step, fit_log(request, verbose))
     warn_again(outcomes)

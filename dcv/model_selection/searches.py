@@ -18,7 +18,7 @@ from dcv.studies.compat.tuning import Tuning
 from dcv.studies.compat.verbose import fit_log
 from dcv.studies.final_fit import refit
 from dcv.studies.opening import takes_partitions
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Fitting, Job, Request
 from dcv.worker.seeding import resumable
 
@@ -43,7 +43,7 @@ class _OnEngine:
 
         def run(request: Request, rows: range) -> Outcomes:
             log = fit_log(request, self.verbose, is_search=True)
-            return use_up_global_seed(runner.run(Step(MAIN, rows, request), log))
+            return use_up_global_seed(runner.run(StudyStep(MAIN, rows, request), log))
 
         fitting = Fitting(refits=bool(self.refit))
         with runner.opened(Job(X, y, mirrors_sklearn=True, fitting=fitting), self.n_jobs):

@@ -10,7 +10,7 @@ from dcv.data.rows import LazyRows
 from dcv.partitions.planning import plan_units
 from dcv.partitions.source import Source
 from dcv.partitions.splits import unshuffled_folds
-from dcv.results.ways import GATHERED
+from dcv.results.record import GATHERED
 
 
 @dataclass(frozen=True, eq=False)

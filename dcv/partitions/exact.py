@@ -19,7 +19,7 @@ from dcv.partitions.capacity import Capacity
 from dcv.partitions.scoresheet import PartitionResponses, Scoresheet, Scoring, runs
 from dcv.partitions.source import Source, role_of
 from dcv.partitions.sums import Summed, Sums, as_doubles
-from dcv.results.ways import EXACT
+from dcv.results.record import EXACT
 from dcv.shortcuts.linear.inputs import RidgeFamily
 from dcv.shortcuts.linear.moments import Moments
 from dcv.shortcuts.linear.solvers import EPSILON, PrimalSolver, dots, times

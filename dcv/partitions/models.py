@@ -18,7 +18,7 @@ from dcv.core.sklearn_private import check_response_method
 from dcv.data.rows import copies_deeply, private_copy, take
 from dcv.partitions.scoresheet import PartitionResponses, Scoresheet, Scoring, rows_counted
 from dcv.partitions.source import Partition, Source, give_back_memory, role_of
-from dcv.results.ways import STREAMED, SUBSAMPLED
+from dcv.results.record import STREAMED, SUBSAMPLED
 from dcv.worker.config import recording_warnings
 from dcv.worker.plan import Unit
 from dcv.worker.request import Request

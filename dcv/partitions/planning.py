@@ -18,7 +18,7 @@ from dcv.partitions.source import Source
 from dcv.partitions.splits import Subsampled, largest_sizes
 from dcv.partitions.sums import Sums
 from dcv.planning.planner import Planner
-from dcv.results.ways import EXACT, GATHERED, STREAMED, SUBSAMPLED
+from dcv.results.record import EXACT, GATHERED, STREAMED, SUBSAMPLED
 from dcv.scheduler.placement import place
 from dcv.shortcuts.protocol import Decline, Params, SweepShortcut
 

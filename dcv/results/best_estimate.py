@@ -22,7 +22,7 @@ from dcv.stats.selection import (
 
 
 def best_estimate(view: View, level: float) -> pd.Series:
-    record, metric, winner = view.record, view.boards[0], winner_of(view)
+    record, metric, winner = view.record, view.metrics[0], winner_of(view)
     if record.is_adaptive:
         raise ValueError(
             f"best_estimate needs a choice among candidates that were fixed beforehand and all "

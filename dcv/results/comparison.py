@@ -17,7 +17,7 @@ def comparison_table(
     if len(checked_levels(level)) > 1 or np.ndim(level):
         raise ValueError(f"compare takes one level, such as 0.95; got {level!r}.")
     number = None if baseline is None else view.number_of(baseline)
-    metrics = [metric for metric in view.boards if not metric.measure.is_statistic] or view.boards
+    metrics = [metric for metric in view.metrics if not metric.measure.is_statistic] or view.metrics
     tables = [
         pairs_table(metric, compared(metric, number, rope, level), level) for metric in metrics
     ]

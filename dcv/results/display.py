@@ -17,25 +17,25 @@ _MOST_CANDIDATES, _MOST_ROWS, _MOST_NOTES, _LONGEST_NOTE = 10, 40, 8, 400
 _LEVEL = 0.95
 
 
-class _Page(NamedTuple):
+class _Overview(NamedTuple):
     title: str
     table: pd.DataFrame
     lines: list[str]
 
 
 def as_text(view: View) -> str:
-    page = _page(view)
-    lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in page.lines]
-    return "\n".join([page.title, page.table.to_string(index=False), *lines])
+    overview = _overview(view)
+    lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in overview.lines]
+    return "\n".join([overview.title, overview.table.to_string(index=False), *lines])
 
 
 def as_html(view: View) -> str:
-    page = _page(view)
-    lines = "".join(f"<p>{html.escape(line)}</p>" for line in page.lines)
-    table = page.table.to_html(index=False, border=0, escape=True)
+    overview = _overview(view)
+    lines = "".join(f"<p>{html.escape(line)}</p>" for line in overview.lines)
+    table = overview.table.to_html(index=False, border=0, escape=True)
     # The classes keep a notebook from reading dollar signs as mathematics.
     opening = '<div class="tex2jax_ignore mathjax_ignore">'
-    return f"{opening}<p><b>{html.escape(page.title)}</b></p>{table}{lines}</div>"
+    return f"{opening}<p><b>{html.escape(overview.title)}</b></p>{table}{lines}</div>"
 
 
 def printable(text: object) -> str:
@@ -45,8 +45,8 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
 
 
-def _page(view: View) -> _Page:
-    metric, n_candidates = view.boards[0], len(view.names)
+def _overview(view: View) -> _Overview:
+    metric, n_candidates = view.metrics[0], len(view.names)
     shown = np.arange(n_candidates)
     if n_candidates > _MOST_CANDIDATES:
         shown = np.argsort(metric.ranks(metric.estimates), kind="stable")[:_MOST_CANDIDATES]
@@ -64,7 +64,7 @@ def _page(view: View) -> _Page:
         lines.append(f"[{note['code']}{times}]{who} {message}")
     if len(notes) > _MOST_NOTES:
         lines.append(f"{len(notes) - _MOST_NOTES} more are in notes.")
-    return _Page(printable(title_of(view)), _formatted(summary), list(map(printable, lines)))
+    return _Overview(printable(title_of(view)), _formatted(summary), list(map(printable, lines)))
 
 
 def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
@@ -117,7 +117,7 @@ def interval_target(design: Design) -> str:
 
 
 def _verdict(view: View) -> list[str]:
-    metric = view.boards[0]
+    metric = view.metrics[0]
     if metric.measure.is_statistic or metric.eligible.sum() < 2:
         return []
     best, second = np.argsort(metric.ranks(metric.estimates), kind="stable")[:2]

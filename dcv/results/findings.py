@@ -17,7 +17,7 @@ _LEVEL = 0.8  # a margin this wide is enough to call a difference unclear
 
 def finding_notes(view: View) -> Iterator[Note]:
     yield from view.record.findings
-    design, metric = view.record.design, view.boards[0]
+    design, metric = view.record.design, view.metrics[0]
     if design.n_groups is not None:
         n_tested = round(
             design.n_groups * min(1, design.n_folds * design.test_size / design.n_rows)

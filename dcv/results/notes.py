@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from dcv.core.outcomes import Failure, Status, Warned
+from dcv.core.outcomes import Failure, ShortcutUse, Status, Warned
 from dcv.core.sklearn_private import scorer_parts
+from dcv.results import record
 from dcv.results.findings import finding_notes
 from dcv.results.intervals import checked_method, default_estimate
 from dcv.results.record import APPARENT, FINAL, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import MetricScores, View
-from dcv.results.ways import fit_method_notes
 
 _WHERE = {
     MAIN: "",
@@ -21,6 +21,12 @@ _WHERE = {
     JACKKNIFE: " in the jackknife",
     REFIT: " in the refit",
     FINAL: " on the test rows",
+}
+_FIT_METHODS = {
+    "exact": record.EXACT,
+    "gathered": record.GATHERED,
+    "streamed": record.STREAMED,
+    "subsampled": record.SUBSAMPLED,
 }
 _ODD_DRAWS = {
     "nothing_left_out": "left no row out, and so have no score. The data has too few rows or "
@@ -86,7 +92,7 @@ def _missing_scores(view: View) -> Iterator[Note]:
     for code, draws in design.odd_draws.items():
         text = f"{len(draws)} of {design.n_splits} resamples {_ODD_DRAWS[code]}"
         yield Note(code, text, count=len(draws))
-    for metric in view.boards:
+    for metric in view.metrics:
         is_undefined = np.isnan(metric.scores) & (metric.status == Status.OK)
         if metric.measure.is_statistic:  # only for the candidates that have this component
             is_undefined &= ~np.isnan(metric.scores).all(axis=1, keepdims=True) | (
@@ -107,7 +113,7 @@ def _missing_scores(view: View) -> Iterator[Note]:
 
 def _intervals(view: View) -> Iterator[Note]:
     design = view.record.design
-    for metric in view.boards:
+    for metric in view.metrics:
         name, scores = metric.measure.name, metric.scores
         if design.kind == "holdout" and checked_method(metric, None) == "bca":
             if design.held_out is None or not scorer_parts(metric.scorer) or _always_fails(metric):
@@ -135,6 +141,12 @@ def _always_fails(metric: MetricScores) -> bool:
     return is_own and bool(np.isnan(default_estimate(metric, metric.leader or 0, 0.95)[1]))
 
 
+def _fit_methods(view: View) -> Iterator[Note]:
+    for code, method in _FIT_METHODS.items():
+        if count := view.table(MAIN).shortcuts[ShortcutUse(method)]:
+            yield Note(f"fit_{code}", f"{count:,} trials were {method}.", count=count)
+
+
 def trouble_notes(view: View) -> Iterator[Note]:
     for source in (_failures, _missing_scores, _warnings):
         yield from source(view)
@@ -143,7 +155,7 @@ def trouble_notes(view: View) -> Iterator[Note]:
 _SOURCES: tuple[Callable[[View], Iterable[Note]], ...] = (
     trouble_notes,
     _intervals,
-    fit_method_notes,
+    _fit_methods,
     finding_notes,
 )
 

@@ -21,6 +21,12 @@ STATISTIC = "statistic"
 
 TESTED = -1  # marks a test row in a design's sketch
 
+# The methods by which trials on a partitioned table are fitted.
+EXACT = "solved exactly from sums over the partitions"
+GATHERED = "fitted on training rows gathered on a worker"
+STREAMED = "streamed through partial_fit, a partition at a time"
+SUBSAMPLED = "fitted on at most max_train_rows of their training rows"
+
 
 def no_information_name(metric: str) -> str:
     """Where the apparent table holds a metric's value on shuffled targets."""

@@ -13,7 +13,7 @@ from dcv.stats.selection import simplest_within_one_error
 
 
 def winner_of(view: View) -> int:
-    winner = view.boards[0].leader if view.record.winner is None else view.record.winner
+    winner = view.metrics[0].leader if view.record.winner is None else view.record.winner
     if winner is None:
         reason = next((f" {note.message}" for note in trouble_notes(view)), "")
         raise ValueError(f"There is no winner: no candidate has a score on every split.{reason}")
@@ -24,7 +24,7 @@ def simplest(view: View, simpler: Mapping[str, Any]) -> str:
     if not isinstance(simpler, Mapping) or not simpler:
         raise ValueError('Say what is simpler, such as simpler={"alpha": "high"}.')
     winner_of(view)
-    metric = view.boards[0]
+    metric = view.metrics[0]
     candidates = np.flatnonzero(metric.eligible)
     params = [view.record.params[number] for number in candidates]
     complexity = np.transpose([_complexity(params, *rule) for rule in simpler.items()])

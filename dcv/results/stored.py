@@ -13,19 +13,21 @@ import numpy as np
 
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes
-from dcv.results import record as record_types
 from dcv.results.assembly import tables_from
-from dcv.results.record import Record
+from dcv.results.record import Design, HeldOut, Measure, Note, Record
 from dcv.store.encoding import Encoder, decode, fields_of
 from dcv.store.journal import Journal
 from dcv.store.keys import library_versions, unique_keys
 from dcv.store.trials import Trials
 
-_RECORDS = [
-    kind
-    for kind in vars(record_types).values()
-    if isinstance(kind, type) and kind.__module__ == record_types.__name__
-]
+# The tags are part of the format of a run folder.
+_RECORDS = {
+    "Note": Note,
+    "Measure": Measure,
+    "HeldOut": HeldOut,
+    "Design": Design,
+    "Record": Record,
+}
 
 
 class StudyWriter:
@@ -52,8 +54,8 @@ class StudyWriter:
             trials.journal.append("study", self._name, body)
 
     def link(self, trials: Trials, table: str, rows: Sequence[int], first: int, name: str) -> None:
-        body = {"table": table, "rows": rows, "first_column": first, "request": name}
-        trials.journal.append("place", self._name, Encoder()({**body, "rows": list(rows)}))
+        body = {"table": table, "rows": list(rows), "first_column": first, "request": name}
+        trials.journal.append("place", self._name, Encoder({})(body))
 
     def put(
         self, trials: Trials, table: str, rows: Sequence[int], first: int, outcomes: Outcomes

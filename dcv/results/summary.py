@@ -19,19 +19,21 @@ def summary_table(
     """Make a row for each candidate, metric and level. `candidates` picks some by number."""
     levels = checked_levels(level)
     numbers = np.arange(len(view.names)) if candidates is None else np.asarray(candidates)
-    parts = [_columns(view, place, method, numbers, levels) for place in range(len(view.boards))]
+    parts = [_columns(view, place, method, numbers, levels) for place in range(len(view.metrics))]
     shape = (len(numbers), len(levels))
     stacked = {
         name: np.stack([np.broadcast_to(part.get(name, np.nan), shape) for part in parts], axis=1)
         for name in dict.fromkeys(name for part in parts for name in part)
     }
     # A statistic that only other candidates have, such as a longer list of coefficients.
-    is_statistic = np.array([metric.measure.is_statistic for metric in view.boards])[:, None]
+    is_statistic = np.array([metric.measure.is_statistic for metric in view.metrics])[:, None]
     is_foreign = is_statistic & (stacked["n_splits"] == 0)
     is_foreign &= (is_statistic & ~is_foreign).any(axis=1, keepdims=True)
     columns: dict[str, Any] = {name: values[~is_foreign] for name, values in stacked.items()}
     columns["candidate"] = view.name_index[columns["candidate"]]
-    columns["metric"] = pd.Index([metric.measure.name for metric in view.boards])[columns["metric"]]
+    columns["metric"] = pd.Index([metric.measure.name for metric in view.metrics])[
+        columns["metric"]
+    ]
     return pd.DataFrame(columns, copy=False)
 
 
@@ -45,7 +47,7 @@ def _columns(
     view: View, place: int, method: Any, numbers: np.ndarray, levels: np.ndarray
 ) -> dict[str, Any]:
     """Make one metric's columns, each of which can be broadcast to candidates by levels."""
-    metric = view.boards[place]
+    metric = view.metrics[place]
     scores = metric.scores[numbers]
     method = checked_method(metric, method)
     found = estimate(metric, method, numbers, levels)

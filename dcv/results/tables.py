@@ -14,7 +14,7 @@ _STATUS_NAMES = [status.name.lower() for status in Status]
 
 
 def scores_table(view: View) -> pd.DataFrame:
-    table, metrics = view.table(), view.boards
+    table, metrics = view.table(), view.metrics
     finished = table.finished
     candidates, splits = finished.nonzero()
 
@@ -31,7 +31,7 @@ def scores_table(view: View) -> pd.DataFrame:
         "split": by_trial(splits),
         "metric": pd.Index([metric.measure.name for metric in metrics]).take(numbers),
         "score": by_metric([metric.scores for metric in metrics]),
-        "train_score": by_metric([b.read(MAIN, "train") for b in metrics]) if has_train else np.nan,
+        "train_score": by_metric([m.read(MAIN, "train") for m in metrics]) if has_train else np.nan,
         "status": pd.Index(_STATUS_NAMES).take(by_metric([metric.status for metric in metrics])),
         "fit_time": by_trial(table.fit_time[finished]),
         "fit_is_shared": by_trial(table.shared[finished]),

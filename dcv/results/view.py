@@ -45,7 +45,7 @@ class View:
         return self.names.index(str(candidate))
 
     @cached_property
-    def boards(self) -> list["MetricScores"]:
+    def metrics(self) -> list["MetricScores"]:
         """The scores of each metric. A scorer that gave several numbers is several metrics."""
         table, declared = self.table(), self.record.measures
         names = {measure.name for measure in declared}

@@ -13,7 +13,7 @@ from dcv.data.table import Table
 from dcv.splits.safe import DEFAULT_FOLDS, Pair, is_number, is_share, safe_splits, set_aside
 
 
-def marks_of(table: Table, has_copies: bool) -> np.ndarray | None:
+def row_metadata_of(table: Table, has_copies: bool) -> np.ndarray | None:
     """A record for each row, which travels with it as a fit argument. None if there is no need."""
     fields = {
         "row": np.arange(table.n_rows) if has_copies else None,
@@ -23,40 +23,40 @@ def marks_of(table: Table, has_copies: bool) -> np.ndarray | None:
     known = {name: values for name, values in fields.items() if values is not None}
     if not known:
         return None
-    marks = np.empty(table.n_rows, [(name, values.dtype) for name, values in known.items()])
+    metadata = np.empty(table.n_rows, [(name, values.dtype) for name, values in known.items()])
     for name, values in known.items():
-        marks[name] = values
-    return marks
+        metadata[name] = values
+    return metadata
 
 
-def mark(marks: np.ndarray, name: str) -> np.ndarray | None:
-    return marks[name] if name in (marks.dtype.names or ()) else None
+def metadata_field(metadata: np.ndarray, name: str) -> np.ndarray | None:
+    return metadata[name] if name in (metadata.dtype.names or ()) else None
 
 
-def own_marks(X: Any, routed: np.ndarray | None, bound: np.ndarray | None) -> np.ndarray:
-    """The marks that came with these rows, else those of the whole fit if the rows are its own."""
-    marks = bound if routed is None else routed
+def metadata_for(X: Any, routed: np.ndarray | None, bound: np.ndarray | None) -> np.ndarray:
+    """Give the metadata that came with these rows, else the whole fit's if they are its rows."""
+    metadata = bound if routed is None else routed
     if (
-        marks is None
-        or not getattr(marks, "dtype", np.dtype(int)).names
-        or len(marks) != num_samples(X)
+        metadata is None
+        or not getattr(metadata, "dtype", np.dtype(int)).names
+        or len(metadata) != num_samples(X)
     ):
         raise ValueError(
             "A part of this model splits its rows, but a step around it changes them without "
             "passing on which they are, so groups, time and copies cannot be kept apart."
         )
-    return marks
+    return metadata
 
 
 @dataclass(eq=False, repr=False)
 class InnerFolds(BaseCrossValidator):
-    """Stands in for a model's `cv`. It takes the rows' marks where other splitters take groups."""
+    """Stands in for a model's `cv`. It takes row metadata where other splitters take groups."""
 
     cv: Any
     classifies: bool
     seed: int
     must_partition: bool = False  # its owner predicts every row once, which windows do not allow
-    marks: np.ndarray | None = None
+    marks: np.ndarray | None = None  # the row metadata of the whole fit; pickles hold this name
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012
 
@@ -75,16 +75,16 @@ class InnerFolds(BaseCrossValidator):
         return self.cv.get_n_splits() if X is None else sum(1 for _ in self.split(X, y, groups))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
-        marks = own_marks(X, groups, self.marks)
-        time = mark(marks, "time")
+        metadata = metadata_for(X, groups, self.marks)
+        time = metadata_field(metadata, "time")
         table = Table(
-            X if self.reads_features else np.empty((len(marks), 0)),
+            X if self.reads_features else np.empty((len(metadata), 0)),
             y,
-            mark(marks, "group"),
-            mark(marks, "order") if time is None else time,
+            metadata_field(metadata, "group"),
+            metadata_field(metadata, "order") if time is None else time,
             time_is_given=time is not None,
         )
-        if (rows := mark(marks, "row")) is None:
+        if (rows := metadata_field(metadata, "row")) is None:
             yield from self._split(table)
             return
         _, firsts, original = np.unique(rows, return_index=True, return_inverse=True)

@@ -3,26 +3,21 @@
 import base64
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 _NESTED = frozenset({list, dict})
 # Dataclasses and named tuples by their tags, which are part of the format, as their fields are.
-# Where types are only listed, their names are the tags.
-Records = Mapping[str, type] | Iterable[type]
-
-
-def _by_tag(records: Records) -> Mapping[str, type]:
-    return records if isinstance(records, Mapping) else {kind.__name__: kind for kind in records}
+Records = Mapping[str, type]
 
 
 class Encoder:
     """Turns values into JSON's. One with no form here becomes its `repr`, and sets `is_lossy`."""
 
-    def __init__(self, records: Records = ()) -> None:
-        self._tags = {kind: tag for tag, kind in _by_tag(records).items()}
+    def __init__(self, records: Records) -> None:
+        self._tags = {kind: tag for tag, kind in records.items()}
         self.is_lossy = False
 
     def __call__(self, value: Any) -> Any:
@@ -63,9 +58,8 @@ def fields_of(record: Any) -> dict[str, Any]:
     return record._asdict()
 
 
-def decode(value: Any, records: Records = ()) -> Any:
+def decode(value: Any, records: Records) -> Any:
     """Rebuild a value that an `Encoder` with the same records has written."""
-    by_tag = _by_tag(records)
 
     def read(value: Any) -> Any:
         if isinstance(value, list):
@@ -90,6 +84,6 @@ def decode(value: Any, records: Records = ()) -> Any:
                 data = bytearray(base64.b64decode(fields["data"]))
                 return np.frombuffer(data, fields["dtype"]).reshape(fields["shape"])
             case tag:
-                return by_tag[tag](**fields)
+                return records[tag](**fields)
 
     return read(value)

@@ -11,23 +11,23 @@ from dcv.results.record import APPARENT, MAIN, STATISTIC, Measure, no_informatio
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
 from dcv.studies.opening import all_rows
-from dcv.studies.runner import Step
+from dcv.studies.runner import StudyStep
 from dcv.studies.scorers import OfModel, WithoutInformation
 from dcv.studies.study import Study, StudyPlan
-from dcv.studies.types import Column, Features, Models, Scoring
+from dcv.studies.types import ColumnLike, Features, Models, Scoring
 from dcv.worker.request import Request, Scorer
 
 
 def bootstrap(
     models: Models,
     X: Features,
-    y: Column = None,
+    y: ColumnLike = None,
     *,
     n_replicates: int = 1000,
     scoring: Scoring = None,
-    groups: Column = None,
-    time: Column = None,
-    sample_weight: Column = None,
+    groups: ColumnLike = None,
+    time: ColumnLike = None,
+    sample_weight: ColumnLike = None,
     stratify: bool = False,
     estimates: Sequence[str] = (),
     statistic: Callable[[Any], ArrayLike | Mapping[str, ArrayLike]] | None = None,
@@ -129,11 +129,11 @@ class BootstrapStudy(Study):
         if "optimism" in self.estimates:
             request = replace(request, parts=(*request.parts, "all"))
         rows = range(len(candidates))
-        steps = [Step(MAIN, rows, request)]
+        steps = [StudyStep(MAIN, rows, request)]
         if self.estimates or self.statistic is not None:
             whole = all_rows(plan.rows.data.table.X)
             apparent = Request(candidates, whole, [*request.scorers, *by_chance], seed)
-            steps.insert(0, Step(APPARENT, rows, apparent))
+            steps.insert(0, StudyStep(APPARENT, rows, apparent))
         return replace(plan, record=record, steps=steps)
 
 

@@ -19,7 +19,7 @@ from dcv.metrics import Metric, block_metric
 from dcv.results.design import design_of, splitter_text
 from dcv.results.record import Design, HeldOut, Measure, Record
 from dcv.splits.bootstrap import Resamples
-from dcv.splits.inner import marks_of
+from dcv.splits.inner import row_metadata_of
 from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number, safe_splits
 from dcv.stats.bootstrap import rows_per_block
@@ -59,7 +59,7 @@ class SplitRows:
     @cached_property
     def metadata(self) -> Any:
         """The group, time and original number of each row, as far as they matter."""
-        return marks_of(self.labels, self.has_copies)
+        return row_metadata_of(self.labels, self.has_copies)
 
 
 def split_rows(data: StudyData, cv: Any, classifies: bool, seed: int) -> SplitRows:

@@ -2,19 +2,19 @@
 
 from dcv.results.results import Results
 from dcv.studies.study import Study
-from dcv.studies.types import CV, Column, Features, Models, Scoring
+from dcv.studies.types import CV, ColumnLike, Features, Models, Scoring
 
 
 def evaluate(
     models: Models,
     X: Features,
-    y: Column = None,
+    y: ColumnLike = None,
     *,
     cv: CV = 5,
     scoring: Scoring = None,
-    groups: Column = None,
-    time: Column = None,
-    sample_weight: Column = None,
+    groups: ColumnLike = None,
+    time: ColumnLike = None,
+    sample_weight: ColumnLike = None,
     train_score: bool = False,
     predictions: bool = False,
     epochs: int | None = None,

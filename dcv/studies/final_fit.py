@@ -21,7 +21,7 @@ from dcv.studies.compat.reporting import raise_if_stopped, use_up_global_seed, w
 from dcv.studies.data import StudyData
 from dcv.studies.design import with_held_out
 from dcv.studies.opening import all_rows, is_in_memory
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.studies.study import StudyPlan
 from dcv.studies.wrappers import without_wrappers
 from dcv.worker.request import Candidate, Fitting, Job, Request
@@ -51,7 +51,7 @@ def refit(
             return finish(estimator, time.perf_counter() - start)
     request = Request([replace(winner, finish=None)], all_rows(job.X), (), seed, parts=())
     request = replace(request, keep_models=True, raise_fit_errors=job.mirrors_sklearn)
-    fitted = runner.run(Step(REFIT, [number], request))
+    fitted = runner.run(StudyStep(REFIT, [number], request))
     if job.mirrors_sklearn:
         warn_again(use_up_global_seed(fitted))
         raise_if_stopped(fitted)
@@ -132,7 +132,7 @@ class FinalFit:
         # A fit on a sample is scored a partition at a time, and this model needs no rows to fit.
         fitting = Fitting(max_train_rows=None if test.can_be_gathered else 1)
         with runner.opened(Job(test.table.X, test.table.y, fitting=fitting)):
-            scored = runner.run(Step(FINAL, [number], request))
+            scored = runner.run(StudyStep(FINAL, [number], request))
         if all(np.isnan(scores[0, 0]) for scores in scored.scores.values()):
             scored.status[:] = Status.FAILED  # nothing was learnt, so the rows are not spent
             raise RuntimeError(f"The test rows could not be scored: {self._failure(FINAL, number)}")

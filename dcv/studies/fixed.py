@@ -18,10 +18,10 @@ from dcv.results.results import InMemory, Results
 from dcv.shortcuts.registry import register_shortcut
 from dcv.studies.opening import open_predictions
 from dcv.studies.responses import Drawing, RecordedSweep, Resampling, draw_samples
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.studies.scorers import NoModel, OfRows, StatisticsInARow
 from dcv.studies.study import by_name
-from dcv.studies.types import Column, Scoring
+from dcv.studies.types import ColumnLike, Scoring
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
 register_shortcut(RecordedSweep())
@@ -89,7 +89,7 @@ def bootstrap_statistic(
     data: ArrayLike | tuple[ArrayLike, ...],
     *,
     n_replicates: int = 2000,
-    groups: Column = None,
+    groups: ColumnLike = None,
     block: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
@@ -180,7 +180,7 @@ def _resample(
     runner = Runner(lambda: record)
     with runner.opened(job):
         for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
-            step = Step(table, range(len(models)), Request(candidates, samples, scorers, seed))
+            step = StudyStep(table, range(len(models)), Request(candidates, samples, scorers, seed))
             if runner.run(step).failures and table == APPARENT:
                 note = next(trouble_notes(runner.results()._view))
                 error = ValueError(f"{note.candidate or call}: {note.message}")

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 from dcv.core.anatomy import Anatomy, is_estimator, is_splitter
 from dcv.core.cloning import rebuilt, with_params
 from dcv.core.sklearn_private import are_valid_params
-from dcv.splits.inner import InnerFolds, mark
+from dcv.splits.inner import InnerFolds, metadata_field
 from dcv.splits.safe import is_number, is_share
 from dcv.studies.compat.routing import is_routing
 from dcv.studies.weights import request_weights, takes_weights, weight_argument
@@ -72,7 +72,7 @@ def with_inner_cv(model: Any, metadata: np.ndarray, seed: int, routes: bool = Fa
             return part
         params = part.get_params(deep=False)
         changes = folds_for(part, params, metadata, seed, bound=metadata)
-        if mark(metadata, "row") is not None and "cv" not in changes:
+        if metadata_field(metadata, "row") is not None and "cv" not in changes:
             is_forced = splits_by_itself(part, params, len(metadata)) or _has_fixed_folds(
                 part, params
             )
@@ -161,7 +161,10 @@ def search_splits_inside(search: Any, n_resampled: int) -> bool:
 
 
 def _splits_within_samples(model: Any, metadata: np.ndarray) -> bool:
-    anatomy, n_resampled = Anatomy(), 0 if mark(metadata, "row") is None else len(metadata)
+    anatomy, n_resampled = (
+        Anatomy(),
+        0 if metadata_field(metadata, "row") is None else len(metadata),
+    )
     return any(
         (_has_folds(params := anatomy.params(part)) or "max_samples" in params)
         and search_splits_inside(part, n_resampled)

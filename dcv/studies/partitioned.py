@@ -17,9 +17,8 @@ from dcv.partitions.opening import as_collection
 from dcv.partitions.splits import Sampled
 from dcv.partitions.table import PartitionedTable
 from dcv.results.design import design_of
-from dcv.results.record import Design
+from dcv.results.record import Design, Note
 from dcv.results.recording import Examination
-from dcv.results.ways import POISSON
 from dcv.splits import Rolling
 from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number
@@ -30,6 +29,11 @@ from dcv.studies.responses import Drawing, Predictions, Resampling, as_responses
 # Test rows beyond this are scored a partition at a time, and their predictions are not kept.
 _MOST_BYTES_OF_GATHERED_TEST = 64 * 2**20
 _MOST_UNITS_TO_DEAL = 10_000
+_POISSON = Note(
+    "poisson_weights",
+    "The rows are partitioned, so each row or group was drawn a Poisson(1) number of times. "
+    "Resamples differ a little in size, and from those of the same call in memory.",
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class PartitionedData:
 
     def examine(self, splits: Splits, design: Design) -> Examination:
         # The checks of features and target read rows in the caller, so they are left out.
-        return Examination([POISSON] if design.kind == "bootstrap" else [])
+        return Examination([_POISSON] if design.kind == "bootstrap" else [])
 
     def open_test(self, X: Any, y: Any, columns: Mapping[str, Any]) -> StudyData:
         parts = self.parts
@@ -125,7 +129,9 @@ def read_partitioned_predictions(
         for assignment in (Everything(), draws, table.dealt(n_parts, seed))
     )
     resampling = Resampling(whole, drawn, jackknife, table.survey.n_groups)
-    return Predictions(table.column("X"), table.column("y"), metrics, models, resampling, [POISSON])
+    return Predictions(
+        table.column("X"), table.column("y"), metrics, models, resampling, [_POISSON]
+    )
 
 
 def _responses(

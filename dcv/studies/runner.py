@@ -18,7 +18,7 @@ from dcv.worker.request import Job, Request
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class StudyStep:
     """A request, and the rows of a table that it fills from the column `request.first_split` on."""
 
     table: str
@@ -36,8 +36,8 @@ class Runner:
 
     def __init__(self, describe: Callable[[], Record] | None) -> None:
         self._describe = describe
-        self._steps: dict[Step, Outcomes | None] = {}  # None until the step has ended
-        self._unwritten: list[Step] = []
+        self._steps: dict[StudyStep, Outcomes | None] = {}  # None until the step has ended
+        self._unwritten: list[StudyStep] = []
         self._writer: StudyWriter | None = None
         self._first_request: Request | None = None  # a rerun of the study makes it too
 
@@ -60,7 +60,7 @@ class Runner:
 
         return Broadcast(client, dashboard, progress, self.session.results_so_far)
 
-    def run(self, step: Step, listener: Listener | None = None) -> Outcomes:
+    def run(self, step: StudyStep, listener: Listener | None = None) -> Outcomes:
         """Run a step, with the inner trials of its searches flattened, and give its outcomes."""
         request = step.request
         if step.table == MAIN:
@@ -70,7 +70,7 @@ class Runner:
         outcomes = Outcomes(*request.shape)
         for parts in flattened(self.session, request):
             steps = [
-                Step(step.table, [step.rows[row] for row in rows], part, inner_work)
+                StudyStep(step.table, [step.rows[row] for row in rows], part, inner_work)
                 for rows, part, inner_work in parts
             ]
             for (rows, part, _), found in zip(parts, self._run_together(steps), strict=True):
@@ -80,7 +80,7 @@ class Runner:
         return outcomes
 
     def _run_together(
-        self, steps: list[Step], listeners: Sequence[Listener | None] = ()
+        self, steps: list[StudyStep], listeners: Sequence[Listener | None] = ()
     ) -> list[Outcomes]:
         with self.session.lock:
             self._steps.update(dict.fromkeys(steps))
@@ -91,7 +91,7 @@ class Runner:
             self._steps.update(zip(steps, found, strict=True))
         return found
 
-    def _outcomes_of(self, step: Step, checkpointer: Checkpointer | None) -> Outcomes | None:
+    def _outcomes_of(self, step: StudyStep, checkpointer: Checkpointer | None) -> Outcomes | None:
         run = checkpointer and checkpointer.run_of(step.request)
         if self._steps[step] is None and run and run.outcomes.finished.any():
             return with_inner_work(run.outcomes, step.inner_work)

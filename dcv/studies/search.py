@@ -23,9 +23,9 @@ from dcv.strategies.space import Space
 from dcv.studies.candidates import Candidates
 from dcv.studies.data import StudyData
 from dcv.studies.final_fit import FinalFit, design_of_test
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.studies.study import Study, StudyPlan
-from dcv.studies.types import CV, Column, Features, Grid, Scoring
+from dcv.studies.types import CV, ColumnLike, Features, Grid, Scoring
 from dcv.worker.request import Fitting
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
@@ -36,18 +36,18 @@ def search(
     model: BaseEstimator,
     space: Grid,
     X: Features,
-    y: Column = None,
+    y: ColumnLike = None,
     *,
     strategy: Literal["grid", "random", "halving", "race", "bayes"] = "grid",
     n_candidates: int | None = None,
     test_size: float | None = None,
-    test: tuple[Features, Column] | Features | None = None,
+    test: tuple[Features, ColumnLike] | Features | None = None,
     refit: bool = True,
     cv: CV = 5,
     scoring: Scoring = None,
-    groups: Column = None,
-    time: Column = None,
-    sample_weight: Column = None,
+    groups: ColumnLike = None,
+    time: ColumnLike = None,
+    sample_weight: ColumnLike = None,
     train_score: bool = False,
     predictions: bool = False,
     epochs: int | None = None,
@@ -154,7 +154,9 @@ class SearchStudy(Study):
             record = replace(plan.record, test=design_of_test(test, plan.rows.design.n_rows))
             plan = replace(plan, record=record, test=test)
         request = plan.request(list(map(self._candidates(plan).make, settings)))
-        return replace(plan, settings=settings, steps=[Step(MAIN, range(len(settings)), request)])
+        return replace(
+            plan, settings=settings, steps=[StudyStep(MAIN, range(len(settings)), request)]
+        )
 
     def run(self) -> Results:
         plan = self.plan()
@@ -171,8 +173,8 @@ class SearchStudy(Study):
                 if len(ask.splits) < len(request.splits):
                     some = Some(request.splits, ask.splits)
                     request = replace(request, splits=some, first_split=ask.splits.start)
-                runner.run(Step(MAIN, ask.candidates, request))
-                metric = runner.results()._view.boards[0]
+                runner.run(StudyStep(MAIN, ask.candidates, request))
+                metric = runner.results()._view.metrics[0]
                 strategy.tell(as_gains(metric.scores, metric.greater_is_better), metric.counted)
             is_refitted = self.refit and metric.leader is not None
             best_model = final.model(metric.leader) if is_refitted else None

@@ -30,7 +30,7 @@ from dcv.studies.design import (
     with_held_out,
 )
 from dcv.studies.opening import open_data
-from dcv.studies.runner import Runner, Step
+from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Candidate, Fitting, Job, Request, Scorer
 
 
@@ -46,7 +46,7 @@ class StudyPlan:
     metrics: Sequence[Metric]
     record: Record
     y: Any  # a copy of the target, if a metric of the user's own will score kept responses again
-    steps: Sequence[Step] = ()
+    steps: Sequence[StudyStep] = ()
     settings: Sequence[Mapping[str, Any]] = ()  # of a search's candidates, as the user gave them
     test: StudyData | None = None  # the rows that a search sets aside
 
@@ -123,7 +123,9 @@ class Study:
         for asks in np.unique(is_asked):
             rows = np.flatnonzero(is_asked == asks).tolist()
             request = plan.request([candidates[row] for row in rows])
-            steps.append(Step(MAIN, rows, replace(request, statistic=_chosen if asks else None)))
+            steps.append(
+                StudyStep(MAIN, rows, replace(request, statistic=_chosen if asks else None))
+            )
         return replace(plan, steps=steps)
 
     def run(self) -> Results:

@@ -16,7 +16,7 @@ class Splitter(Protocol):
 Models: TypeAlias = BaseEstimator | Mapping[str, BaseEstimator]
 # Data frames and Dask collections count as arrays.
 Features: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix | str | os.PathLike[str]
-Column: TypeAlias = ArrayLike | str | None
+ColumnLike: TypeAlias = ArrayLike | str | None
 CV: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 MetricLike: TypeAlias = str | Callable[..., Any]
 Scoring: TypeAlias = MetricLike | Sequence[MetricLike] | Mapping[str, MetricLike] | None

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dcv.core.anatomy import SCALARS
 from dcv.data.rows import take
-from dcv.splits.inner import InnerFolds, mark, own_marks
+from dcv.splits.inner import InnerFolds, metadata_field, metadata_for
 from dcv.studies.compat.routing import is_routing
 
 # From this many rows on, histogram boosting stops early unless it is told not to.
@@ -59,8 +59,8 @@ class OnDistinctRows(Wrapper):
         self.bound_metadata = bound_metadata
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        model, metadata = clone(self.wrapped), own_marks(X, groups, self.bound_metadata)
-        rows = mark(metadata, "row")
+        model, metadata = clone(self.wrapped), metadata_for(X, groups, self.bound_metadata)
+        rows = metadata_field(metadata, "row")
         if rows is not None and splits_by_itself(model, model.get_params(deep=False), len(rows)):
             _, firsts, original = np.unique(rows, return_index=True, return_inverse=True)
             if len(firsts) < len(rows):

@@ -59,7 +59,7 @@ def winner(metric: MetricScores) -> int | None:
     """Return the number of the candidate that was chosen, or else of the best; None if none."""
     if metric.measure.is_statistic:
         return None
-    chosen = metric.view.record.winner if metric is metric.view.boards[0] else None
+    chosen = metric.view.record.winner if metric is metric.view.metrics[0] else None
     return metric.leader if chosen is None else chosen
 
 

@@ -47,7 +47,7 @@ _TEXT_COLUMNS = ("Candidate", "Metric", "Method", "Compared with", "Verdict", "C
 def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
     """Write the report to this path, and return the path."""
     levels = checked_levels(level).tolist()
-    rivals = against_winner(view.boards[0], levels[0])
+    rivals = against_winner(view.metrics[0], levels[0])
     plots, splits = _plots(view, levels), plot_splits(view.record.design)
     notes = notes_table(view).fillna("").to_dict("records")
     # Many kinds of warning must not push a finding about the method off the page.
@@ -75,7 +75,7 @@ def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
 
 def _plots(view: View, levels: list[float]) -> list[Chart]:
     """Draw every plot that suits the first metric, and one for each of the next few."""
-    first, *others = view.boards
+    first, *others = view.metrics
     known = plotters(first)
     if "distribution" in known and len(view.names) <= MOST_HISTOGRAMS:
         del known["intervals"]
@@ -172,14 +172,14 @@ def _estimate_columns(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _shown(view: View) -> np.ndarray:
-    return best_first(view.boards[0])[: _MOST_MODELS if view.record.names else _MOST_CANDIDATES]
+    return best_first(view.metrics[0])[: _MOST_MODELS if view.record.names else _MOST_CANDIDATES]
 
 
 def _scores_table(view: View, levels: list[float]) -> _TextTable:
     shown = _shown(view)
     caption = f"Low and high are the ends of the {' or '.join(map(percent, levels))} interval."
     caption += shown_of("best", len(shown), len(view.names), "candidates")
-    best = winner(view.boards[0]) if len(view.names) > 1 else None
+    best = winner(view.metrics[0]) if len(view.names) > 1 else None
     frame = _estimate_columns(summary_table(view, levels, candidates=shown))
     return _table("Scores", frame, caption, None if best is None else view.names[best])
 

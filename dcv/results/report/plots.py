@@ -66,10 +66,10 @@ _DARK_IS_HIGH = Blues256[235:15:-1]
 def plot(view: View, kind: str | None, metric: str | None, level: Any) -> Any:
     """Draw the plot of this kind, or else the most telling one, as a Bokeh figure."""
     levels = checked_levels(level).tolist()
-    by_name = {scored.measure.name: scored for scored in view.boards}
+    by_name = {scored.measure.name: scored for scored in view.metrics}
     if metric is not None and metric not in by_name:
         raise ValueError(f"This study has no metric {metric!r}.{did_you_mean(metric, by_name)}")
-    scored = view.boards[0] if metric is None else by_name[metric]
+    scored = view.metrics[0] if metric is None else by_name[metric]
     if not (known := plotters(scored)):
         reason = next((f" {note.message}" for note in trouble_notes(view)), "")
         raise ValueError(f"There is nothing to plot: no candidate has a score.{reason}")
@@ -90,7 +90,7 @@ def plotters(metric: MetricScores) -> dict[str, Plotter]:
     if not np.isfinite(metric.estimates).any():
         return {}
     varied = comparable(view)
-    n_components = sum(each.measure.is_statistic for each in view.boards)
+    n_components = sum(each.measure.is_statistic for each in view.metrics)
     has_scores = np.isfinite(metric.scores).any()
     has_windows = record.design.in_time and record.design.kind == "folds"
     suits: dict[str, tuple[Any, Plotter]] = {
@@ -131,7 +131,7 @@ def _plot_intervals(metric: MetricScores, levels: Sequence[float]) -> Chart:
 def _plot_components(metric: MetricScores, levels: Sequence[float]) -> Chart:
     """Plot all the numbers that a statistic gave, such as coefficients, with intervals."""
     view, rows = metric.view, []
-    metrics = [each for each in view.boards if each.measure.is_statistic]
+    metrics = [each for each in view.metrics if each.measure.is_statistic]
     found = [(m, n) for m in metrics for n in np.flatnonzero(np.isfinite(m.estimates))]
     for each, number in found[:_MOST_COMPONENTS]:
         (row,) = score_rows(each, np.array([number]), levels[0])

@@ -69,7 +69,7 @@ def against_winner(metric: MetricScores, level: float) -> pd.DataFrame:
 
 def answer_sentences(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
     """Write the study's answer as sentences. The first is the headline."""
-    metric = view.boards[0]
+    metric = view.metrics[0]
     if metric.measure.is_statistic:
         sentences = list(_statistic_sentences(view, level))
     elif (best := winner(metric)) is not None:
@@ -150,10 +150,10 @@ def _selection_sentences(view: View, level: float) -> Iterator[str]:
     record = view.record
     tested = finally_tested(view)
     if record.test is not None and len(tested):
-        (row,) = score_rows(view.on_test_rows().boards[0], tested, level)
+        (row,) = score_rows(view.on_test_rows().metrics[0], tested, level)
         rows = counted(record.test.n_rows, "test row")
         yield f"On {rows} that had no part in the choice, {row.name} scores {row.in_words(level)}."
-    elif record.names is None and view.boards[0].eligible.sum() + record.is_adaptive > 1:
+    elif record.names is None and view.metrics[0].eligible.sum() + record.is_adaptive > 1:
         remedy = "only rows that had no part in the search can say by how much"
         if record.winner is None:
             with suppress(ValueError):  # after an adaptive search, or with nothing to resample
@@ -163,10 +163,10 @@ def _selection_sentences(view: View, level: float) -> Iterator[str]:
 
 
 def _statistic_sentences(view: View, level: float) -> Iterator[str]:
-    metrics = [metric for metric in view.boards if np.isfinite(metric.estimates[0])]
+    metrics = [metric for metric in view.metrics if np.isfinite(metric.estimates[0])]
     for metric in metrics[:_MOST_NAMED]:
         (row,) = score_rows(metric, np.array([0]), level)
-        name = row.name if len(view.boards) == 1 else metric.measure.name
+        name = row.name if len(view.metrics) == 1 else metric.measure.name
         yield f"{name} is {row.in_words(level)}."
     if len(metrics) > _MOST_NAMED:
         yield f"It has {counted(len(metrics), 'component')} in all."
@@ -174,7 +174,7 @@ def _statistic_sentences(view: View, level: float) -> Iterator[str]:
 
 def how_to_read(view: View) -> str:
     """Say which way is better, and what the intervals are for."""
-    metric = view.boards[0]
+    metric = view.metrics[0]
     target = f"Intervals are for {interval_target(view.record.design)}."
     if metric.measure.is_statistic:
         return target
@@ -209,7 +209,7 @@ def _subject_sentences(view: View) -> Iterator[str]:
     rows += "" if design.n_groups is None else f" in {counted(design.n_groups, 'group')}"
     rows += f", with {record.target} as the target" if record.target else ""
     if design.kind == "fixed":
-        what = "statistic" if view.boards[0].measure.is_statistic else "fixed predictions"
+        what = "statistic" if view.metrics[0].measure.is_statistic else "fixed predictions"
         yield f"We evaluated the {what} ({_joined(view.names)}) on {rows}."
     elif record.names:
         kinds = record.models or record.names
@@ -260,14 +260,14 @@ def _full_name(measure: Measure) -> str:
 
 def _interval_sentences(view: View, level: float) -> Iterator[str]:
     design = view.record.design
-    scored = [metric for metric in view.boards if not metric.measure.is_statistic]
+    scored = [metric for metric in view.metrics if not metric.measure.is_statistic]
     if scored:
         mean = "mean " if design.kind in ("folds", "bootstrap") else ""
         has_choice = len(scored) > 1 and len(view.names) > 1
         ranking = "; the first ranks the candidates" if has_choice else ""
         yield f"We report the {mean}{_joined([_full_name(b.measure) for b in scored])}{ranking}."
     used = dict.fromkeys(
-        checked_method(b, None) for b in view.boards if np.isfinite(b.scores).any()
+        checked_method(m, None) for m in view.metrics if np.isfinite(m.scores).any()
     )
     if used:
         kinds = ", or ".join(_INTERVALS[method] for method in used)

@@ -40,7 +40,7 @@ def _is_number(value: Any) -> bool:
 
 def varied(view: View) -> list[Parameter]:
     """List the parameters that have more than one value."""
-    memo, params = view.boards[0].memo, view.record.params
+    memo, params = view.metrics[0].memo, view.record.params
     if varied not in memo:
         names = () if view.record.names else dict.fromkeys(chain.from_iterable(params))
         found = (_parameter(name, [each.get(name, "not set") for each in params]) for name in names)
