@@ -1,20 +1,62 @@
-"""From a study's plain values to the study that they describe."""
+"""From a study's plain values to the study that they describe: its splits, metrics and search."""
 
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+import sklearn.model_selection as sk
+from sklearn.base import is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
 from dcv.cli.dataset import Dataset, load_dataset
-from dcv.cli.design import count_splits, splitter
-from dcv.cli.models import build, default_models, own_models, reads_raw_columns
-from dcv.cli.scoring import checked_scoring, implied_task, read_metrics
-from dcv.cli.spaces import grid_size, read_space
-from dcv.cli.spec import MOST_CANDIDATES, MOST_TRIALS, Search, Spec, check_limit, given
+from dcv.cli.models import (
+    build,
+    default_models,
+    grid_size,
+    imported,
+    own_models,
+    read_space,
+    reads_raw_columns,
+)
+from dcv.cli.spec import (
+    MOST_CANDIDATES,
+    MOST_REPLICATES,
+    MOST_SPLITS,
+    MOST_TRIALS,
+    DesignSection,
+    Search,
+    Spec,
+    check_limit,
+    given,
+)
+from dcv.core.seeds import derive_seed
+from dcv.data.table import Table
 from dcv.metrics import resolve_metrics
 from dcv.model_selection import GridSearchCV, KFold, RandomizedSearchCV, StratifiedKFold
-from dcv.splits.safe import DEFAULT_FOLDS
-from dcv.strategies.space import Space
+from dcv.splits import Holdout, Rolling
+from dcv.splits.safe import DEFAULT_FOLDS, Pair, safe_splits
+from dcv.strategies import Space
 from dcv.studies.bootstrap import BootstrapStudy
 from dcv.studies.search import SearchStudy, checked_count
 from dcv.studies.study import Study
+
+_KEYS = {
+    "folds": ("folds", "repeats"),
+    "holdout": ("test_size",),
+    "shuffle": ("test_size", "repeats"),
+    "rolling": ("folds", "test_size", "train_size", "gap", "step", "horizon"),
+    "bootstrap": ("replicates", "stratify", "estimates"),
+}
+_TEST_SIZE, _SHUFFLES, _REPLICATES = 0.2, 10, 1000
+
+_REGRESSION_METRIC = re.compile(r"^(r2|r?ms?[al]?p?e)$|error|deviance|variance")
+_FOR_MANY_CLASSES = {
+    "roc_auc": "roc_auc_ovr",
+    **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
+}
 
 
 class Call(NamedTuple):
@@ -104,3 +146,102 @@ def _nested(
     if strategy == "random":
         return RandomizedSearchCV(model, space, n_iter=n_candidates, scoring=scorer, cv=cv)
     return GridSearchCV(model, space, scoring=scorer, cv=cv)
+
+
+def count_splits(design: DesignSection) -> int:
+    """Count the splits, and check that the design's keys suit its kind and the limits."""
+    keys = _KEYS[design.kind]
+    if key := min(given(design).keys() - {"kind", *keys}, default=None):
+        raise ValueError(f"A design of kind {design.kind!r} takes {', '.join(keys)}; not {key}.")
+    if design.kind == "bootstrap":
+        check_limit(n_splits := design.replicates or _REPLICATES, MOST_REPLICATES, "replicates")
+        return n_splits
+    n_folds = design.folds or (DEFAULT_FOLDS if "folds" in keys else 1)
+    n_splits = n_folds * (design.repeats or (_SHUFFLES if design.kind == "shuffle" else 1))
+    check_limit(n_splits, MOST_SPLITS, "splits")
+    return n_splits
+
+
+def splitter(
+    design: DesignSection, classifies: bool, has_groups: bool, in_time: bool, seed: int
+) -> Any:
+    n_folds, n_splits = design.folds or DEFAULT_FOLDS, count_splits(design)
+    if design.kind == "rolling":
+        lengths = {k: v for k, v in given(design).items() if k not in ("kind", "folds")}
+        return Rolling(n_folds, **lengths)
+    if design.kind == "folds" and n_splits == n_folds:
+        return n_folds
+    if in_time:
+        raise ValueError(
+            "These rows are in time, and repeated or random splits would train on the future. "
+            "Use plain folds or rolling windows, or pass --no-time if order does not matter."
+        )
+    test_size: Any = _TEST_SIZE if design.test_size is None else design.test_size
+    if design.kind == "holdout":
+        return Holdout(test_size, seed, stratify=classifies)
+    if design.kind == "shuffle":
+        plain = sk.StratifiedShuffleSplit if classifies else sk.ShuffleSplit
+        kind = sk.GroupShuffleSplit if has_groups else plain
+        return kind(n_splits, test_size=test_size, random_state=seed)
+    if has_groups:
+        return RepeatedGroupFolds(n_folds, n_splits // n_folds, classifies, seed)
+    kind = sk.RepeatedStratifiedKFold if classifies else sk.RepeatedKFold
+    return kind(n_splits=n_folds, n_repeats=design.repeats, random_state=seed)
+
+
+@dataclass
+class RepeatedGroupFolds:
+    n_folds: int
+    n_repeats: int
+    classifies: bool
+    seed: int
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_folds * self.n_repeats
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
+        for repeat in range(self.n_repeats):
+            seed = derive_seed(self.seed, repeat)
+            folds = safe_splits(self.n_folds, Table(X, y, groups), self.classifies, seed)
+            yield from ((folds[n].train, folds[n].test) for n in range(len(folds)))
+
+
+def read_metrics(names: Iterable[str]) -> dict[str, Any]:
+    scoring = {name: imported(name) if ":" in name else name.lower() for name in names}
+    if scoring:
+        resolve_metrics(scoring)
+    return scoring
+
+
+def implied_task(spec: Spec, own: Iterable[Any]) -> str | None:
+    """The task that the models and metrics imply, for a target of whole numbers."""
+    uses = {(model.use or name).lower() for name, model in spec.models.items()}
+    metrics = [name.lower() for name in spec.metrics if ":" not in name]
+    if "logistic" in uses or any(map(is_classifier, own)) or spec.data.positive is not None:
+        return "classification"
+    if any(map(is_regressor, own)) or (metrics and all(map(_REGRESSION_METRIC.search, metrics))):
+        return "regression"
+    return None
+
+
+def checked_scoring(scoring: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """Try each named metric on a dummy model, so that one that cannot work costs no fits."""
+    y = dataset.targets
+    X = np.zeros((len(y), 1))
+    model = (DummyClassifier() if dataset.classifies else DummyRegressor()).fit(X, y)
+    for name in (name for name in scoring.values() if isinstance(name, str)):
+        if not dataset.classifies and not _REGRESSION_METRIC.search(name):
+            raise ValueError(
+                f"{name} scores classes, but this is regression. Try mae, or see --task."
+            )
+        if name in _FOR_MANY_CLASSES and y.nunique() > 2:
+            raise ValueError(
+                f"{name} needs two classes, not {y.nunique()}. Use {_FOR_MANY_CLASSES[name]}."
+            )
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                resolve_metrics(name)[0].scorer(model, X, y)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} does not suit this target: {error}") from None
+    default = "accuracy" if dataset.classifies else "r2"
+    return scoring or {default: default}

@@ -8,7 +8,7 @@ import click
 import pandas as pd
 
 from dcv.cli.terminal import FAILED, say, stop
-from dcv.results.display import cell, printable, title_of
+from dcv.results.display import cell, note_label, printable, title_of
 from dcv.results.report.leaderboard import best_first, winner
 from dcv.results.report.sentences import against_winner, answer_sentences, how_to_read
 from dcv.results.results import Results
@@ -71,8 +71,6 @@ def _brief(summary: pd.DataFrame, candidates: Sequence[str]) -> pd.DataFrame:
 
 def _print_notes(notes: pd.DataFrame) -> None:
     for note in notes.head(_MOST_NOTES).to_dict("records"):
-        who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
-        times = f" x{note['count']}" if note["count"] > 1 else ""
-        say(f"[{note['code']}{times}]{who} {note['message']}")
+        say(f"{note_label(note)} {note['message']}")
     if len(notes) > _MOST_NOTES:
         say(f"{len(notes) - _MOST_NOTES} more notes are in the report.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcv.cli.target import MOST_CLASSES
+from dcv.cli.spec import MOST_CLASSES
 from dcv.files.names import tidy_names
 from dcv.files.parquet import ParquetFiles, Reader, RowGroups, from_parts, is_parquet, open_parquet
 from dcv.files.reader import read_with_notes, tidy_frame

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from dcv.core.errors import did_you_mean
 
 MOST_CANDIDATES, MOST_REPLICATES, MOST_SPLITS, MOST_TRIALS = 10**5, 10**7, 10**5, 10**8
+MOST_CLASSES = 1000
 
 RUNS = Path("dcv-runs")
 # The module of scikit-learn, the regressor and the classifier. As names, they cost no import.

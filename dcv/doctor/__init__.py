@@ -1,7 +1,6 @@
 """Makes a cluster's keys, and checks a cluster before a long run."""
 
 from dcv.doctor.certificates import make_certificates
-from dcv.doctor.check import Check
-from dcv.doctor.run import examine
+from dcv.doctor.checks import Check, examine
 
 __all__ = ["Check", "examine", "make_certificates"]

@@ -8,8 +8,8 @@ import numpy as np
 import sklearn.model_selection as sk
 
 from dcv.core.sklearn_private import score_label
-from dcv.model_selection.curves import learning_curve, validation_curve
 from dcv.model_selection.drop_in import documented_like
+from dcv.model_selection.validation import learning_curve, validation_curve
 
 
 def _arguments(display: type, *args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -10,8 +10,7 @@ from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import validated_like
 from dcv.results.record import MAIN
 from dcv.studies.compat.record import record_of_call
-from dcv.studies.compat.reporting import use_up_global_seed, warn_again
-from dcv.studies.compat.verbose import fit_log
+from dcv.studies.compat.reporting import fit_log, use_up_global_seed, warn_again
 from dcv.studies.opening import takes_partitions
 from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Job, Request

@@ -13,9 +13,8 @@ from dcv.core.sklearn_private import fit_context, rows_of_params
 from dcv.model_selection.drop_in import documented_like
 from dcv.results.record import MAIN
 from dcv.studies.compat.record import record_of_search, results_of
-from dcv.studies.compat.reporting import use_up_global_seed
+from dcv.studies.compat.reporting import fit_log, use_up_global_seed
 from dcv.studies.compat.tuning import Tuning
-from dcv.studies.compat.verbose import fit_log
 from dcv.studies.final_fit import refit
 from dcv.studies.opening import takes_partitions
 from dcv.studies.runner import Runner, StudyStep

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcv.results.intervals import checked_levels
 from dcv.results.rescoring import resampled_holdout
-from dcv.results.summary import checked_levels
 from dcv.results.view import MetricScores, View
 from dcv.stats.comparisons import Comparison, Rope, compare_replicates, compare_splits
 

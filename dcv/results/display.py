@@ -2,40 +2,34 @@
 
 import html
 import textwrap
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dcv.results.comparison import compared
+from dcv.results.intervals import summary_table
 from dcv.results.notes import notes_table
 from dcv.results.record import Design
-from dcv.results.summary import summary_table
 from dcv.results.view import View
 
 _MOST_CANDIDATES, _MOST_ROWS, _MOST_NOTES, _LONGEST_NOTE = 10, 40, 8, 400
 _LEVEL = 0.95
 
 
-class _Overview(NamedTuple):
-    title: str
-    table: pd.DataFrame
-    lines: list[str]
-
-
 def as_text(view: View) -> str:
-    overview = _overview(view)
-    lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in overview.lines]
-    return "\n".join([overview.title, overview.table.to_string(index=False), *lines])
+    title, table, lines = _overview(view)
+    filled = [textwrap.fill(line, 100, subsequent_indent="  ") for line in lines]
+    return "\n".join([title, table.to_string(index=False), *filled])
 
 
 def as_html(view: View) -> str:
-    overview = _overview(view)
-    lines = "".join(f"<p>{html.escape(line)}</p>" for line in overview.lines)
-    table = overview.table.to_html(index=False, border=0, escape=True)
+    title, frame, lines = _overview(view)
+    text = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+    table = frame.to_html(index=False, border=0, escape=True)
     # The classes keep a notebook from reading dollar signs as mathematics.
     opening = '<div class="tex2jax_ignore mathjax_ignore">'
-    return f"{opening}<p><b>{html.escape(overview.title)}</b></p>{table}{lines}</div>"
+    return f"{opening}<p><b>{html.escape(title)}</b></p>{table}{text}</div>"
 
 
 def printable(text: object) -> str:
@@ -45,7 +39,8 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
 
 
-def _overview(view: View) -> _Overview:
+def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
+    """Give a title, the first rows of the summary, and the lines below them."""
     metric, n_candidates = view.metrics[0], len(view.names)
     shown = np.arange(n_candidates)
     if n_candidates > _MOST_CANDIDATES:
@@ -58,13 +53,17 @@ def _overview(view: View) -> _Overview:
     lines += _verdict(view)
     notes = notes_table(view)
     for note in notes.head(_MOST_NOTES).to_dict("records"):
-        who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
-        times = f" x{note['count']}" if note["count"] > 1 else ""
-        message = textwrap.shorten(note["message"], _LONGEST_NOTE)
-        lines.append(f"[{note['code']}{times}]{who} {message}")
+        lines.append(f"{note_label(note)} {textwrap.shorten(note['message'], _LONGEST_NOTE)}")
     if len(notes) > _MOST_NOTES:
         lines.append(f"{len(notes) - _MOST_NOTES} more are in notes.")
-    return _Overview(printable(title_of(view)), _formatted(summary), list(map(printable, lines)))
+    return printable(title_of(view)), _formatted(summary), list(map(printable, lines))
+
+
+def note_label(note: dict[Any, Any]) -> str:
+    """Write the code, count and candidate that come before a note's message."""
+    who = f" {note['candidate']}:" if isinstance(note["candidate"], str) else ""
+    times = f" x{note['count']}" if note["count"] > 1 else ""
+    return f"[{note['code']}{times}]{who}"
 
 
 def _formatted(summary: pd.DataFrame) -> pd.DataFrame:

@@ -118,10 +118,8 @@ class Rescorer:
         """Call the scorer itself on one sample. NaN if it has no value there, or raises."""
         rows = np.repeat(np.arange(len(counts)), counts)
         weights = {} if self.weights is None else {"sample_weight": self.weights[rows]}
-        model, X = (
-            Recorded(None, (method,), classes),
-            {method: take(self._responses[position], rows)},
-        )
+        model = Recorded(None, (method,), classes)
+        X = {method: take(self._responses[position], rows)}
         try:
             with warnings.catch_warnings(action="ignore"):
                 return float(self._scorer(model, X, take(self._given_y, rows), **weights))

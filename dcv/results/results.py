@@ -7,20 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from dcv.core.outcomes import Outcomes, Status
+from dcv.core.outcomes import Outcomes
 from dcv.results import display, selection, tables
-from dcv.results.best_estimate import best_estimate
 from dcv.results.comparison import comparison_table
+from dcv.results.intervals import checked_levels, summary_table
 from dcv.results.notes import notes_table, trouble_notes
-from dcv.results.record import FINAL, Record
+from dcv.results.record import Record
 from dcv.results.stored import load_study, save_study
-from dcv.results.summary import checked_levels, summary_table
 from dcv.results.view import View
-from dcv.results.work import Work, work_of
 from dcv.stats.comparisons import Rope
 
 if TYPE_CHECKING:
@@ -105,9 +102,9 @@ class Results:
         return notes_table(self._view)
 
     @property
-    def work(self) -> Work:
+    def work(self) -> tables.Work:
         """The trials asked for, the fits they took, and the shortcuts used or declined."""
-        return work_of(self._view)
+        return tables.work_of(self._view)
 
     def summary(
         self, level: float | Sequence[float] = 0.95, method: str | None = None
@@ -187,7 +184,7 @@ class Results:
             The `estimate`, `low` and `high` of the first metric.
         """
         (level,) = checked_levels(level)
-        return best_estimate(self._view, level)
+        return selection.best_estimate(self._view, level)
 
     def select(self, simpler: Mapping[str, str | Sequence[object]]) -> str:
         """Choose the simplest candidate within one standard error of the best.
@@ -229,7 +226,7 @@ class Results:
             raise ValueError("No test rows were set aside. Pass test_size or test to dcv.search.")
         checked_levels(level)
         number = selection.winner_of(view) if candidate is None else view.number_of(candidate)
-        tested = np.flatnonzero(view.table(FINAL).status == Status.OK).tolist()
+        tested = view.finally_tested().tolist()
         if tested and tested != [number]:
             raise ValueError(
                 f"The test rows have already judged {view.names[tested[0]]!r}. To test "

@@ -13,8 +13,8 @@ import numpy as np
 
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes
-from dcv.results.assembly import tables_from
 from dcv.results.record import Design, HeldOut, Measure, Note, Record
+from dcv.results.recording import tables_from
 from dcv.store.encoding import Encoder, decode, fields_of
 from dcv.store.journal import Journal
 from dcv.store.keys import library_versions, unique_keys

@@ -10,8 +10,7 @@ import pandas as pd
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Outcomes, Part, Status
-from dcv.results.params import names_from_params
-from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record
+from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record, names_from_params
 from dcv.results.recording import scorer_of
 from dcv.stats.scores import as_gains, present_mean
 
@@ -62,6 +61,15 @@ class View:
                 metrics += [MetricScores(self, replace(measure, name=n), measure.name) for n in own]
                 found = [name for name in found if name not in own]
         return metrics
+
+    @property
+    def winner(self) -> int | None:
+        """The candidate that was chosen, or else the best by the first metric."""
+        return self.metrics[0].leader if self.record.winner is None else self.record.winner
+
+    def finally_tested(self) -> np.ndarray:
+        """List the candidates that have had the final test."""
+        return np.flatnonzero(self.table(FINAL).status == Status.OK)
 
     def on_test_rows(self) -> "View":
         assert self.record.test is not None

@@ -19,9 +19,9 @@ from dcv.studies.guard import (
     folds_for,
     search_splits_inside,
     splits_inside,
+    weight_argument,
     with_inner_cv,
 )
-from dcv.studies.weights import weight_argument
 from dcv.studies.wrappers import unwrapped
 from dcv.worker.request import Candidate
 

@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
-from sklearn.utils.multiclass import type_of_target
 
 from dcv.data.rows import private_copy
 from dcv.data.table import Table, as_table
@@ -66,16 +65,6 @@ class InMemoryData:
     @property
     def labels(self) -> Table:
         return self.table
-
-    def checked(self) -> Self:
-        y = self.table.y
-        if (
-            self.classifies
-            and np.asarray(y).dtype.kind == "f"
-            and "continuous" in type_of_target(y)
-        ):
-            raise ValueError("y is continuous, but a classifier needs classes. Use a regressor.")
-        return self
 
     def of_rows(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Self:
         some = self.table.of_rows(rows)

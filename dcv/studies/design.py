@@ -16,8 +16,8 @@ from dcv.core.sklearn_private import scorer_parts
 from dcv.data.labels import label_codes
 from dcv.data.table import Table
 from dcv.metrics import Metric, block_metric
-from dcv.results.design import design_of, splitter_text
 from dcv.results.record import Design, HeldOut, Measure, Record
+from dcv.results.recording import design_of, splitter_text
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.inner import row_metadata_of
 from dcv.splits.recipes import Splits

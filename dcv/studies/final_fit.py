@@ -14,8 +14,8 @@ from sklearn.utils import Tags
 from dcv.core.options import options
 from dcv.core.outcomes import Outcomes, Status
 from dcv.data.rows import private_copy
-from dcv.results.design import design_of
 from dcv.results.record import FINAL, REFIT, Design
+from dcv.results.recording import design_of
 from dcv.splits.drawn import Listed
 from dcv.studies.compat.reporting import raise_if_stopped, use_up_global_seed, warn_again
 from dcv.studies.data import StudyData

@@ -4,10 +4,12 @@ The inner trials of many outer splits run as one round, on the table that the wo
 hold. Each winner is then fitted on its outer split, as a trial like any other.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +22,12 @@ from dcv.core.outcomes import Outcomes, Warned
 from dcv.core.seeds import derive_seed
 from dcv.core.sklearn_private import calls_own_score, num_samples, rows_of_params, scorer_parts
 from dcv.data.rows import take
-from dcv.results.params import plain_params
+from dcv.results.record import plain_params
 from dcv.scheduler.session import Listener, Session
 from dcv.splits.derived import Permuted, Some, Within
-from dcv.studies.compat.callbacks import callbacks_in
 from dcv.studies.compat.record import results_of
-from dcv.studies.compat.tuning import Tuning, is_plain_search, tune
-from dcv.studies.compat.verbose import fit_log
-from dcv.studies.lockstep import in_lockstep
+from dcv.studies.compat.reporting import fit_log
+from dcv.studies.compat.tuning import Tuning, callbacks_in, is_plain_search, tune
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
@@ -169,3 +169,73 @@ def with_inner_work(trial: Outcomes, work: Outcomes | None) -> Outcomes:
         total.paste(part, [0], 0)
     total.fit_time += work.fit_time
     return total
+
+
+class _Ended(NamedTuple):
+    result: Any
+
+
+class _Abandoned(BaseException):
+    pass
+
+
+class _Asker:
+    def __init__(self, function: Callable[[Callable[[Any], Any]], Any]) -> None:
+        self._to_thread: SimpleQueue[Any] = SimpleQueue()
+        self._from_thread: SimpleQueue[Any] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, args=(function,), daemon=True)
+        self.said: Any = None
+
+    def start(self) -> None:
+        self._thread.start()
+        self.said = self._from_thread.get()
+
+    def abandon(self) -> None:
+        if self._thread.is_alive():
+            self._to_thread.put(_Abandoned())
+            self._thread.join()
+
+    def _run(self, function: Callable[[Callable[[Any], Any]], Any]) -> None:
+        try:
+            result = function(self._ask)
+        except BaseException as error:
+            result = error
+        self._from_thread.put(_Ended(result))
+
+    def _ask(self, question: Any) -> Any:
+        self._from_thread.put(question)
+        answer = self._to_thread.get()
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    @property
+    def is_asking(self) -> bool:
+        return not isinstance(self.said, _Ended)
+
+    def tell(self, answer: Any) -> None:
+        self._to_thread.put(answer)
+        self.said = self._from_thread.get()
+
+
+def in_lockstep(
+    functions: Sequence[Callable[[Callable[[Any], Any]], Any]],
+    answer_all: Callable[[list[Any]], Sequence[Any]],
+) -> list[Any]:
+    """Answer functions' questions together, and give what each function returned or raised.
+
+    scikit-learn's searches call back for every round, so each needs a stack of its own: a thread.
+    Only one runs at a time, in a fixed order, which keeps the whole as repeatable as a loop.
+    An answer that is an exception is raised in its function.
+    """
+    askers = list(map(_Asker, functions))
+    try:
+        for asker in askers:
+            asker.start()
+        while asking := [asker for asker in askers if asker.is_asking]:
+            for asker, answer in zip(asking, answer_all([a.said for a in asking]), strict=True):
+                asker.tell(answer)
+    finally:
+        for asker in askers:
+            asker.abandon()
+    return [asker.said.result for asker in askers]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.sklearn_private import num_samples
 from dcv.data.rows import LazyRows
@@ -38,7 +39,11 @@ def open_data(
                 f"{name} is for partitioned data, but X is in memory. Pass a Dask collection or "
                 "the path of Parquet files."
             )
-    return InMemoryData(study_table(X, cv=cv, **columns), cv, classifies).checked()
+    table = study_table(X, cv=cv, **columns)
+    may_be_continuous = classifies and np.asarray(table.y).dtype.kind == "f"
+    if may_be_continuous and "continuous" in type_of_target(table.y):
+        raise ValueError("y is continuous, but a classifier needs classes. Use a regressor.")
+    return InMemoryData(table, cv, classifies)
 
 
 def open_predictions(

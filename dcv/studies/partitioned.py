@@ -16,9 +16,8 @@ from dcv.partitions.assignments import Everything, OnTrainingRows
 from dcv.partitions.opening import as_collection
 from dcv.partitions.splits import Sampled
 from dcv.partitions.table import PartitionedTable
-from dcv.results.design import design_of
 from dcv.results.record import Design, Note
-from dcv.results.recording import Examination
+from dcv.results.recording import Examination, design_of
 from dcv.splits import Rolling
 from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number

@@ -7,8 +7,8 @@ from typing import Any
 
 from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
-from dcv.results.assembly import tables_from
 from dcv.results.record import MAIN, Record
+from dcv.results.recording import tables_from
 from dcv.results.results import InMemory, Results
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.session import Listener, Session

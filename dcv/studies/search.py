@@ -10,16 +10,12 @@ from sklearn.utils import get_tags
 
 from dcv.core.anatomy import is_splitter
 from dcv.core.errors import did_you_mean
-from dcv.results.params import plain_params
-from dcv.results.record import MAIN
+from dcv.results.record import MAIN, plain_params
 from dcv.results.results import Results
 from dcv.splits.derived import Some
 from dcv.splits.safe import is_number, set_aside
 from dcv.stats.scores import as_gains
-from dcv.strategies.bayes import Bayes
-from dcv.strategies.elimination import Exhaustive, Halving, Race
-from dcv.strategies.protocol import Strategy
-from dcv.strategies.space import Space
+from dcv.strategies import Bayes, Exhaustive, Halving, Race, Space, Strategy
 from dcv.studies.candidates import Candidates
 from dcv.studies.data import StudyData
 from dcv.studies.final_fit import FinalFit, design_of_test

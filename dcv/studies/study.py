@@ -15,8 +15,7 @@ from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import private_copy
 from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
-from dcv.results.params import is_plain
-from dcv.results.record import MAIN, Record
+from dcv.results.record import MAIN, Record, is_plain
 from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates

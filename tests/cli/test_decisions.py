@@ -4,13 +4,10 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
-from dcv.cli.dataset import load_dataset
-from dcv.cli.features import Features
-from dcv.cli.models import build
-from dcv.cli.preparation import preparation
-from dcv.cli.spaces import read_space
+from dcv.cli.dataset import load_dataset, read_target
+from dcv.cli.models import build, read_space
+from dcv.cli.preparation import Features, preparation
 from dcv.cli.spec import BUILT_IN, Data, Model
-from dcv.cli.target import read_target
 
 
 def target_of(values, hint=None, **data):

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from dcv.cli.features import Features
-from dcv.cli.preparation import MOST_LEVELS, preparation
+from dcv.cli.preparation import MOST_LEVELS, Features, preparation
 
 
 @pytest.mark.parametrize("kind", ["str", object])

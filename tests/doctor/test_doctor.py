@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import dcv
 from dcv.cli.app import app
 from dcv.doctor import examine, make_certificates
-from dcv.doctor.connection import check_encryption, unreachable
+from dcv.doctor.checks import check_encryption, unreachable
 from tests.keys import using_keys
 from tests.processes import local_cluster
 

@@ -12,11 +12,12 @@ from bokeh.embed import json_item
 from bokeh.resources import Resources
 
 from dcv.results.display import cell, printable, title_of
+from dcv.results.intervals import checked_levels, summary_table
 from dcv.results.notes import notes_table
-from dcv.results.params import params_texts
-from dcv.results.record import TESTED, Design
+from dcv.results.record import TESTED, Design, params_texts
 from dcv.results.report.leaderboard import (
     best_first,
+    comparable,
     heading_of,
     percent,
     rounded,
@@ -27,14 +28,11 @@ from dcv.results.report.plots import MOST_HISTOGRAMS, plot_marginal, plotters
 from dcv.results.report.sentences import (
     against_winner,
     answer_sentences,
-    finally_tested,
     how_to_read,
     methods_paragraph,
 )
 from dcv.results.report.style import ACCENT, BLUE, GRID, PALE, Chart, add_legend, rows_figure
 from dcv.results.report.templating import render
-from dcv.results.report.varied import comparable
-from dcv.results.summary import checked_levels, summary_table
 from dcv.results.view import View
 
 _MOST_NOTES, _MOST_PANELS = 40, 6
@@ -186,7 +184,7 @@ def _scores_table(view: View, levels: list[float]) -> _TextTable:
 
 def _further_tables(view: View, rivals: pd.DataFrame, levels: list[float]) -> Iterator[_TextTable]:
     """Yield those that apply: the final test, differences, corrected estimates and tuning."""
-    if len(tested := finally_tested(view)):
+    if len(tested := view.finally_tested()):
         frame = _estimate_columns(summary_table(view.on_test_rows(), levels, candidates=tested))
         caption = "Fitted on all the rows searched, and scored once on the rows set aside."
         yield _table("The final test", frame, caption)

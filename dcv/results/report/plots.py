@@ -11,11 +11,15 @@ from bokeh.palettes import Blues256
 
 from dcv.core.errors import did_you_mean
 from dcv.results.display import cell
+from dcv.results.intervals import checked_levels
 from dcv.results.notes import trouble_notes
-from dcv.results.params import brief
+from dcv.results.record import brief
 from dcv.results.report.leaderboard import (
+    RACES,
+    Parameter,
     ScoreRow,
     best_first,
+    comparable,
     finite,
     histogram,
     is_resampled,
@@ -23,6 +27,7 @@ from dcv.results.report.leaderboard import (
     percent,
     score_rows,
     shown_of,
+    varied,
     winner,
 )
 from dcv.results.report.style import (
@@ -43,8 +48,6 @@ from dcv.results.report.style import (
     set_fonts,
     source,
 )
-from dcv.results.report.varied import RACES, Parameter, comparable, varied
-from dcv.results.summary import checked_levels
 from dcv.results.view import MetricScores, View
 
 Plotter = Callable[[MetricScores, Sequence[float]], Chart]

@@ -9,22 +9,22 @@ import pandas as pd
 
 from dcv.core.outcomes import Status
 from dcv.findings.finding import listed
-from dcv.results.best_estimate import best_estimate
 from dcv.results.comparison import compared, pairs_table
 from dcv.results.display import counted, interval_target
 from dcv.results.intervals import checked_method, is_widened
-from dcv.results.params import brief
-from dcv.results.record import FINAL, Measure, Record
+from dcv.results.record import Measure, Record, brief
 from dcv.results.report.leaderboard import (
+    Parameter,
     ScoreRow,
     best_first,
     in_words,
     percent,
     rounded,
     score_rows,
+    varied,
     winner,
 )
-from dcv.results.report.varied import Parameter, varied
+from dcv.results.selection import best_estimate
 from dcv.results.view import MetricScores, View
 
 _MOST_NAMED = 3
@@ -140,15 +140,10 @@ def _named(names: pd.Series, noun: str) -> str:
     return listed(names.tolist())
 
 
-def finally_tested(view: View) -> np.ndarray:
-    """List the candidates that have had the final test. A report never runs it."""
-    return np.flatnonzero(view.table(FINAL).status == Status.OK)
-
-
 def _selection_sentences(view: View, level: float) -> Iterator[str]:
     """Say what to expect of a winner that was picked on the scores that it is judged by."""
     record = view.record
-    tested = finally_tested(view)
+    tested = view.finally_tested()
     if record.test is not None and len(tested):
         (row,) = score_rows(view.on_test_rows().metrics[0], tested, level)
         rows = counted(record.test.n_rows, "test row")

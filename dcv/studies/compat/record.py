@@ -14,10 +14,15 @@ from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_splits
 from dcv.findings.sample import read_target
 from dcv.metrics.names import default_metric, describe_scorer
-from dcv.results.assembly import tables_from
-from dcv.results.design import design_of, splitter_text
 from dcv.results.record import MAIN, Measure, Record
-from dcv.results.recording import Examination, measure_of, record_of
+from dcv.results.recording import (
+    Examination,
+    design_of,
+    measure_of,
+    record_of,
+    splitter_text,
+    tables_from,
+)
 from dcv.results.results import InMemory, Results
 from dcv.splits import Rolling
 from dcv.splits.safe import is_number

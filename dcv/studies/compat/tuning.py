@@ -1,12 +1,14 @@
 """What `fit` does for any of scikit-learn's searches, with the trials run by someone else.
 
 The search still makes its own candidates, table and choice, through the hooks that scikit-learn
-gives its subclasses.
+gives its subclasses. Its callbacks, where the release has them, are told how it goes.
 """
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,19 +16,19 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 
-from dcv.core.anatomy import package_of
+from dcv.core.anatomy import Anatomy, package_of
 from dcv.core.outcomes import Outcomes, Status
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import (
     BaseSuccessiveHalving,
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
+    callbacks_of,
     fit_context,
     named_scorers,
     num_samples,
 )
 from dcv.splits.drawn import draw_splits
-from dcv.studies.compat.callbacks import Task, TrialTasks, callbacks_in
 from dcv.studies.compat.reporting import (
     error_handling,
     metric_names,
@@ -40,6 +42,68 @@ from dcv.worker.request import Candidate, Request
 SKLEARN_SEARCHES = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
 # Runs one round, whose candidates are these rows of the search's table.
 RunRound = Callable[[Request, range], Outcomes]
+
+
+def callbacks_in(*things: Any) -> list[Any]:
+    return [callback for part in Anatomy().parts(things) for callback in callbacks_of(part)]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A node of the callbacks' tree of tasks. Without a context, it does nothing."""
+
+    search: Any
+    context: Any
+    X: Any
+    y: Any
+    fit_params: Mapping[str, Any]
+
+    def begin(self) -> None:
+        if self.context is not None:
+            self.context.call_on_fit_task_begin(**self._arguments())
+
+    def end(self) -> None:
+        if self.context is not None:
+            self.context.call_on_fit_task_end(**self._arguments())
+
+    @contextmanager
+    def fitting(self, estimator: Any) -> Iterator[None]:
+        if self.context is None:
+            yield
+            return
+        try:
+            with self.context.propagate_callback_context(estimator):
+                self.begin()
+                yield
+        finally:
+            self.end()
+
+    def refitting(self, estimator: Any) -> AbstractContextManager[None]:
+        context = self.context and self.context.subcontext(task_name="refit-with-best-params")
+        return replace(self, context=context).fitting(estimator)
+
+    def _arguments(self) -> dict[str, Any]:
+        weights = self.fit_params.get("sample_weight")
+        metadata = None if weights is None else {"sample_weight": weights}
+        return {"estimator": self.search, "X": self.X, "y": self.y, "metadata": metadata}
+
+
+class TrialTasks:
+    """Gives each trial of a round its task."""
+
+    def __init__(self, search: Any, parent: Any, shape: Sequence[int]) -> None:
+        self.search = search
+        self._n_splits = shape[1]
+        self._contexts = [
+            parent.subcontext(task_name="candidate-split-evaluation", task_id=number)
+            for number in range(shape[0] * shape[1])
+        ]
+
+    def __call__(
+        self, candidate: int, split: int, estimator: Any, X: Any, y: Any, params: Mapping[str, Any]
+    ) -> Any:
+        context = self._contexts[candidate * self._n_splits + split]
+        return Task(self.search, context, X, y, params).fitting(estimator)
 
 
 def is_plain_search(model: Any) -> bool:
