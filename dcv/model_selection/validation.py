@@ -304,10 +304,8 @@ def validation_curve(
     outcomes = run_trials(X, y, request, n_jobs, verbose, "validation_curve", cv)
     if error_score == "raise":
         raise_if_stopped(outcomes)
-    return (
-        scores_of(outcomes, "train", UNNAMED, error_score),
-        scores_of(outcomes, "test", UNNAMED, error_score),
-    )
+    test, train = (scores_of(outcomes, part, UNNAMED, error_score) for part in request.parts)
+    return train, test
 
 
 @drop_in_for(sk.permutation_test_score)

@@ -1,6 +1,5 @@
 """Which interval a design calls for, each method's end points, and the summary that lists them."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +64,15 @@ def checked_method(metric: MetricScores, method: Any) -> str:
 def estimate(
     metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    found = _METHODS[method](metric, method, candidates, levels)
+    if method == "corrected_t":
+        found = _corrected_t(metric, candidates, levels)
+    elif method == "wilson":
+        found = Estimate(metric.estimates[candidates], _wilson(metric, candidates, levels), method)
+    elif method == "optimism":
+        found = _optimism(metric, candidates, levels)
+    else:
+        compute = _point632 if method in ESTIMATES else _resampled
+        found = compute(metric, method, candidates, levels)
     low, high = Interval(*found.interval[:2]).clipped(*metric.measure.bounds)
     return found._replace(interval=found.interval._replace(low=low, high=high))
 
@@ -78,30 +85,26 @@ def default_estimate(
     return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
 
 
-def _wilson(
-    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
-) -> Estimate:
+def _wilson(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
     design, value = metric.view.record.design, metric.estimates[candidates]
     n_scores = np.isfinite(metric.scores[candidates]).sum(axis=1)
     n_rows = design.n_tested * np.clip(n_scores / design.n_folds, 1 / design.n_folds, 1)
-    return Estimate(value, wilson_interval(value, n_rows, levels), method)
+    return wilson_interval(value, n_rows, levels)
 
 
-def _corrected_t(
-    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
-) -> Estimate:
+def _corrected_t(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
     design = metric.view.record.design
     with np.errstate(invalid="ignore"):
         interval = corrected_t_interval(
             metric.scores[candidates], design.test_size / design.train_size, levels
         )
     if metric.measure.is_proportion:
-        interval = interval.covering(_wilson(metric, method, candidates, levels).interval)
+        interval = interval.covering(_wilson(metric, candidates, levels))
     elif (n_rows := _rows_behind(metric, metric.estimates[candidates])) is not None:
         interval = interval.covering(wilson_interval(metric.estimates[candidates], n_rows, levels))
         if metric.measure.is_binary_f1:
             interval = interval.covering(_f1_under_drift(metric, candidates, levels))
-    name = f"{method} (approximate)" if design.in_time else method
+    name = "corrected_t (approximate)" if design.in_time else "corrected_t"
     return Estimate(metric.estimates[candidates], interval, name)
 
 
@@ -152,9 +155,7 @@ def _resampled(
     interval = bca_interval(value, replicates, jackknife, levels)
     if design.kind == "holdout" and metric.measure.is_proportion:
         # Dependent rows say no more than independent ones would.
-        wide = Interval(*interval[:2]).covering(
-            _wilson(metric, method, candidates, levels).interval
-        )
+        wide = Interval(*interval[:2]).covering(_wilson(metric, candidates, levels))
         interval = interval._replace(low=wide.low, high=wide.high)
     return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
 
@@ -192,21 +193,10 @@ def _out_of_bag(metric: MetricScores, candidate: int) -> float:
     )
 
 
-def _optimism(
-    metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
-) -> Estimate:
+def _optimism(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
     on_all, on_own = metric.read(MAIN, "all")[candidates], metric.read(MAIN, "train")[candidates]
     apparent = metric.read(APPARENT)[candidates, 0]
-    return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), method)
-
-
-_METHODS: dict[str, Callable[[MetricScores, str, np.ndarray, np.ndarray], Estimate]] = {
-    "corrected_t": _corrected_t,
-    "wilson": _wilson,
-    "optimism": _optimism,
-    **dict.fromkeys(("632", "632+"), _point632),
-    **dict.fromkeys(("quantile", "percentile", "basic", "bca"), _resampled),
-}
+    return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), "optimism")
 
 
 def summary_table(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,8 @@ from dcv.core.outcomes import Failure, ShortcutUse, Status, Warned
 from dcv.core.sklearn_private import scorer_parts
 from dcv.findings import scores as rules
 from dcv.findings.finding import Finding, attempt
-from dcv.results import record
 from dcv.results.intervals import checked_method, default_estimate
-from dcv.results.record import APPARENT, FINAL, JACKKNIFE, MAIN, REFIT, Note
+from dcv.results.record import APPARENT, FINAL, FIT_METHODS, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import MetricScores, View
 from dcv.stats.scores import as_gains, present_mean
 
@@ -25,12 +24,6 @@ _WHERE = {
     JACKKNIFE: " in the jackknife",
     REFIT: " in the refit",
     FINAL: " on the test rows",
-}
-_FIT_METHODS = {
-    "exact": record.EXACT,
-    "gathered": record.GATHERED,
-    "streamed": record.STREAMED,
-    "subsampled": record.SUBSAMPLED,
 }
 _ODD_DRAWS = {
     "nothing_left_out": "left no row out, and so have no score. The data has too few rows or "
@@ -125,7 +118,7 @@ def _kind(text: str) -> str:
 
 
 def _note(
-    view: View, code: str, text: str, candidates: list[int], count: int, trace: str | None
+    view: View, code: str, text: str, candidates: list[int], count: int, trace: str | None = None
 ) -> Note:
     names = [view.names[number] for number in sorted(set(candidates))]
     if len(names) == 1:
@@ -167,7 +160,7 @@ def _warnings(view: View) -> Iterator[Note]:
     for (category, _), found in sorted(kinds.items()):
         candidates, _, counts = zip(*found, strict=True)
         text = f"{category}: {min(found)[1]}"
-        yield _note(view, "warning", text, list(candidates), sum(counts), None)
+        yield _note(view, "warning", text, list(candidates), sum(counts))
 
 
 def _missing_scores(view: View) -> Iterator[Note]:
@@ -186,9 +179,7 @@ def _missing_scores(view: View) -> Iterator[Note]:
                 f"{metric.measure.name} has no value on {is_undefined.any(axis=0).sum()} of "
                 f"{design.n_splits} splits, which its summary leaves out."
             )
-            yield _note(
-                view, "undefined_metric", text, is_undefined.nonzero()[0].tolist(), count, None
-            )
+            yield _note(view, "undefined_metric", text, is_undefined.nonzero()[0].tolist(), count)
     status = view.table().status
     if not view.record.is_adaptive and (count := int((status < Status.OK).sum())):
         yield Note("unfinished", f"{count} of {status.size} trials have not been run.", count=count)
@@ -215,7 +206,7 @@ def _intervals(view: View) -> Iterator[Note]:
                     f"The replicates of {name} are constant, or all on one side of the estimate, "
                     "so its interval is their percentiles and not BCa."
                 )
-                yield _note(view, "bca_undefined", text, flat, len(flat), None)
+                yield _note(view, "bca_undefined", text, flat, len(flat))
 
 
 def _always_fails(metric: MetricScores) -> bool:
@@ -225,7 +216,7 @@ def _always_fails(metric: MetricScores) -> bool:
 
 
 def _fit_methods(view: View) -> Iterator[Note]:
-    for code, method in _FIT_METHODS.items():
+    for code, method in FIT_METHODS.items():
         if count := view.table(MAIN).shortcuts[ShortcutUse(method)]:
             yield Note(f"fit_{code}", f"{count:,} trials were {method}.", count=count)
 
@@ -235,14 +226,6 @@ def trouble_notes(view: View) -> Iterator[Note]:
         yield from source(view)
 
 
-_SOURCES: tuple[Callable[[View], Iterable[Note]], ...] = (
-    trouble_notes,
-    _intervals,
-    _fit_methods,
-    _findings,
-)
-
-
 def notes_table(view: View) -> pd.DataFrame:
-    notes = [note for source in _SOURCES for note in source(view)]
+    notes = [*trouble_notes(view), *_intervals(view), *_fit_methods(view), *_findings(view)]
     return pd.DataFrame(notes, columns=list(Note._fields)).astype({"count": int})

@@ -32,6 +32,7 @@ EXACT = "solved exactly from sums over the partitions"
 GATHERED = "fitted on training rows gathered on a worker"
 STREAMED = "streamed through partial_fit, a partition at a time"
 SUBSAMPLED = "fitted on at most max_train_rows of their training rows"
+FIT_METHODS = {"exact": EXACT, "gathered": GATHERED, "streamed": STREAMED, "subsampled": SUBSAMPLED}
 
 _LONGEST_VALUE = 60
 

@@ -40,21 +40,17 @@ class Rescorer:
         self._responses: dict[int, Any] = {}
         kept = metric.view.table().kept["responses"]
         parts = scorer_parts(self._scorer)
-        alike, methods = defaultdict(list), parts.methods if parts else ()
+        methods = parts.methods if parts else ()
+        alike: dict[tuple, dict[int, np.ndarray]] = defaultdict(dict)
         for position, candidate in enumerate(candidates):
             if joined := _joined(kept[candidate, splits], methods):
                 method, classes, response = joined
                 plain = np.asarray(response)
                 plain = plain.astype(float) if plain.dtype.kind == "f" else plain
-                alike[method, classes, plain.shape].append((position, plain))
+                alike[method, classes, plain.shape][position] = plain
                 self._responses[position] = response if is_own else plain
         self._families = [
-            (
-                [position for position, _ in members],
-                method,
-                classes,
-                np.stack([r for _, r in members]),
-            )
+            (list(members), method, classes, np.stack(list(members.values())))
             for (method, classes, _), members in alike.items()
         ]
 

@@ -209,10 +209,6 @@ class _Asker:
             raise answer
         return answer
 
-    @property
-    def is_asking(self) -> bool:
-        return not isinstance(self.said, _Ended)
-
     def tell(self, answer: Any) -> None:
         self._to_thread.put(answer)
         self.said = self._from_thread.get()
@@ -232,7 +228,7 @@ def in_lockstep(
     try:
         for asker in askers:
             asker.start()
-        while asking := [asker for asker in askers if asker.is_asking]:
+        while asking := [asker for asker in askers if not isinstance(asker.said, _Ended)]:
             for asker, answer in zip(asking, answer_all([a.said for a in asking]), strict=True):
                 asker.tell(answer)
     finally:
