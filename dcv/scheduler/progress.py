@@ -1,7 +1,6 @@
 """Follows work that lasts, and says how far it has come."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -71,7 +70,8 @@ class Progress:
                 done, _, total = passes.tolist()
                 parts = [f"reading partitions {done:,}/{total:,}"]
         if seconds := loop.seconds_to_go():
-            parts.insert(1, f"{time.strftime('%H:%M:%S', time.gmtime(seconds))} left")
+            minutes, seconds = divmod(int(seconds), 60)
+            parts.insert(1, f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02} left")
         extras = "  ".join(filter(None, (self.dashboard(), self.advice)))
         return ProgressState(done, total, ", ".join(filter(None, parts)), extras)
 

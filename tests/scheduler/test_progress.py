@@ -69,3 +69,11 @@ def test_passes_over_partitions_are_not_counted_as_trials():
         "reading partitions 3/12, 00:01:30 left",
         "5/7 trials, 0 failed",
     ]
+
+
+def test_the_time_left_does_not_wrap_round_after_a_day():
+    progress, study = Progress(Options(progress=False)), Study([1], 31, lambda unit: 3600)
+    study.plan.request = SimpleNamespace()
+    progress.follow(study.loop)
+    study.loop.run_here(study.run_in_caller, lambda: len(study.trials) == 1)
+    assert "30:00:00 left" in progress.state().text
