@@ -41,7 +41,7 @@ def cast_or_none(cells: Any, kind: pa.DataType) -> np.ndarray | None:
 
 
 def normalized(cells: Any, form: Literal["NFC", "NFKC"]) -> Any:
-    """In a Unicode normal form. Arrow's own function leaves accents apart in any form."""
+    """Put cells in a Unicode normal form. Arrow's own function leaves accents apart in any."""
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "\n")
     if unicodedata.is_normalized(form, joined[0].as_py()):
         return cells

@@ -53,7 +53,7 @@ def tidy_names(cells: Iterable[str]) -> list[str]:
 
 
 def folded(text: str) -> str:
-    """Without letter case, spaces and underscores."""
+    """Remove letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -67,7 +67,7 @@ def alike_labels(labels: list[str]) -> tuple[str, str] | None:
 
 
 def listed(things: Sequence[Any], most: int) -> str:
-    """The first few, and how many more there are."""
+    """List the first few things, and say how many more there are."""
     more = f" and {len(things) - most:,} more" if len(things) > most else ""
     return ", ".join(map(repr, things[:most])) + more
 

@@ -62,7 +62,7 @@ def written_numbers(cells: Any, decimal: str | None) -> dict[str, np.ndarray]:
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
-    """As integers, if all are whole."""
+    """Convert to integers, if all the values are whole."""
     are_whole = ((values == np.trunc(values)) & (abs(values) < _LEAST_INEXACT)).all()
     return values.astype(np.int64) if are_whole else values
 
@@ -74,7 +74,7 @@ def _pattern(mark: str) -> str:
 
 
 def _as_plain(cells: Any, mark: str) -> Any:
-    """With a decimal point, and nothing between the thousands."""
+    """Rewrite numbers with a decimal point, and nothing between the thousands."""
     for between in ".,' ".replace(mark, ""):
         cells = pc.replace_substring(cells, between, "")
     return pc.replace_substring(cells, mark, ".")
@@ -91,7 +91,7 @@ def _finite_numbers(cells: Any) -> np.ndarray | None:
 
 
 def _have_one_unit(before: Any, after: Any) -> np.ndarray:
-    """A unit counts only if most cells have it: 3 kg among 2 lb is not a number like them."""
+    """Mark the cells with the commonest unit or none: 3 kg among 2 lb is not a like number."""
     units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
     codes = units.dictionary_encode().indices.to_numpy()
     return (codes == np.bincount(codes).argmax()) | matches(units, "")

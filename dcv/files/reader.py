@@ -1,4 +1,4 @@
-"""`dcv.read_table`."""
+"""Reads a file of any supported kind as a data frame."""
 
 import lzma
 import os
@@ -15,8 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from dcv.files.columns import typed_columns
-from dcv.files.grid import sheet_grid, text_grid
-from dcv.files.layout import lay_out
+from dcv.files.grid import lay_out, sheet_grid, text_grid
 from dcv.files.names import find_column, named_columns, no_such_file, tidy_names
 from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.settings import Settings

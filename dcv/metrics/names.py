@@ -121,7 +121,7 @@ def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = (
 
 
 def _tuned_scoring(model: Any, grids: Any) -> Any:
-    """As `_scoring_of`, but None if a grid may change it, by its `scoring` or its last step."""
+    """Find what `score` computes; None if a grid may change the `scoring` or the last step."""
     scoring = _scoring_of(model)
     for grid in [grids] if isinstance(grids, Mapping) else grids:
         for key, values in grid.items():

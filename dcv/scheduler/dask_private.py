@@ -111,7 +111,7 @@ def future_of(client: Client, key: Any) -> Future:
 
 
 def is_of_fixed_size(client: Client) -> bool:
-    """False if it may adapt, which a client that has only an address cannot rule out."""
+    """Whether the cluster is known not to adapt. A client with only an address cannot tell."""
     from distributed import SpecCluster
 
     return isinstance(client.cluster, SpecCluster) and client.cluster._adaptive is None

@@ -1,7 +1,7 @@
 """What identifies code: the user's by its bytecode and variables, a library's by its version.
 
 This sees ordinary edits. What it cannot see, such as a file that the code reads or a module that
-it imports while it runs, is left to `recheck.py`.
+it imports while it runs, is left to the check in `checkpointer.py`.
 """
 
 import dis

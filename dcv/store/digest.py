@@ -98,7 +98,7 @@ class Digester:
 
 
 def _place(owner: Any, name: str, thing: Any) -> Any:
-    """A whole object has no lasting place: each call wraps a scorer in a new one."""
+    """Say where a variable is. A whole object is nowhere, as each call wraps a scorer anew."""
     return None if owner is thing else (id(owner), name)
 
 

@@ -18,6 +18,8 @@ _ALWAYS_ALLOWED, _MOST_GROWTH = 64, 4
 
 
 class Demand:
+    """Holds the placeholder tasks that ask a cluster for more threads."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._placeholders: list[Future] = []

@@ -2,11 +2,14 @@
 
 import asyncio
 import concurrent.futures
+import importlib.util
 import logging
 import math
 import operator
+import os
 import pickle
 import re
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,16 +18,16 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
+from dcv.core.anatomy import Anatomy
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
-from dcv.core.outcomes import Status
+from dcv.core.outcomes import Outcomes, Status
+from dcv.core.sklearn_private import callback_sockets, callbacks_of
 from dcv.scheduler.dask.module_copies import NotSent
-from dcv.scheduler.dask.packing import Packer
-from dcv.scheduler.dask.payload import Packed
+from dcv.scheduler.dask.packing import RUN_HERE, Packer
+from dcv.scheduler.dask.payload import Packed, load_reply
 from dcv.scheduler.dask.pool import SILENT_SECONDS, Slot, WorkerPool
-from dcv.scheduler.dask.replies import load_reply
-from dcv.scheduler.dask.requirements import check_workers_have_modules
 from dcv.scheduler.dask.task import BatchTask
 from dcv.scheduler.dask.transport import ClusterTransport, FileTransport, task_key
 from dcv.scheduler.dask.waits import Wait, WaitReporter
@@ -97,8 +100,9 @@ class OnCluster:
         self._pool = WorkerPool(client, None if local else options.resources, most_slots, self.wake)
         self._slots: Sequence[Slot] = ()
 
-    def begin(self, plans: Sequence[Plan], must_go: bool = True) -> None:
+    def begin(self, plans: Sequence[Plan], must_go: bool) -> None:
         """Pack a set of plans. Unless they `must_go`, raise rather than warn of a difference."""
+        _check_callbacks_reach_workers(self.client, plans)
         self._plans = plans
         if not self._payloads:
             self._packer = Packer(self._job, self._local is not None, must_go)
@@ -215,7 +219,7 @@ class OnCluster:
                 self._pack_plans()
             return BatchResult(assignment)
         for result in results:
-            check_workers_have_modules(result.outcomes, worker)
+            _check_workers_have_modules(result.outcomes, worker)
             self._has_seen_a_crash |= bool((result.outcomes.status == Status.CRASHED).any())
         return BatchResult(assignment, results)
 
@@ -273,3 +277,33 @@ class OnCluster:
         if self._local is not None:
             known = self._pool.workers
             self._local.leave([known[worker]["name"] for worker in busy if worker in known])
+
+
+def _check_workers_have_modules(outcomes: Outcomes, worker: str) -> None:
+    """Raise if a fit failed for a module that only the worker lacks: the model is not at fault."""
+    for failure in outcomes.failures:
+        found = re.match(r"ModuleNotFoundError: No module named '(\w+)'", failure.message)
+        if found and (found[1] in sys.modules or importlib.util.find_spec(found[1])):
+            raise ClusterError(
+                f"The worker at {worker} lacks the module {found[1]!r}, which a fit imports. "
+                f"Install it on the workers, {RUN_HERE}"
+            )
+
+
+def _check_callbacks_reach_workers(client: Client, plans: Sequence[Plan]) -> None:
+    """Raise if a callback reports through a socket that some worker cannot see."""
+
+    def is_seen(path: str) -> bool:
+        return all(client.run(os.path.exists, path).values())
+
+    requests = [plan.request for plan in plans if plan.request is not None and plan.has_callbacks]
+    holders = [(c.estimator, dict(c.params)) for r in requests for c in r.candidates]
+    searches = [getattr(request.around_fit, "search", None) for request in requests]
+    found = {id(c): c for part in Anatomy().parts([holders, searches]) for c in callbacks_of(part)}
+    for callback in found.values():
+        sockets = callback_sockets(callback)
+        if sockets is None or not all(map(is_seen, sockets)):
+            raise ClusterError(
+                f"The callback {type(callback).__name__} cannot report back from this cluster's "
+                f"workers, so what it records would be lost. Remove the callback, {RUN_HERE}"
+            )

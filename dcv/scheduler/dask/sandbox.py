@@ -16,8 +16,7 @@ import psutil
 
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
-from dcv.scheduler.dask.payload import Payload, Work
-from dcv.scheduler.dask.replies import load_reply
+from dcv.scheduler.dask.payload import Payload, Work, load_reply
 from dcv.scheduler.processes import SCHEDULER_VARIABLE, private_folder, start_child
 from dcv.worker.batch import TrialBlock
 from dcv.worker.plan import Unit

@@ -7,9 +7,13 @@ from contextlib import suppress
 from typing import TextIO
 
 from dcv.core.outcomes import Outcomes
-from dcv.scheduler.dask.module_copies import NotSent
-from dcv.scheduler.dask.payload import Payload, Work
-from dcv.scheduler.dask.replies import make_warnings_portable, reply_not_sent, reply_to
+from dcv.scheduler.dask.payload import (
+    Payload,
+    Work,
+    make_warnings_portable,
+    reply_not_sent,
+    reply_to,
+)
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 from dcv.worker.batch import BlockRunner, TrialBlock
 
@@ -44,5 +48,5 @@ def main() -> None:
             try:
                 reply = reply_to(payload_in(job), payload_in(plans), run, "A sandbox")
             except FileNotFoundError:
-                reply = reply_not_sent(NotSent())
+                reply = reply_not_sent()
             worker.send_bytes(reply)

@@ -11,8 +11,7 @@ from typing import Any
 
 from distributed import get_worker
 
-from dcv.scheduler.dask.payload import Payload, Work
-from dcv.scheduler.dask.replies import make_warnings_portable, reply_to
+from dcv.scheduler.dask.payload import Payload, Work, make_warnings_portable, reply_to
 from dcv.scheduler.dask.sandbox import Limits, Sandbox
 from dcv.scheduler.dask_private import cancellation_check, memory_limit
 from dcv.scheduler.threads import keep_freed_memory, native_threads
@@ -30,7 +29,7 @@ class BatchTask:
 
 
 class TaskPayload(Payload):
-    """Calling the job's payload runs a task, so that Dask's scheduler need not import dcv."""
+    """A payload that runs a task when called, so that Dask's scheduler need not import dcv."""
 
     def __init__(self, source: Any) -> None:
         super().__init__(source)

@@ -33,8 +33,7 @@ class CallerEnvironment(NamedTuple):
 
 def run_from_files(job: bytes, plans: bytes, task: bytes) -> bytes:
     """Run a task on a local worker. `job` and `plans` say where their files are."""
-    from dcv.scheduler.dask.module_copies import NotSent
-    from dcv.scheduler.dask.replies import reply_not_sent
+    from dcv.scheduler.dask.payload import reply_not_sent
     from dcv.scheduler.dask.task import TaskPayload
 
     drop_deleted()
@@ -45,7 +44,7 @@ def run_from_files(job: bytes, plans: bytes, task: bytes) -> bytes:
             try:
                 payload = _payloads[file[0]] = TaskPayload(file)
             except FileNotFoundError:
-                return reply_not_sent(NotSent())  # the caller writes the file again
+                return reply_not_sent()  # the caller writes the file again
         payloads.append(payload)
     return payloads[0](payloads[1], task)
 

@@ -24,6 +24,8 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class LocalWorkers:
+    """Starts the host of a local cluster, and shares one client of it among calls."""
+
     def __init__(self, n_workers: int, dashboard: bool) -> None:
         os.makedirs(tempfile.gettempdir(), exist_ok=True)  # Python remembers one that is deleted
         self.folder = tempfile.mkdtemp(prefix="dcv-")

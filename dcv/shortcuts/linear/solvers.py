@@ -62,7 +62,7 @@ class _DirectInverses:
 
 
 class _EigenInverses:
-    """The same as `_DirectInverses`, from one eigendecomposition for all alphas."""
+    """The inverse of `gram + alpha * I` for each split and alpha, from one eigendecomposition."""
 
     def __init__(self, gram: np.ndarray, alphas: np.ndarray) -> None:
         is_finite = np.isfinite(gram).all(axis=(1, 2), keepdims=True)
