@@ -71,9 +71,23 @@ def is_users_code(thing: Any) -> bool:
     """
     if isinstance(thing, ModuleType):
         return is_users_module(thing.__name__)
+    if isinstance(thing, FunctionType) and is_users_module(_home_of(thing)):
+        return True
     defined = thing if hasattr(thing, "__qualname__") else type(thing)
     module = getattr(defined, "__module__", None) or type(thing).__module__
     return "<locals>" in defined.__qualname__ or is_users_module(module)
+
+
+def is_patched(kind: Any) -> bool:
+    """Whether this is a class in which the user has replaced a method."""
+    members = (each for base in getattr(kind, "__mro__", ()) for each in vars(base).values())
+    homes = {_home_of(each) for each in members if type(each) is FunctionType}
+    return any(is_users_module(home) for home in homes if home in sys.modules)
+
+
+def _home_of(function: FunctionType) -> str:
+    """Name the module in which a function runs. `functools.wraps` changes its `__module__`."""
+    return function.__globals__.get("__name__", "")
 
 
 @functools.cache

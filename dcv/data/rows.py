@@ -54,44 +54,67 @@ def take(data: Any, rows: np.ndarray) -> Any:
 
 
 def private_copy(data: Any) -> Any:
-    """Copy data so that writing to the copy cannot change it, as far as `copies_deeply` says."""
+    """Copy data that may be written to: all the way down if it `copies_deeply`, else its top."""
+    return deep_copy(data) if copies_deeply(data) else _top_copy(data)
+
+
+def deep_copy(data: Any) -> Any:
+    """Copy data that `copies_deeply`, much faster than `copy.deepcopy`."""
     kind = type(data)
     if kind is dict:
-        return dict(zip(data, private_copy(list(data.values())), strict=True))
+        return dict(zip(data, deep_copy(list(data.values())), strict=True))
     if kind in (list, tuple, set):
-        return kind(data) if _are_immutable(data) else kind(map(private_copy, data))
+        return kind(data) if _are_immutable(data) else kind(map(deep_copy, data))
+    copied = _top_copy(data)
+    if kind is np.ndarray and holds_containers(data):
+        np.frompyfunc(deep_copy, 1, 1)(data, out=copied)
+    for place, values in _object_columns(data):
+        if holds_containers(values):
+            column = pd.Series(deep_copy(values), data.index, object)
+            if kind is pd.Series:
+                return column.__finalize__(data).rename(data.name)
+            copied.isetitem(place, column)
+    return copied
+
+
+def _top_copy(data: Any) -> Any:
     if isinstance(data, np.ndarray):
-        copied = data.copy(order="K")
-        if data.dtype == object and not _are_immutable(data.flat):
-            np.frompyfunc(private_copy, 1, 1)(data, out=copied)
-        return copied
-    if isinstance(data, pd.DataFrame | pd.Series):
-        copied = data.copy()
-        for place, values in _object_columns(data):
-            if not _are_immutable(values):
-                column = pd.Series(private_copy(values), data.index, object)
-                if data.ndim == 1:
-                    return column.rename(data.name)
-                copied.isetitem(place, column)
-        return copied
-    if sp.issparse(data):
+        return data.copy(order="K")
+    if isinstance(data, pd.DataFrame | pd.Series | list) or sp.issparse(data):
         return data.copy()
-    return data.clone() if package_of(kind) == "polars" else data
+    return data.clone() if package_of(type(data)) == "polars" else data
 
 
 def copies_deeply(data: Any) -> bool:
-    """Whether `private_copy` is known to give an equal object that shares nothing writable."""
+    """Whether it is made of known containers, none of them twice, so that a copy behaves alike."""
+    waiting, seen = [data], {}
+    while waiting:
+        kind = type(thing := waiting.pop())
+        if kind in _IMMUTABLE or (kind is tuple and _are_immutable(thing)):
+            continue
+        owner = thing.base if kind is np.ndarray and thing.base is not None else thing
+        if id(owner) in seen:
+            return False
+        seen[id(owner)] = owner
+        if kind in (dict, list, tuple, set) or (kind is np.ndarray and thing.dtype == object):
+            items = (
+                thing.values() if kind is dict else thing.ravel() if kind is np.ndarray else thing
+            )
+            waiting += [] if _are_immutable(items) else list(items)
+        elif kind in (pd.DataFrame, pd.Series):
+            waiting += [values.tolist() for _, values in _object_columns(thing)]
+        elif not _is_known_leaf(thing):
+            return False
+    return True
+
+
+def _is_known_leaf(data: Any) -> bool:
     kind = type(data)
-    if kind in (dict, list, tuple, set) or (kind is np.ndarray and data.dtype == object):
-        items = data.values() if kind is dict else data.ravel() if kind is np.ndarray else data
-        return _are_immutable(items) or all(map(copies_deeply, items))
-    if kind in (pd.DataFrame, pd.Series):
-        return all(copies_deeply(values) for _, values in _object_columns(data))
     if package_of(kind) == "polars":
         return kind.__name__ == "DataFrame" and "Object" not in map(str, data.dtypes)
     if kind is np.ndarray:
         return not data.dtype.hasobject
-    return (sp.issparse(data) and package_of(kind) == "scipy") or _are_immutable([data])
+    return sp.issparse(data) and package_of(kind) == "scipy"
 
 
 def holds_containers(data: Any) -> bool:
@@ -108,6 +131,8 @@ def _are_immutable(items: Iterable[Any]) -> bool:
 
 
 def _object_columns(data: Any) -> Iterator[tuple[int, np.ndarray]]:
+    if not isinstance(data, pd.DataFrame | pd.Series):
+        return
     for place, kind in enumerate([data.dtype] if data.ndim == 1 else data.dtypes):
         if kind == np.dtype(object):
             yield place, (data if data.ndim == 1 else data.iloc[:, place]).to_numpy()

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
@@ -92,7 +93,8 @@ def why_not_streamed(path: CandidatePath) -> str | None:
 
 
 def _needs_no_fit(step: Any) -> bool:
-    return hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
+    is_stateless = hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit
+    return is_stateless or isinstance(step, FrozenEstimator)
 
 
 class StreamedFit(_PartitionedFit):
@@ -108,7 +110,8 @@ class StreamedFit(_PartitionedFit):
                 users[node].append(row)
         built = [{node: node.build() for node in users} for _ in splits]
         lasts = list(dict.fromkeys(path.last for path in self.paths))
-        earlier = [n for n in users if n not in lasts and not _needs_no_fit(built[0][n])]
+        unfitted = [{node for node in users if _needs_no_fit(own[node])} for own in built]
+        earlier = [n for n in users if n not in lasts and n not in unfitted[0]]
         depths = sorted({len(node.path) for node in earlier})
         passes = [([n for n in earlier if len(n.path) == d], source.occupied) for d in depths]
         for epoch in range(data.job.fitting.epochs or 0):
@@ -116,7 +119,8 @@ class StreamedFit(_PartitionedFit):
             passes.append((lasts, draws.permutation(source.occupied).tolist()))
         for nodes, order in passes:
             for number in order:
-                self._learn(source, number, {n: users[n] for n in nodes}, splits, built, out)
+                some = {node: users[node] for node in nodes}
+                self._learn(source, number, some, splits, (built, unfitted), out)
                 give_back_memory()
         out.fit_time[:] = (time.perf_counter() - start) / out.status.size
         out.n_fits = len(users) * len(splits)
@@ -124,10 +128,10 @@ class StreamedFit(_PartitionedFit):
         return steps, lambda row, split: self.paths[row].model_of(steps[row][split])
 
     def _learn(
-        self, source: Source, number: int, users: Any, splits: range, built: Any, out: Outcomes
+        self, source: Source, number: int, users: Any, splits: range, state: Any, out: Outcomes
     ) -> None:
         """Read a partition once, and pass its training rows to these steps of every split."""
-        assignment = self.scoring.assignment
+        assignment, (built, unfitted) = self.scoring.assignment, state
         weights = {node: role_of(node.fit_params.get("sample_weight")) for node in users}
         roles = ["X", *source.empty.keys() & {"y"}, *weights.values(), *assignment.roles]
         part: Partition = source.read(number, roles)
@@ -144,9 +148,14 @@ class StreamedFit(_PartitionedFit):
                 if is_classifier(own[node]):
                     params["classes"] = self.scoring.classes
                 with _charged_to(out, users[node], split):
-                    X = transforms.after([own[each] for each in node.path[:-1]])
-                    own[node].partial_fit(X, take(part.columns.get("y"), rows), **params)
-                    del X
+                    steps = [own[each] for each in node.path]
+                    y = take(part.columns.get("y"), rows)
+                    # A step that learns nothing may still need to be told the columns.
+                    for depth in (d for d, each in enumerate(node.path) if each in unfitted[split]):
+                        steps[depth].fit(transforms.after(steps[:depth]), y)
+                        unfitted[split].remove(node.path[depth])
+                    if not _needs_no_fit(steps[-1]):
+                        steps[-1].partial_fit(transforms.after(steps[:-1]), y, **params)
             del transforms
 
 

@@ -14,7 +14,7 @@ from dcv.core.anatomy import USUAL_SCORES, code_in, is_users_code, module_of, sc
 from dcv.core.options import Options
 from dcv.core.outcomes import ShortcutUse
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
-from dcv.data.rows import LazyRows
+from dcv.data.rows import LazyRows, holds_containers
 from dcv.metrics import BlockMetric, block_metric
 from dcv.planning.matching import Match, Matcher
 from dcv.planning.tree import Tree
@@ -84,6 +84,7 @@ class Planner:
         request, tree = self.request, self.tree
         arguments = {id(v): v for c in request.candidates for v in c.fit_params.values()}
         code = code_in([*map(_code_of, request.scorers), request.statistic, *arguments.values()])
+        code |= _code_in_rows(self.job)
         has_users_extras = any(map(is_users_code, code))
         for path in self.paths:
             path.last.may_use_global_generator |= has_users_extras
@@ -204,6 +205,14 @@ class Planner:
             else:
                 groups[number].append(([], number))
         return [[number for _, number in sorted(group)] for group in groups.values()]
+
+
+def _code_in_rows(job: Job) -> set[Any]:
+    """Find the classes of X and y, and of any objects in their rows."""
+    if _code_in_rows not in job.memo:
+        code = code_in([rows for rows in (job.X, job.y) if holds_containers(rows)])
+        job.memo[_code_in_rows] = code | {type(job.X), type(job.y)}
+    return job.memo[_code_in_rows]
 
 
 def _is_large(job: Job) -> bool:

@@ -13,6 +13,7 @@ from dcv.core.anatomy import (
     Anatomy,
     code_in,
     is_estimator,
+    is_patched,
     is_users_code,
     module_of,
     package_of,
@@ -147,6 +148,7 @@ class Tree:
         given = [value for value in node.overrides.values() if not isinstance(value, SCALARS)]
         traits = [self.traits(node.estimator), *(self.traits([value]) for value in given)]
         found = Traits(*map(any, zip(*traits, strict=True)))
+        node.is_users_code = found.users_code
         self.has_users_code |= found.users_code
         self.has_callbacks |= found.callbacks
         self.is_unsafe_in_threads |= found.unsafe_in_threads or _is_unsafe(node.overrides)
@@ -165,7 +167,7 @@ class Tree:
             code = {*map(type, estimators), *code_in(others)}
             self.modules.update(map(module_of, code))
             traits = Traits(
-                users_code=any(map(is_users_code, code)),
+                users_code=any(map(is_users_code, code)) or any(map(is_patched, code)),
                 may_hold_generator=any(
                     "random_state" in self.anatomy.params(e) for e in estimators
                 ),

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 
 from dcv.core.outcomes import Failure, Outcomes, Part, is_transient
 from dcv.core.sklearn_private import checked_score, noting_errors, rows_of_params
-from dcv.data.rows import take
+from dcv.data.rows import private_copy, take
 from dcv.metrics import Block, Targets
 from dcv.splits.recipes import Layout
 from dcv.worker.config import recording_warnings
@@ -65,7 +65,7 @@ class _StandIn:
 
 def _constant(name: str, response: Any) -> Any:
     def method(X: Any) -> Any:
-        return response
+        return private_copy(response)  # a metric may write to it
 
     method.__name__ = name
     return method

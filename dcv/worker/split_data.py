@@ -1,14 +1,15 @@
 """The rows of one split as they pass through the steps that candidates share.
 
 A step is shared only if sharing cannot show: what it gives can be copied deeply, it leaves its
-input alone, and transforming leaves the step as it was. Otherwise each candidate runs it.
+input and the global generators alone, and transforming leaves the step as it was. Otherwise each
+candidate runs it.
 """
 
 import copy
+import random
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,8 +17,9 @@ import numpy as np
 
 from dcv.core.anatomy import fingerprint
 from dcv.core.outcomes import Outcomes, Part, ShortcutUse, Warned
+from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import named_scorers, rows_of_params, safe_split
-from dcv.data.rows import LazyRows, are_equal, copies_deeply, holds_containers, private_copy, take
+from dcv.data.rows import LazyRows, are_equal, copies_deeply, deep_copy, holds_containers, take
 from dcv.splits.recipes import Split
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
@@ -59,7 +61,12 @@ class SplitData:
 
     @property
     def must_show_writes(self) -> bool:
-        """Whether scikit-learn would score on rows that an in-place step has overwritten."""
+        """Whether a write to these rows could reach a score, were the pipeline fitted whole.
+
+        scikit-learn scores the rows that it fitted, and a user's step may keep what it returns.
+        """
+        if any(node.is_users_code for steps in self.shared for node in steps.nodes):
+            return True
         n_scorers = sum(len(named_scorers(s.function) or [s]) for s in self.request.scorers)
         return self.job.mirrors_sklearn and (len(self.request.parts) > 1 or n_scorers > 1)
 
@@ -77,9 +84,9 @@ class SplitData:
             columns = None if rows == "fit" else self.split.train
             return safe_split(self.first.build(), X, None, self.index(rows), columns)[0]
         if holds_containers not in self.job.memo:
-            self.job.memo[holds_containers] = holds_containers(X)
+            self.job.memo[holds_containers] = holds_containers(X) and copies_deeply(X)
         taken = take(X, self.index(rows))
-        return private_copy(taken) if self.job.memo[holds_containers] else taken
+        return deep_copy(taken) if self.job.memo[holds_containers] else taken
 
     def peek(self, rows: Rows) -> Any:
         """Give the rows, for reading only."""
@@ -208,20 +215,20 @@ class SharedSteps(SplitData):
 
     def _fit(self, seeder: TrialSeeder) -> bool:
         """Fit the steps, and say whether they left alone what others will read."""
-        lent, y = self.parent.lend("fit"), self.targets("fit")
+        self._fitted = [self.build(node, seeder) for node in self.nodes]
+        lent, y, states = self.parent.lend("fit"), self.targets("fit"), self._global_states()
         X = lent
-        for node in self.nodes:
-            step, params = self.build(node, seeder), self.fit_params(node)
+        for node, step in zip(self.nodes, self._fitted, strict=True):
+            params = self.fit_params(node)
             if hasattr(step, "fit_transform"):
                 X = step.fit_transform(X, y, **params)
             else:
                 X = step.fit(X, y, **params).transform(X)
-            self._fitted.append(step)
         self._rows["fit"] = X
         self.n_fits += len(self.nodes)
         # In a pipeline, later steps see what these did to y.
         is_y_kept = not self._may_write or are_equal(y, self.targets("fit"))
-        return is_y_kept and not self._shows_a_write("fit", lent)
+        return is_y_kept and self._left_alone("fit", lent, states)
 
     def _transform_all(self, seeder: TrialSeeder) -> bool:
         """Transform the rows that will be scored, and say whether doing so once serves all."""
@@ -232,9 +239,9 @@ class SharedSteps(SplitData):
         for part in self.request.parts:
             if any(node.may_use_global_generator for node in self.nodes):
                 seeder.seed_globally(self.ids(self.depth, part))
-            lent = self.parent.lend(part)
+            lent, states = self.parent.lend(part), self._global_states()
             self._rows[part] = self._transform(lent, seeder)
-            if not copies_deeply(self._rows[part]) or self._shows_a_write(part, lent):
+            if not (copies_deeply(self._rows[part]) and self._left_alone(part, lent, states)):
                 return False
         return before == fingerprint(self._changeable())
 
@@ -254,24 +261,29 @@ class SharedSteps(SplitData):
     def _may_write(self) -> bool:
         return any(node.may_write_to_input for node in self.nodes)
 
-    def _shows_a_write(self, rows: Rows, lent: Any) -> bool:
-        is_watched = self._may_write and self.must_show_writes
-        return is_watched and not are_equal(lent, self.parent.peek(rows))
+    def _global_states(self) -> Any:
+        """Give the states of the global generators, if the user's own code could change them."""
+        is_watched = any(node.is_users_code for node in self.nodes)
+        return is_watched and (random.getstate(), peek_global_seed())
+
+    def _left_alone(self, rows: Rows, lent: Any, states: Any) -> bool:
+        """Whether the global generators, and the input where it matters, are as they were."""
+        is_watched = self._may_write and self.parent.must_show_writes
+        is_written = is_watched and not are_equal(lent, self.parent.peek(rows))
+        return not is_written and states == self._global_states()
 
     def fitted_steps(self) -> list[Any]:
-        """Give the steps for a model that the user's code gets: copies, if using changes them."""
-        steps = list(self._fitted)
-        for place, node in enumerate(self.nodes):
-            if node.may_change_when_used:
-                with suppress(Exception):
-                    steps[place] = copy.deepcopy(steps[place])
-        return steps
+        """Copy the steps for a model that the user's code gets, and may change."""
+        try:
+            return copy.deepcopy(self._fitted)
+        except Exception:
+            return self._fitted
 
     def peek(self, rows: Rows) -> Any:
         return self._rows[rows]
 
     def lend(self, rows: Rows) -> Any:
-        return private_copy(self._rows[rows])
+        return deep_copy(self._rows[rows])
 
 
 class SplitFold:

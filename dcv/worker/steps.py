@@ -22,6 +22,7 @@ class Node:
     estimator: Any
     overrides: Params
     fit_params: Mapping[str, Any]
+    is_users_code: bool = False
     may_use_global_generator: bool = False
     may_write_to_input: bool = False
     may_change_when_used: bool = False  # as a step does that draws numbers in `transform`

@@ -1,10 +1,13 @@
+import pickle
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
 from sklearn.metrics import cohen_kappa_score, get_scorer, make_scorer
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
@@ -91,3 +94,18 @@ def test_what_cannot_be_streamed_is_refused():
         dcv.evaluate(MODEL, table, "label", epochs=1)
     with pytest.raises(ValueError, match="epochs"):
         dcv.evaluate(MODEL, cut(table), "label", epochs=0)
+
+
+def test_frozen_steps_are_not_trained_and_stateless_ones_learn_their_columns():
+    table = columns("y")
+    frozen = FrozenEstimator(StandardScaler().fit(table[FEATURES][:10]))
+    model = FrozenEstimator(SGDRegressor(max_iter=1, tol=None).fit(np.eye(3), [1, 2, 3]))
+    before = pickle.dumps((frozen, model))
+    models = {
+        "frozen": make_pipeline(frozen, model),
+        "frames": make_pipeline(Normalizer().set_output(transform="pandas"), SGDRegressor()),
+    }
+    results = dcv.evaluate(models, cut(table), "y", cv=KFold(3), scoring="r2", epochs=2)
+    assert pickle.dumps((frozen, model)) == before and results.scores["score"].notna().all()
+    expected = cross_val_score(models["frozen"], table[FEATURES], table["y"], cv=3)
+    np.testing.assert_allclose(results.scores["score"][:3], expected)

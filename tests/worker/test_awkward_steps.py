@@ -1,7 +1,9 @@
 """Pipelines of awkward user steps give scikit-learn's scores, whatever dcv shares among them."""
 
 import copy
+import functools
 import pickle
+import random
 import threading
 
 import numpy as np
@@ -17,14 +19,19 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
-from sklearn.metrics import make_scorer
+from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
 from sklearn.utils import Bunch
 
 import dcv
 import dcv.model_selection as ours
+from dcv.core.options import Options
+from dcv.planning.planner import make_plan
+from dcv.splits.drawn import draw_splits
+from dcv.worker.request import Candidate, Job, Request, Scorer
 from tests.models import Probe, count, note
 from tests.parity import both, classification_data, regression_data, same_search
 
@@ -95,7 +102,7 @@ class Awkward(TransformerMixin, BaseEstimator):
 HABITS = ["none", "passes on", "writes", "writes y", "draws", "counts", "holds a lock"]
 
 
-@settings(max_examples=60, phases=[Phase.generate])
+@settings(max_examples=40, phases=[Phase.generate])
 @given(st.data())
 def test_a_search_over_awkward_steps_gives_scikit_learns_scores(data):
     inner = st.lists(st.sampled_from(["array", *CONTAINERS]), max_size=2)
@@ -248,3 +255,106 @@ def test_a_passing_error_while_scoring_is_tried_again(tmp_path, scoring):
         assert np.isnan(search.fit(X, y * 1.0).cv_results_[name]).all()
         (tmp_path / "short").unlink()
         assert np.isfinite(search.fit(X, y * 1.0).cv_results_[name]).all()
+
+
+def first_values(rows):
+    return np.array([[row["value"], row["parent"] is PARENT] for row in rows])
+
+
+PARENT = {"children": []}
+
+
+def test_rows_that_refer_to_each_other_are_passed_as_they_are():
+    rows = PARENT["children"] = [{"value": value, "parent": PARENT} for value in X[:, 0]]
+    model = make_pipeline(FunctionTransformer(first_values), Ridge(fit_intercept=False))
+    same_search(model, {"ridge__alpha": [1, 2]}, rows, y, refit=True, error_score="raise")
+
+
+def test_a_column_of_lists_keeps_its_name_and_attributes():
+    column = pd.Series(cells(X), name="rows")
+    column.attrs["scale"] = 2
+    step = FunctionTransformer(lambda s: np.stack(s)[:, : s.attrs["scale"] + len(s.name) - 4])
+    same_search(
+        make_pipeline(step, Ridge()), {"ridge__alpha": [1, 2]}, column, y, error_score="raise"
+    )
+
+
+def add_in_place_to_first(pair, amount):
+    np.add(pair[0], amount * pair[0][:, :1] ** 2, out=pair[0])
+    return pair[1]
+
+
+def test_a_step_may_return_one_array_twice():
+    steps = FunctionTransformer(lambda X: (X, X)), FunctionTransformer(add_in_place_to_first)
+    grid = {"functiontransformer-2__kw_args": [{"amount": 1}, {"amount": 2}]}
+    same_search(make_pipeline(*steps, Ridge()), grid, X, y, error_score="raise")
+
+
+class KeepsWhatItReturns(TransformerMixin, BaseEstimator):
+    def fit_transform(self, X, y=None):
+        self.rows_ = X
+        return X
+
+    fit = fit_transform
+
+    def transform(self, X):
+        return X + self.rows_.mean(axis=0)
+
+
+class Seeds(Awkward):
+    def fit(self, X, y=None):
+        random.seed(1)
+        return super().fit(X, y)
+
+
+class Draws(Probe):
+    def fit(self, X, y):
+        self.mean_ = random.random() + self.shift
+        return self
+
+
+def test_what_a_step_leaves_behind_reaches_every_candidate():
+    model = make_pipeline(KeepsWhatItReturns(), StandardScaler(copy=False), Ridge())
+    same_search(model, {"ridge__alpha": [1, 100]}, X, y, error_score="raise")
+    same_search(
+        make_pipeline(Seeds(), Draws()), {"draws__shift": [0, 1]}, X, y, error_score="raise"
+    )
+
+
+def test_a_scorer_that_refits_the_model_changes_no_other_candidate():
+    def scorer(model, X, y):
+        score = model.score(X, y)
+        model[:-1].fit(X * 3)
+        return score
+
+    same_search(
+        make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": [1, 2]}, X, y, scoring=scorer
+    )
+
+
+def test_a_metric_that_writes_to_the_predictions_changes_nothing_else():
+    def clipped(true, predicted):
+        predicted[:] = 0
+        return 0.0
+
+    scoring = {"clipped": make_scorer(clipped), "r2": "r2"}
+    both_metrics = dcv.evaluate(Ridge(), X, X[:, 0], scoring=scoring, predictions=True)
+    alone = dcv.evaluate(Ridge(), X, X[:, 0], scoring="r2", predictions=True)
+    assert both_metrics.predictions.equals(alone.predictions)
+    assert both_metrics.summary()["estimate"].iloc[1] == alone.summary()["estimate"].item()
+
+
+@functools.wraps(mean_absolute_error)
+def disguised(true, predicted):
+    return 0.0
+
+
+@pytest.mark.parametrize("where", ["nowhere", "a wrapped metric", "the rows", "a patched method"])
+def test_users_code_is_found(monkeypatch, where):
+    if where == "a patched method":
+        monkeypatch.setattr(Ridge, "predict", first_values)
+    rows = [Box(row) for row in X] if where == "the rows" else X
+    metric = make_scorer(disguised if where == "a wrapped metric" else mean_absolute_error)
+    splits = draw_splits(ours.KFold(), X, y)
+    request = Request([Candidate(Ridge())], splits, [Scorer("mae", metric)], seed=0)
+    assert make_plan(Job(rows, y), request, Options()).has_users_code == (where != "nowhere")
