@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 def local_cluster(**settings):
     from distributed import LocalCluster
 
+    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)  # the nannies of an earlier test may have set it
     defaults = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
         return LocalCluster(

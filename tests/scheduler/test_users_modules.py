@@ -1,6 +1,7 @@
 """Workers see one copy of each of the user's modules, with the state that it has in the caller."""
 
 import importlib
+import os
 import sys
 import textwrap
 import threading
@@ -177,7 +178,7 @@ def test_a_worker_keeps_its_own_old_modules_for_its_other_work(client, shop, tmp
     def read():
         from shop import late, settings
 
-        (tmp_path / "begun").touch()
+        (tmp_path / f"begun-{os.getpid()}").touch()
         wait_until((tmp_path / "go").exists)
         return settings.WORD, late.VALUE
 
@@ -186,7 +187,7 @@ def test_a_worker_keeps_its_own_old_modules_for_its_other_work(client, shop, tmp
         before = client.run(state)
         with ThreadPoolExecutor(1) as pool:
             study = pool.submit(seen, read)
-            wait_until(lambda: study.done() or (tmp_path / "begun").exists())
+            wait_until(lambda: study.done() or len(list(tmp_path.glob("begun-*"))) == 2)
             meanwhile = client.run(eval, "__import__('shop.late').late.VALUE")
             (tmp_path / "go").touch()
         assert study.result() == [("new", "newnew")] * 2
