@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import json
 import os
 import re
 from collections import Counter
@@ -275,7 +276,17 @@ def _common_schema(footers: list[_Footer]) -> pa.Schema:
     names = [name for name in first.types if all(name in footer.types for footer in footers)]
     types = {name: _common_type(name, footers) for name in names}
     typical = next((footer for footer in footers if types.items() <= footer.types.items()), first)
-    return pa.schema(types, typical.schema.metadata)
+    metadata, described = typical.schema.metadata, typical.schema.pandas_metadata
+    for name in [name for name in types if described and typical.types[name] != types[name]]:
+        # pandas' type of a widened column is that of a file in which it is as wide.
+        wide: Any = next(
+            (f.schema.pandas_metadata for f in footers if f.types[name] == types[name]), {}
+        )
+        for own in (c for c in (wide or {}).get("columns", ()) if c.get("field_name") == name):
+            columns = [own if c.get("field_name") == name else c for c in described["columns"]]
+            described["columns"] = columns
+            metadata = {**metadata, b"pandas": json.dumps(described)}
+    return pa.schema(types, metadata)
 
 
 def _common_type(name: str, footers: list[_Footer]) -> pa.DataType:

@@ -104,7 +104,7 @@ class RecordedSweep(SweepShortcut):
     name = "fixed predictions"
     estimators = (Recorded,)
     varies = frozenset({"candidate"})
-    knows = frozenset({"methods", "classes"})
+    knows = frozenset({"methods", "classes", "like"})
 
     def splits_at_once(self, sweep: Sweep) -> int:
         # A count takes a byte. Each block sorts anew, which only many samples make up for.

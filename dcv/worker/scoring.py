@@ -6,12 +6,12 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import get_tags
 
 from dcv.core.outcomes import Failure, Outcomes, Part, is_transient
 from dcv.core.sklearn_private import checked_score, noting_errors, rows_of_params
 from dcv.data.rows import private_copy, take
 from dcv.metrics import Block, Targets
+from dcv.metrics.recorded import Recorded
 from dcv.splits.recipes import Layout
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
@@ -47,28 +47,6 @@ class ResponseBlock:
         if not isinstance(columns, slice):
             picked = {method: response[columns] for method, response in picked.items()}
         return Responses(picked, self.classes)
-
-
-class _StandIn:
-    """Answers a scorer with responses that were already worked out."""
-
-    def __init__(self, responses: Responses, like: Any) -> None:
-        self._like = like
-        if responses.classes is not None:
-            self.classes_ = responses.classes
-        for method, response in responses.by_method.items():
-            setattr(self, method, _constant(method, response))
-
-    def __sklearn_tags__(self) -> Any:
-        return get_tags(self._like)
-
-
-def _constant(name: str, response: Any) -> Any:
-    def method(X: Any) -> Any:
-        return private_copy(response)  # a metric may write to it
-
-    method.__name__ = name
-    return method
 
 
 @dataclass(frozen=True)
@@ -123,10 +101,13 @@ class ScoreWriter:
                 rows, columns = given.layout.of_split(split)
             else:
                 rows = columns = given.listed(split)
-            model = _StandIn(given.of_cell(position, split, columns), given.like)
+            responses = given.of_cell(position, split, columns).by_method
+            model = Recorded(None, tuple(responses), given.classes, given.like)
+            # Copies, since a metric may write to them.
+            X = {m: private_copy(r) for m, r in responses.items() if m in use.methods}
             labelled = rows if orders is None else orders[split][rows]
             y = take(self.job.y, labelled) if own is None else own
-            self.ask(use, given.part, (given.rows[position], split), model, None, y, rows)
+            self.ask(use, given.part, (given.rows[position], split), model, X, y, rows)
 
     def ask(
         self,

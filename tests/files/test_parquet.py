@@ -323,3 +323,12 @@ def test_the_size_in_memory_is_not_that_of_the_file():
     table = pd.DataFrame({"n": np.zeros(50_000), "text": "long " * 40})
     write("t.parquet", table)
     assert 0.5 < open_parquet("t.parquet").n_bytes / table.memory_usage(deep=True).sum() < 2
+
+
+def test_each_file_may_hold_the_widest_type_of_another_column():
+    write_parts(
+        pd.DataFrame({"n": pd.array([1], "Int8"), "x": [0.1]}),
+        pd.DataFrame({"n": pd.array([300], "Int64"), "x": np.float32([2])}),
+    )
+    expected = pd.DataFrame({"n": pd.array([1, 300], "Int64"), "x": [0.1, 2]})
+    assert_frame_equal(dcv.read_table("data"), expected)

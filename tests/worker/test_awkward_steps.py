@@ -102,7 +102,7 @@ class Awkward(TransformerMixin, BaseEstimator):
 HABITS = ["none", "passes on", "writes", "writes y", "draws", "counts", "holds a lock"]
 
 
-@settings(max_examples=40, phases=[Phase.generate])
+@settings(max_examples=80, phases=[Phase.generate])
 @given(st.data())
 def test_a_search_over_awkward_steps_gives_scikit_learns_scores(data):
     inner = st.lists(st.sampled_from(["array", *CONTAINERS]), max_size=2)
