@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -24,6 +25,12 @@ def pytest_configure():
     Unlike a fixture, this also holds in doctests and in fixtures of a wider scope.
     """
     dispatch.reason_to_stay = lambda *arguments: "the test has not asked for workers"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Undo what the nannies of an earlier test wrote into our environment for their workers."""
+    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ ROOT = Path(__file__).parent.parent
 def local_cluster(**settings):
     from distributed import LocalCluster
 
-    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)  # the nannies of an earlier test may have set it
     defaults = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
         return LocalCluster(
@@ -46,9 +45,7 @@ def run_script(folder, source, *arguments):
 
 
 def environment():
-    # The nannies of an earlier test may have written this into our own environment.
-    own = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
-    return {**own, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+    return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
 
 
 def wait_until(condition, seconds=60):
