@@ -28,6 +28,8 @@ def bootstrap(
     groups: ColumnLike = None,
     time: ColumnLike = None,
     sample_weight: ColumnLike = None,
+    fit_params: Mapping[str, Any] | None = None,
+    early_stopping: int | None = None,
     stratify: bool = False,
     estimates: Sequence[str] = (),
     statistic: Callable[[Any], ArrayLike | Mapping[str, ArrayLike]] | None = None,
@@ -59,6 +61,11 @@ def bootstrap(
         Rows in time, or sorted by date, are refused. False says that order does not matter.
     sample_weight : array or column name, optional
         Weights for the scores, and for the fit of a model's last step.
+    fit_params : dict, optional
+        Passed to `fit`. Values that have one entry for each row are cut by rows.
+    early_stopping : int, optional
+        Stop a boosted last step after this many rounds without gain on validation rows, which are
+        taken from each split's training rows. The model's own number of rounds is the cap.
     stratify : bool, default False
         Keep the size of each class.
     estimates : list of "632", "632+" and "optimism", optional

@@ -29,7 +29,14 @@ from dcv.worker.request import Candidate
 class Candidates:
     """Makes the candidates of one model. They share objects wherever they agree."""
 
-    def __init__(self, name: str, model: Any, rows: SplitRows) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: Any,
+        rows: SplitRows,
+        fit_params: Mapping[str, Any],
+        early_stopping: int | None,
+    ) -> None:
         self._name, self._model = name, seeded(model, rows.seed)
         self._rows, self._seed = rows, rows.seed
         self._n_resampled = rows.design.n_rows if rows.has_copies else 0

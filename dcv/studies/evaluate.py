@@ -1,5 +1,8 @@
 """`dcv.evaluate`."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from dcv.results.results import Results
 from dcv.studies.study import Study
 from dcv.studies.types import CV, ColumnLike, Features, Models, Scoring
@@ -11,10 +14,13 @@ def evaluate(
     y: ColumnLike = None,
     *,
     cv: CV = 5,
+    repeats: int = 1,
     scoring: Scoring = None,
     groups: ColumnLike = None,
     time: ColumnLike = None,
     sample_weight: ColumnLike = None,
+    fit_params: Mapping[str, Any] | None = None,
+    early_stopping: int | None = None,
     train_score: bool = False,
     predictions: bool = False,
     epochs: int | None = None,
@@ -34,6 +40,8 @@ def evaluate(
     cv : int, splitter or pairs of row numbers, default 5
         A number gives shuffled folds: stratified for a classifier, of whole groups with `groups`,
         and moving forward with `time`. Splits that cut a group or train on the future are refused.
+    repeats : int, default 1
+        Repeat a number of folds this many times, with other shuffles. It finds smaller gaps.
     scoring : name, scorer, or a list or dict of them, optional
         The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
         "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
@@ -45,6 +53,11 @@ def evaluate(
         taken to be in time; False says that order does not matter.
     sample_weight : array or column name, optional
         Weights for the scores, and for the fit of a model's last step.
+    fit_params : dict, optional
+        Passed to `fit`. Values that have one entry for each row are cut by rows.
+    early_stopping : int, optional
+        Stop a boosted last step after this many rounds without gain on validation rows, which are
+        taken from each split's training rows. The model's own number of rounds is the cap.
     train_score : bool, default False
         Score each fit on its training rows too.
     predictions : bool, default False

@@ -1,5 +1,6 @@
 """`dcv.search`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
@@ -40,10 +41,13 @@ def search(
     test: tuple[Features, ColumnLike] | Features | None = None,
     refit: bool = True,
     cv: CV = 5,
+    repeats: int = 1,
     scoring: Scoring = None,
     groups: ColumnLike = None,
     time: ColumnLike = None,
     sample_weight: ColumnLike = None,
+    fit_params: Mapping[str, Any] | None = None,
+    early_stopping: int | None = None,
     train_score: bool = False,
     predictions: bool = False,
     epochs: int | None = None,
@@ -79,6 +83,8 @@ def search(
     cv : int, splitter or pairs of row numbers, default 5
         A number gives shuffled folds: stratified for a classifier, of whole groups with `groups`,
         and moving forward with `time`. Splits that cut a group or train on the future are refused.
+    repeats : int, default 1
+        Repeat a number of folds this many times, with other shuffles. It finds smaller gaps.
     scoring : name, scorer, or a list or dict of them, optional
         The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
         "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
@@ -90,6 +96,11 @@ def search(
         taken to be in time; False says that order does not matter.
     sample_weight : array or column name, optional
         Weights for the scores, and for the fit of a model's last step.
+    fit_params : dict, optional
+        Passed to `fit`. Values that have one entry for each row are cut by rows.
+    early_stopping : int, optional
+        Stop a boosted last step after this many rounds without gain on validation rows, which are
+        taken from each split's training rows. The model's own number of rounds is the cap.
     train_score : bool, default False
         Score each fit on its training rows too.
     predictions : bool, default False
@@ -202,7 +213,7 @@ class SearchStudy(Study):
 
     def _candidates(self, plan: StudyPlan) -> Candidates:
         ((name, model),) = self.models.items()
-        return Candidates(name, model, plan.rows)
+        return self._maker(name, model, plan.rows)
 
     def _strategy(self, plan: StudyPlan) -> Strategy:
         n_splits = len(plan.rows.splits)

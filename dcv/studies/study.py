@@ -94,10 +94,13 @@ class Study:
     X: Any
     y: Any = None
     cv: Any = 5
+    repeats: int = 1
     scoring: Any = None
     groups: Any = None
     time: Any = None
     sample_weight: Any = None
+    fit_params: Mapping[str, Any] | None = None
+    early_stopping: int | None = None
     train_score: bool = False
     predictions: bool = False
     epochs: int | None = None
@@ -162,8 +165,11 @@ class Study:
         everything = (model.get_params() for model in self.models.values())
         settings = [{k: v for k, v in params.items() if is_plain(v)} for params in everything]
         plan = self._plan(self._open(), settings, len(settings), names=tuple(self.models), **fields)
-        makers = (Candidates(name, model, plan.rows) for name, model in self.models.items())
+        makers = (self._maker(name, model, plan.rows) for name, model in self.models.items())
         return plan, [maker.make({}) for maker in makers]
+
+    def _maker(self, name: str, model: Any, rows: SplitRows) -> Candidates:
+        return Candidates(name, model, rows, self.fit_params or {}, self.early_stopping)
 
     def _plan(
         self,
