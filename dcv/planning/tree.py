@@ -1,6 +1,7 @@
 """Takes candidates apart into steps, so that those which begin alike share their first steps."""
 
 import copy
+import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ class _Step(NamedTuple):
     estimator: Any
     overrides: Mapping[str, Any]
     fit_params: Mapping[str, Any]
+    resampled_by: type | None = None
 
 
 class Traits(NamedTuple):
@@ -75,11 +77,12 @@ class Tree:
         self._check(candidate)
         whole = _Step(candidate.estimator, candidate.params, candidate.fit_params)
         steps, template = [whole], None
-        if may_divide and type(candidate.estimator) is Pipeline:
+        if may_divide and type(candidate.estimator) in (Pipeline, _resampling_pipeline()):
             try:
                 steps, template = self._divide(whole, is_last=True)
+                _check_resampling(steps)
             except _Indivisible:
-                steps = [whole]
+                steps, template = [whole], None
         node = None
         for position, step in enumerate(steps, start=1):
             node = self._node(node, step, is_last=position == len(steps))
@@ -107,6 +110,7 @@ class Tree:
         fit_params = _by_step(whole.fit_params, named)
         steps: list[_Step] = []
         slots: list[tuple[str, Any]] = []
+        may_resample = type(pipeline) is not Pipeline
         for position, (name, estimator) in enumerate(named.items(), start=1):
             step = _Step(estimator, overrides[name], fit_params[name])
             ends = position == len(named)
@@ -114,7 +118,17 @@ class Tree:
                 if ends or (estimator is None and step.fit_params):
                     raise _Indivisible
                 slots.append((name, estimator))
-            elif type(estimator) is Pipeline:
+            elif may_resample and not ends and isinstance(estimator, Pipeline):
+                raise _Indivisible
+            elif may_resample and hasattr(estimator, "fit_resample"):
+                if ends or not _can_resample(step):
+                    raise _Indivisible
+                steps.append(step._replace(resampled_by=type(pipeline)))
+                slots.append((name, FITTED))
+            # Anywhere but at the end, a resampling pipeline would not hand on its targets.
+            elif type(estimator) is Pipeline or (
+                is_last and ends and type(estimator) is _resampling_pipeline()
+            ):
                 inner, template = self._divide(step, is_last and ends)
                 steps += inner
                 slots.append((name, template))
@@ -135,12 +149,14 @@ class Tree:
         key = (
             parent,
             is_last,
+            step.resampled_by,
             self.anatomy.key(step.estimator),
             self.anatomy.key(dict(step.overrides)),
             tuple((name, id(value)) for name, value in step.fit_params.items()),
         )
         if key not in self.nodes:
-            node = self.nodes[key] = Node(parent, *step)
+            node = self.nodes[key] = Node(parent, step.estimator, step.overrides, step.fit_params)
+            node.resampled_by = step.resampled_by
             self._describe(node)
         return self.nodes[key]
 
@@ -186,6 +202,28 @@ class Tree:
         if node.overrides.keys() <= own.keys():
             return {**own, **node.overrides}
         return node.build().get_params(deep=False)
+
+
+def _resampling_pipeline() -> type | None:
+    """Give imbalanced-learn's class of pipelines, if the user has imported it."""
+    return getattr(sys.modules.get("imblearn.pipeline"), "Pipeline", None)
+
+
+def _can_resample(step: _Step) -> bool:
+    transforms = hasattr(step.estimator, "transform") or hasattr(step.estimator, "fit_transform")
+    return is_estimator(step.estimator) and not (transforms or step.fit_params)
+
+
+def _check_resampling(steps: list[_Step]) -> None:
+    """Refuse steps that would not run alike as one resampling pipeline."""
+    if not any(step.resampled_by for step in steps):
+        return
+    others = (step.estimator for step in steps[:-1] if not step.resampled_by)
+    if any(isinstance(each, Pipeline) or hasattr(each, "fit_resample") for each in others):
+        raise _Indivisible
+    # The pipeline does not resample weights, and a shortcut might not notice the mismatch.
+    if "sample_weight" in steps[-1].fit_params:
+        raise _Indivisible
 
 
 def _is_plain(pipeline: Pipeline) -> bool:

@@ -55,6 +55,11 @@ class SplitData:
         """The shared steps that the rows have passed."""
         return ()
 
+    @property
+    def is_resampled(self) -> bool:
+        """Whether the rows to fit are no longer the split's training rows."""
+        return any(node.resampled_by for steps in self.shared for node in steps.nodes)
+
     def ids(self, *place: Any) -> tuple[Any, ...]:
         """Give the ids from which a seed for this place in a pipeline is derived."""
         return self.request.seed, self.request.first_split + self.number, *place
@@ -168,6 +173,7 @@ class SharedSteps(SplitData):
         self.shortcut_use: ShortcutUse | None = None
         self._fitted: list[Any] = []
         self._rows: dict[Rows, Any] = {}
+        self._resampled_targets: Any = None
         self._is_derived = False
         start = time.perf_counter()
         with TrialSeeder(self.job.must_repeat) as seeder, recording_warnings() as caught:
@@ -176,6 +182,7 @@ class SharedSteps(SplitData):
             is_harmless = self._is_derived or self._fit(seeder)
             self.seconds = time.perf_counter() - start
             is_harmless = is_harmless and copies_deeply(self._rows["fit"])
+            is_harmless = is_harmless and copies_deeply(self._resampled_targets)
             nodes[-1].is_shareable &= is_harmless and self._transform_all(seeder)
         self.used_rng = seeder.used_rng
         self.warnings += caught
@@ -216,18 +223,21 @@ class SharedSteps(SplitData):
     def _fit(self, seeder: TrialSeeder) -> bool:
         """Fit the steps, and say whether they left alone what others will read."""
         self._fitted = [self.build(node, seeder) for node in self.nodes]
-        lent, y, states = self.parent.lend("fit"), self.targets("fit"), self._global_states()
-        X = lent
+        lent, lent_y = self.parent.lend("fit"), self.parent.targets("fit")
+        X, y, states = lent, lent_y, self._global_states()
         for node, step in zip(self.nodes, self._fitted, strict=True):
             params = self.fit_params(node)
-            if hasattr(step, "fit_transform"):
+            if node.resampled_by:
+                X, y = step.fit_resample(X, y)
+                self._resampled_targets = y
+            elif hasattr(step, "fit_transform"):
                 X = step.fit_transform(X, y, **params)
             else:
                 X = step.fit(X, y, **params).transform(X)
         self._rows["fit"] = X
         self.n_fits += len(self.nodes)
         # In a pipeline, later steps see what these did to y.
-        is_y_kept = not self._may_write or are_equal(y, self.targets("fit"))
+        is_y_kept = not self._may_write or are_equal(lent_y, self.parent.targets("fit"))
         return is_y_kept and self._left_alone("fit", lent, states)
 
     def _transform_all(self, seeder: TrialSeeder) -> bool:
@@ -249,13 +259,16 @@ class SharedSteps(SplitData):
         if (siblings := self.nodes[0].siblings) and self._is_derived:
             fold = SplitFold(self.parent, siblings.nodes, seeder)
             return siblings.shortcut.transform(self._fitted[0], X, fold)
-        for step in self._fitted:
+        for _, step in self._transformers():
             X = step.transform(X)
         return X
 
-    def _changeable(self) -> list[Any]:
+    def _transformers(self) -> list[tuple[Node, Any]]:
         steps = zip(self.nodes, self._fitted, strict=True)
-        return [step for node, step in steps if node.may_change_when_used]
+        return [(node, step) for node, step in steps if not node.resampled_by]
+
+    def _changeable(self) -> list[Any]:
+        return [step for node, step in self._transformers() if node.may_change_when_used]
 
     @property
     def _may_write(self) -> bool:
@@ -284,6 +297,11 @@ class SharedSteps(SplitData):
 
     def lend(self, rows: Rows) -> Any:
         return deep_copy(self._rows[rows])
+
+    def targets(self, rows: Rows) -> Any:
+        if rows == "fit" and self._resampled_targets is not None:
+            return deep_copy(self._resampled_targets)
+        return self.parent.targets(rows)
 
 
 class SplitFold:

@@ -26,6 +26,7 @@ class Node:
     may_use_global_generator: bool = False
     may_write_to_input: bool = False
     may_change_when_used: bool = False  # as a step does that draws numbers in `transform`
+    resampled_by: type | None = None  # for a resampler, the class of pipeline that can run it
     n_candidates: int = 0
     siblings: "Siblings | None" = None
     # These are learnt by each process as it fits the step.

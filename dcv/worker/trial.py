@@ -87,9 +87,16 @@ class Trial:
     def wrote_to_shared_rows(self) -> bool:
         """Whether the steps wrote to their copy of shared rows, where that could change a score."""
         data = self._data
+        if data.is_resampled and self._overwritten_targets is not None:
+            return True
         return bool(data.shared) and not all(
             are_equal(X, data.peek(rows)) for rows, X in self._lent.items()
         )
+
+    @property
+    def _overwritten_targets(self) -> Any:
+        y = self._y_fitted
+        return None if y is None or are_equal(y, self._data.targets("fit")) else y
 
     def _fit(self, seeder: TrialSeeder) -> Failure | None:
         data = self._data
@@ -130,7 +137,8 @@ class Trial:
         if len(nodes) == 1:
             self.estimator = self._steps[0]
             return data.fit_params(nodes[0])
-        self.estimator = Pipeline([(str(place), step) for place, step in enumerate(self._steps)])
+        kind = next((node.resampled_by for node in nodes if node.resampled_by), Pipeline)
+        self.estimator = kind([(str(place), step) for place, step in enumerate(self._steps)])
         own = enumerate(map(data.fit_params, nodes))
         return {f"{place}__{name}": value for place, each in own for name, value in each.items()}
 
@@ -202,9 +210,7 @@ class Trial:
         )
         is_served = [method in responses for method in methods]
         # scikit-learn scores the training rows by targets that a step has overwritten.
-        y = self._y_fitted if part == "train" else None
-        if y is not None and are_equal(y, data.targets(part)):
-            y = None
+        y = self._overwritten_targets if part == "train" and not data.is_resampled else None
         self._writer.score([use for use, ok in zip(uses, is_served, strict=True) if ok], given, y)
         for use in (use for use, ok in zip(uses, is_served, strict=True) if not ok):
             if use.needs == "last step":
