@@ -56,6 +56,7 @@ class ScoreWriter:
     job: Job
     request: Request
     out: Outcomes
+    first_split: int = 0  # the position, among the request's splits, of the table's first column
 
     def score(self, uses: Sequence[ScorerUse], given: ResponseBlock, y: Any = None) -> None:
         """Score responses against the job's targets, or for one trial against `y`."""
