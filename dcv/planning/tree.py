@@ -20,9 +20,10 @@ from dcv.core.anatomy import (
     package_of,
 )
 from dcv.core.sklearn_private import are_valid_params, callbacks_of
+from dcv.worker.branches import BRANCHING
 from dcv.worker.request import Candidate
 from dcv.worker.seeding import is_unseeded
-from dcv.worker.steps import FITTED, Node, PipelineTemplate
+from dcv.worker.steps import FITTED, Node, PipelineTemplate, Siblings
 
 _PIPELINE_ARGUMENTS = frozenset(Pipeline([]).get_params(deep=False))
 _UNSAFE_IN_THREADS = frozenset(
@@ -71,6 +72,7 @@ class Tree:
         self._checked: set[Hashable] = set()
         self._traits: dict[int, tuple[Any, Traits]] = {}
         self._templates: dict[int, Any] = {}
+        self._branching: dict[Node | None, Siblings] = {}
 
     def add(self, candidate: Candidate, may_divide: bool) -> tuple[Node, PipelineTemplate | None]:
         """Add a candidate, and give its last step and the pipeline that its steps belong in."""
@@ -158,7 +160,15 @@ class Tree:
             node = self.nodes[key] = Node(parent, step.estimator, step.overrides, step.fit_params)
             node.resampled_by = step.resampled_by
             self._describe(node)
+            if type(step.estimator) in BRANCHING and not (is_last or step.fit_params):
+                self._join_branching(node)
         return self.nodes[key]
+
+    def _join_branching(self, node: Node) -> None:
+        siblings = self._branching.setdefault(node.parent, Siblings(None, [], []))
+        siblings.nodes.append(node)
+        if len(siblings.nodes) > 1:
+            siblings.nodes[0].siblings = node.siblings = siblings
 
     def _describe(self, node: Node) -> None:
         given = [value for value in node.overrides.values() if not isinstance(value, SCALARS)]

@@ -109,7 +109,9 @@ class KeyMaker:
             cloned = map(self._clone, (candidate.estimator, *candidate.params.values()))
             objects = [*cloned, *candidate.fit_params.values(), candidate.finish]
             own = list(map(self._identify, objects))
-            candidates.append(digest(settings, names, [each.digest for each in own]))
+            # Only a candidate that has such a setting adds it, so that other keys stay the same.
+            extras = ["free seed"] if candidate.has_free_seed else []
+            candidates.append(digest(settings, names, [each.digest for each in own], *extras))
             found = [each.code for each in (*common, *own)]
             label = (candidate.name, names, found)
             code.append(digest(label, _texts_for_own_code(candidate)) if any(found) else "")

@@ -1,6 +1,7 @@
 """From a model and its parameters to a candidate that is seeded, weighted and guarded."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from dcv.studies.guard import (
     SWITCHES,
     Guarded,
     folds_for,
+    last_step_of,
     search_splits_inside,
     splits_inside,
     weight_argument,
@@ -37,7 +39,7 @@ class Candidates:
         fit_params: Mapping[str, Any],
         early_stopping: int | None,
     ) -> None:
-        self._name, self._model = name, seeded(model, rows.seed)
+        self._name, self._given, self._model = name, model, seeded(model, rows.seed)
         self._rows, self._seed = rows, rows.seed
         self._n_resampled = rows.design.n_rows if rows.has_copies else 0
         self._values: dict[tuple[str, int], tuple[Any, Any]] = {}
@@ -45,8 +47,13 @@ class Candidates:
         self._anatomy = Anatomy()
 
     def make(self, params: Mapping[str, Any]) -> Candidate:
-        params = {key: self._seeded(key, value) for key, value in params.items()}
-        self._check_names(params)
+        seeded_params = {key: self._seeded(key, value) for key, value in params.items()}
+        self._check_names(seeded_params)
+        last = last_step_of(self._given, params, self._anatomy)
+        has_free_seed = last.params.get("random_state", 0) is None
+        return replace(self._make(seeded_params), has_free_seed=has_free_seed)
+
+    def _make(self, params: Mapping[str, Any]) -> Candidate:
         weights = self._rows.data.table.weights
         argument = "" if weights is None else weight_argument(self._model, params)
         weighted = {} if weights is None else {"sample_weight": weights}

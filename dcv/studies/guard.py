@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import config_context
@@ -176,6 +176,28 @@ def _splits_within_samples(model: Any, metadata: np.ndarray) -> bool:
 
 def is_search(model: Any) -> bool:
     return hasattr(model, "refit") and hasattr(model, "cv") and hasattr(model, "estimator")
+
+
+class LastStep(NamedTuple):
+    """The estimator at the end of a model's pipelines and searches."""
+
+    estimator: Any
+    params: Mapping[str, Any]
+    prefix: str  # of its parameters' names in the model
+
+
+def last_step_of(model: Any, params: Mapping[str, Any], anatomy: Anatomy) -> LastStep:
+    """Find a model's last step as it will be once `params` are set, without setting them."""
+    prefix = ""
+    while is_search(model) or hasattr(type(model), "named_steps"):
+        is_tuned = is_search(model)
+        steps = [("estimator", model.estimator)] if is_tuned else model.steps
+        if not (steps := params.get(f"{prefix}steps", steps)):
+            break
+        name, step = steps[-1]
+        model, prefix = params.get(prefix + name, step), f"{prefix}{name}__"
+    own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+    return LastStep(model, (anatomy.params(model) if is_estimator(model) else {}) | own, prefix)
 
 
 def takes_weights(model: Any) -> bool:

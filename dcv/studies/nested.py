@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from dcv.core.anatomy import package_of
+from dcv.core.anatomy import is_estimator, package_of
 from dcv.core.errors import ClusterError, StoreError
 from dcv.core.outcomes import Outcomes, Warned
 from dcv.core.seeds import derive_seed
@@ -104,6 +104,7 @@ def _tune(job: Job, outer: Request, ask: Callable[[Any], Outcomes]) -> _Tuned:
         on_error = None if request.raise_fit_errors else request.on_score_error
         inner = replace(
             request,
+            candidates=[_as_inner(each, candidate) for each in request.candidates],
             splits=Within(request.splits, rows, num_samples(job.X)),
             seed=derive_seed(outer.seed, outer.first_split),
             raise_fit_errors=False,
@@ -121,6 +122,13 @@ def _tune(job: Job, outer: Request, ask: Callable[[Any], Outcomes]) -> _Tuned:
         cut = partial(rows_of_params, job.X, indices=rows)
         tuning = tune(search, X, take(job.y, rows), params, run, cut)
     return _Tuned(tuning, caught)
+
+
+def _as_inner(tried: Candidate, search: Candidate) -> Candidate:
+    """Give a candidate that a search tries the settings of the search itself."""
+    # A grid may set a seed, or bring a model that has one.
+    may_seed = any(k.endswith("random_state") or is_estimator(v) for k, v in tried.params.items())
+    return replace(tried, has_free_seed=search.has_free_seed and not may_seed)
 
 
 def _trial_of_winner(outer: Request, tuning: Tuning) -> Request:

@@ -20,6 +20,7 @@ class Candidate:
     # Turns the fitted estimator and its fit time into the model that is scored and kept.
     finish: Callable[[Any, float], Any] | None = None
     name: str | None = None  # what the user calls the model
+    has_free_seed: bool = False  # the last step's seed is dcv's choice, and not the user's
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import named_scorers, rows_of_params, safe_split
 from dcv.data.rows import LazyRows, are_equal, copies_deeply, deep_copy, holds_containers, take
 from dcv.splits.recipes import Split
+from dcv.worker.branches import BranchFits
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
 from dcv.worker.seeding import TrialSeeder
@@ -177,9 +178,11 @@ class SharedSteps(SplitData):
         self._is_derived = False
         start = time.perf_counter()
         with TrialSeeder(self.job.must_repeat) as seeder, recording_warnings() as caught:
-            if len(nodes) == 1 and nodes[0].siblings:
+            siblings = nodes[0].siblings if len(nodes) == 1 else None
+            if siblings and siblings.shortcut:
                 self._is_derived = self._derive(seeder, memo)
-            is_harmless = self._is_derived or self._fit(seeder)
+            branches = BranchFits(nodes[0], memo) if siblings and not siblings.shortcut else None
+            is_harmless = self._is_derived or self._fit(seeder, branches)
             self.seconds = time.perf_counter() - start
             is_harmless = is_harmless and copies_deeply(self._rows["fit"])
             is_harmless = is_harmless and copies_deeply(self._resampled_targets)
@@ -195,7 +198,7 @@ class SharedSteps(SplitData):
         """Have a shortcut give the step from one fit for all its siblings, if it can."""
         (node,) = self.nodes
         siblings = node.siblings
-        assert siblings is not None
+        assert siblings is not None and siblings.shortcut is not None
         fold = SplitFold(self.parent, siblings.nodes, seeder)
         arguments = (siblings.members, siblings.nodes.index(node), fold, memo)
         # Each member is owed the warnings of the shared fit, whichever came first and ran it.
@@ -220,7 +223,7 @@ class SharedSteps(SplitData):
         self.warnings += [*shared, *own]
         return True
 
-    def _fit(self, seeder: TrialSeeder) -> bool:
+    def _fit(self, seeder: TrialSeeder, branches: BranchFits | None) -> bool:
         """Fit the steps, and say whether they left alone what others will read."""
         self._fitted = [self.build(node, seeder) for node in self.nodes]
         lent, lent_y = self.parent.lend("fit"), self.parent.targets("fit")
@@ -230,6 +233,11 @@ class SharedSteps(SplitData):
             if node.resampled_by:
                 X, y = step.fit_resample(X, y)
                 self._resampled_targets = y
+            elif branches is not None:
+                with branches.inside(step):
+                    X = step.fit_transform(X, y)
+                self.warnings += branches.warnings
+                self.shortcut_use = ShortcutUse("shared branches") if branches.n_reused else None
             elif hasattr(step, "fit_transform"):
                 X = step.fit_transform(X, y, **params)
             else:
@@ -256,7 +264,7 @@ class SharedSteps(SplitData):
         return before == fingerprint(self._changeable())
 
     def _transform(self, X: Any, seeder: TrialSeeder) -> Any:
-        if (siblings := self.nodes[0].siblings) and self._is_derived:
+        if (siblings := self.nodes[0].siblings) and siblings.shortcut and self._is_derived:
             fold = SplitFold(self.parent, siblings.nodes, seeder)
             return siblings.shortcut.transform(self._fitted[0], X, fold)
         for _, step in self._transformers():
@@ -311,6 +319,9 @@ class SplitFold:
         self.kind = type(nodes[0].estimator)
         self.lasting = data.job.memo.setdefault(SplitFold, {})
         self.n_fits = 0
+        self.memo: dict[Any, Any] = {}
+        self.warnings: list[Any] = []
+        self.savings: set[str] = set()
         self._data, self._nodes, self._seeder = data, nodes, seeder
 
     @cached_property

@@ -73,9 +73,12 @@ class Node:
 
 @dataclass(eq=False)
 class Siblings:
-    """Transformers with one parent that a shortcut gives from one fit."""
+    """Transformers with one parent that a shortcut gives from one fit.
 
-    shortcut: StepShortcut
+    With no shortcut, they are column transformers or feature unions, which share their branches.
+    """
+
+    shortcut: StepShortcut | None
     nodes: list[Node]
     members: list[Params]
 
