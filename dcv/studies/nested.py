@@ -107,6 +107,7 @@ def _tune(job: Job, outer: Request, ask: Callable[[Any], Outcomes]) -> _Tuned:
             candidates=[_as_inner(each, candidate) for each in request.candidates],
             splits=Within(request.splits, rows, num_samples(job.X)),
             seed=derive_seed(outer.seed, outer.first_split),
+            sample=None,
             raise_fit_errors=False,
             on_score_error=on_error,
         )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from dcv.core.outcomes import Part
 from dcv.splits.recipes import Splits
 from dcv.worker.config import CallerConfig
+from dcv.worker.sample import RowSample
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Request:
     keep_models: bool = False
     # Keep held-out responses: those that the scorers use, and those of these methods.
     keep_responses: tuple[str, ...] | None = None
+    sample: RowSample | None = None  # of the held-out rows, whose responses intervals need
     statistic: Callable[[Any], Any] | None = None
     # One estimator goes through this many splits in a row, keeping its state.
     carry: int = 1

@@ -64,7 +64,7 @@ class Trial:
         self.estimator = carried  # the last step, or a pipeline of the last few
         self._data, self._candidate, self._path = data, candidate, path
         self._nodes = path.last.path[data.depth :]
-        self._writer = ScoreWriter(data.job, self.request, self.out)
+        self._writer = ScoreWriter(data.job, self.request, self.out, data.number)
         self._lent: dict[Rows, Any] = {}
         self._may_write = any(node.may_write_to_input for node in self._nodes)
         # Some models also tell the very array that they were fitted on from a copy of it.

@@ -38,6 +38,7 @@ from dcv.studies.compat.reporting import (
 )
 from dcv.studies.compat.routing import UNNAMED, as_scorers
 from dcv.worker.request import Candidate, Request
+from dcv.worker.sample import RowSample
 
 SKLEARN_SEARCHES = (GridSearchCV, RandomizedSearchCV, HalvingGridSearchCV, HalvingRandomSearchCV)
 # Runs one round, whose candidates are these rows of the search's table.
@@ -201,6 +202,7 @@ class Tuning:
             self._scorers,
             seed=peek_global_seed(),
             parts=("test", "train") if search.return_train_score else ("test",),
+            sample=RowSample.of(len(settings), splits, self._split_params.get("groups")),
             around_fit=TrialTasks(search, context, shape) if is_watched else None,
             **error_handling(search.error_score),
         )
