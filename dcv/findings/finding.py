@@ -14,6 +14,7 @@ ADVICE = {
     "duplicate_rows": "Drop the copies, or pass groups that keep them together.",
     "target_leak": "Drop what would not be known at the time of a prediction.",
     "id_column": "Drop it, unless the model already ignores it.",
+    "repeated_subjects": "To score new subjects, pass that column as groups.",
     "class_missing": "Use fewer folds, stratify them, or merge rare classes.",
     "few_groups": "Treat the interval as too narrow, and gather more groups if you can.",
     "no_better_than_dummy": "Check the features and the target, or try another kind of model.",

@@ -132,6 +132,8 @@ class Record:
     models: tuple[str, ...] = ()  # the class of each model given, or those of its steps
     versions: Mapping[str, str] = field(default_factory=software_versions)
     remarks: tuple[str, ...] = ()  # how the command line read and prepared the data
+    # By candidate: the seeds and rounds that its final fit has beside its own parameters.
+    final_params: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def is_adaptive(self) -> bool:

@@ -36,7 +36,10 @@ class InMemory:
     settings: Sequence[Mapping[str, Any]] | None = None  # parameters as the objects they were
     best_model: Any = None
     # Tests the candidate of this number, and brings the tables that it is given up to date.
-    run_final_test: Callable[[int, dict[str, Outcomes]], None] | None = None
+    # It gives the record as it then stands, and the model that it tested.
+    run_final_test: Callable[[int, dict[str, Outcomes]], Any] | None = None
+    # Fits the candidate of this number on the rows so named, given the study's trials.
+    refit: Callable[[int, str, Outcomes], Any] | None = None
 
 
 class Results:
@@ -151,13 +154,24 @@ class Results:
         return comparison_table(self._view, baseline, rope, level)
 
     @property
+    def _choice(self) -> int:
+        """The candidate that had the final test, or else the winner."""
+        tested = self._view.finally_tested()
+        return int(tested[0]) if len(tested) else selection.winner_of(self._view)
+
+    @property
     def best_params(self) -> dict[str, Any]:
-        """The parameters of the best candidate by the first metric."""
-        return dict(self._settings[selection.winner_of(self._view)])
+        """The parameters of the best candidate by the first metric, or of the one finally tested.
+
+        Those of a search rebuild `best_model`, so they hold any seed and rounds that dcv chose.
+        """
+        # Records that were pickled before this field existed must still open.
+        final = getattr(self._record, "final_params", {}).get(self._choice, {})
+        return {**self._settings[self._choice], **final}
 
     @property
     def best_model(self) -> BaseEstimator:
-        """The winner of a search, fitted on all the rows searched."""
+        """A search's winner, or the candidate finally tested, fitted on all the rows searched."""
         if self._in_memory is None:
             raise ValueError(f"{_NOT_IN_MEMORY}. Fit a model with best_params.")
         if self._in_memory.best_model is None:
@@ -165,10 +179,32 @@ class Results:
             failed = [
                 n.message for n in trouble_notes(self._view) if n.traceback and "refit" in n.message
             ]
-            unasked = f"Only a search with refit=True fits its winner, so fit {name!r} yourself."
+            unasked = f"Only a search with refit=True fits its winner, so call refit({name!r})."
             reason = failed[-1] if failed else unasked
             raise ValueError(f"There is no best_model. {reason}")
         return self._in_memory.best_model
+
+    def refit(self, candidate: str | None = None, rows: str = "searched") -> BaseEstimator:
+        """Fit one candidate anew, on the data that the study was given.
+
+        Parameters
+        ----------
+        candidate : str, optional
+            Its name. The default is the one that had the final test, or else the winner.
+        rows : "searched" or "all", default "searched"
+            "all" includes the rows that a search set aside for testing.
+
+        Returns
+        -------
+        estimator
+            With the study's seed and, after early stopping, the median of its splits' rounds.
+        """
+        if self._in_memory is None:
+            raise ValueError(f"{_NOT_IN_MEMORY}. Fit a model with best_params.")
+        if self._in_memory.refit is None:
+            raise ValueError("Only dcv.evaluate, dcv.search and dcv.bootstrap can refit a model.")
+        number = self._choice if candidate is None else self._view.number_of(candidate)
+        return self._in_memory.refit(number, rows, self._view.table())
 
     def best_estimate(self, level: float = 0.95) -> pd.Series:
         """Estimate the winner's score, freed of the luck that made it the winner.
@@ -236,7 +272,8 @@ class Results:
         if not tested:
             if self._in_memory is None or self._in_memory.run_final_test is None:
                 raise ValueError(f"{_NOT_IN_MEMORY}, so they cannot run a first final test.")
-            self._in_memory.run_final_test(number, self._outcomes)
+            if final := self._in_memory.run_final_test(number, self._outcomes):
+                self._record, self._in_memory.best_model = final
         return summary_table(view.on_test_rows(), level, candidates=[number])
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -38,6 +38,8 @@ def scores_table(view: View) -> pd.DataFrame:
         "fit_time": by_trial(table.fit_time[finished]),
         "fit_is_shared": by_trial(table.shared[finished]),
     }
+    if "n_rounds" in table.kept:
+        columns["n_rounds"] = by_trial(table.kept["n_rounds"][finished].astype(float))
     return pd.DataFrame(columns, copy=False)
 
 
