@@ -53,6 +53,12 @@ def answered_by(outcomes, shortcut):
     return outcomes.shortcuts[shortcut, None]
 
 
+def n_twins(outcomes):
+    """How many trials copied the outcome of the same model."""
+    uses = outcomes.shortcuts.items()
+    return sum(n for use, n in uses if use.shortcut.startswith("same model"))
+
+
 def regression_data(n_rows=60, seed=0):
     draws = np.random.default_rng(seed)
     X = draws.normal(2, [1, 3, 0.5, 2], size=(n_rows, 4))

@@ -6,7 +6,7 @@ import io
 import pickle
 import sys
 import sysconfig
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from dcv.core.sklearn_private import cloned_settings
+from dcv.core.sklearn_private import are_valid_params, cloned_settings
 
 SCALARS = (str, bytes, int, float, bool, type(None), np.number, np.bool_, np.str_)
 CORE_PACKAGES = ("dcv", "numpy", "pandas", "scipy", "sklearn")
@@ -146,6 +146,7 @@ class Anatomy:
         self._params: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._keys: dict[int, tuple[Any, int]] = {}
         self._numbers: dict[Hashable, int] = {}
+        self._validity: dict[Hashable, bool] = {}
 
     def params(self, estimator: Any) -> dict[str, Any]:
         if id(estimator) not in self._params:
@@ -182,6 +183,15 @@ class Anatomy:
             number = self._numbers.setdefault(self._describe(thing), len(self._numbers))
             self._keys[id(thing)] = (thing, number)
         return self._keys[id(thing)][1]
+
+    def are_valid(self, kind: type, params: Mapping[str, Any]) -> bool:
+        """Whether these values meet the constraints that the class declares to scikit-learn."""
+        for name, value in params.items():
+            if (key := (kind, name, self.key(value))) not in self._validity:
+                self._validity[key] = are_valid_params(kind, {name: value})
+            if not self._validity[key]:
+                return False
+        return True
 
     def settings_key(self, estimator: Any) -> Hashable:
         return self.key(cloned_settings(estimator))

@@ -21,7 +21,7 @@ class Options:
     n_jobs: int | None = None
     store: str | os.PathLike[str] | None = None
     timeout: float | None = None
-    exact: bool = True
+    exact: bool | None = None
     progress: bool | None = None
     resources: Mapping[str, float] | None = None
     shortcuts: bool = True
@@ -38,7 +38,7 @@ class Options:
             raise ValueError(f"resources must map names to positive numbers, not {needs!r}.")
         for name in ("exact", "shortcuts", "progress"):
             value = getattr(self, name)
-            if value not in (True, False) and not (name == "progress" and value is None):
+            if value not in (True, False) and not (name != "shortcuts" and value is None):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
@@ -80,7 +80,7 @@ def options(
     n_jobs: int | None = _INHERITED,
     store: str | os.PathLike[str] | None = _INHERITED,
     timeout: float | None = _INHERITED,
-    exact: bool = _INHERITED,
+    exact: bool | None = _INHERITED,
     progress: bool | None = _INHERITED,
     resources: Mapping[str, float] | None = _INHERITED,
     shortcuts: bool = _INHERITED,
@@ -101,8 +101,9 @@ def options(
         A folder that keeps outcomes as they arrive, so that the same call resumes.
     timeout : float
         Seconds that one fit, with its scoring, may take.
-    exact : bool
-        False admits shortcuts that give an equivalent model, but not the same digits.
+    exact : bool or None
+        Some shortcuts give an equivalent model, but not the same digits. True forbids them, and
+        False admits them. By default they serve only bootstraps, and random models without a seed.
     progress : bool
         Show the progress bar always, or never. By default, on a terminal or in a notebook.
     resources : dict

@@ -2,12 +2,14 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import _fit_context as fit_context
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
@@ -25,9 +27,11 @@ from sklearn.model_selection._validation import _warn_or_raise_about_fit_failure
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._param_validation import validate_parameter_constraints, validate_params
 from sklearn.utils._plotting import _validate_score_name as score_label
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as rows_of_params
 from sklearn.utils.validation import _check_response_method as check_response_method
+from sklearn.utils.validation import _check_sample_weight
 from sklearn.utils.validation import _num_samples as num_samples
 
 
@@ -186,3 +190,158 @@ def kernel_gamma(machine: Any) -> float:
 
 def set_kernel_gamma(machine: Any, gamma: float) -> None:
     machine._gamma = gamma
+
+
+def fit_by_epochs(
+    network: Any, sizes: Collection[int], *rows: Any, **fit_params: Any
+) -> tuple[dict[int, dict[str, Any]], bool]:
+    """Fit a network without its warning about `max_iter`, and say whether it converged.
+
+    Also gives the weights that it would end with after so many epochs, and after its last.
+    """
+    weights, end_epoch = {}, network._update_no_improvement_count
+
+    def keep() -> None:
+        stops = network.early_stopping
+        best = (network._best_coefs, network._best_intercepts) if stops else None
+        coefs, intercepts = copy.deepcopy(best or (network.coefs_, network.intercepts_))
+        weights[network.n_iter_] = {"coefs_": coefs, "intercepts_": intercepts}
+
+    def end_and_keep(*arguments: Any) -> None:
+        end_epoch(*arguments)
+        network.max_iter = 0  # the loop has read it; only the warning reads it again
+        if network.n_iter_ in sizes:
+            keep()
+
+    network._update_no_improvement_count = end_and_keep
+    try:
+        network.fit(*rows, **fit_params)
+    finally:
+        del network._update_no_improvement_count
+    keep()
+    return weights, network._no_improvement_count > network.n_iter_no_change
+
+
+@contextmanager
+def binning_with(booster: Any, remember: Callable[[Any, Callable[[], Any]], Any]) -> Iterator[None]:
+    """Have histogram boosting bin its training rows by `remember(all that it reads, do it)`."""
+    bin_rows = booster._bin_data
+
+    def bin_once(*arguments: Any, is_training_data: bool) -> Any:
+        def do_it() -> Any:
+            return bin_rows(*arguments, is_training_data=is_training_data), booster._bin_mapper
+
+        if not is_training_data:
+            return do_it()[0]
+        binned, booster._bin_mapper = remember((arguments, booster._bin_mapper), do_it)
+        return binned
+
+    booster._bin_data = bin_once
+    try:
+        yield
+    finally:
+        del booster._bin_data
+
+
+def histogram_trees(booster: Any) -> Iterator[Any]:
+    """Yield the trees of fitted histogram boosting."""
+    return (tree for trees in booster._predictors for tree in trees)
+
+
+class TreeSettings(NamedTuple):
+    """The parameters that shape a tree, as counts."""
+
+    max_features: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    max_depth: int
+    max_leaf_nodes: int | None
+
+
+class TreeBuilder:
+    """Calls scikit-learn's compiled tree builder, as a fitted model did for its `first` tree."""
+
+    def __init__(
+        self, model: Any, first: Any, X: Any, y: Any, labels: Any, sample_weight: Any = None
+    ) -> None:
+        from sklearn.ensemble._forest import _parallel_build_trees
+        from sklearn.tree import _classes
+
+        self._library, self._weigh = _classes, _parallel_build_trees
+        self._model, self._first = model, first
+        self._X, self._y = X, np.ascontiguousarray(y, dtype=np.float64)
+        self._n_classes = np.atleast_1d(first.tree_.n_classes).copy()
+        self._missing = first._compute_missing_values_in_feature_mask(X)
+        self._monotonic = None
+        if model.monotonic_cst is not None:
+            sign = -1 if hasattr(model, "classes_") else 1
+            self._monotonic = (sign * np.asarray(model.monotonic_cst)).astype(np.int8)
+        self._weights = self._all_weights(labels, sample_weight)
+        self.has_positive_weights = self._weights is None or bool((self._weights > 0).all())
+
+    def _all_weights(self, labels: Any, given: Any) -> Any:
+        model, of_classes = self._model, getattr(self._model, "class_weight", None)
+        if hasattr(model, "_sample_weight"):  # a forest keeps them from 1.9 on
+            return model._sample_weight
+        given = None if given is None else _check_sample_weight(given, self._X)
+        if of_classes == "balanced_subsample":
+            of_classes = None if model.bootstrap else "balanced"
+        if of_classes is None:
+            return given
+        return compute_sample_weight(of_classes, labels) * (1 if given is None else given)
+
+    def weights_of_tree(self, seed: int, rng: np.random.RandomState) -> Any:
+        """Let the forest's own code draw a tree's rows, and give the weights that it passes on."""
+        if not getattr(self._model, "bootstrap", False):
+            return self._weights
+        rng.seed(seed)
+        passed: dict[str, Any] = {}
+        self._weigh(
+            SimpleNamespace(random_state=rng, _fit=lambda X, y, **rest: passed.update(rest)),
+            *(True, self._X, self._y, self._weights, 0, 1),
+            class_weight=self._model.class_weight,
+            n_samples_bootstrap=self._model._n_samples_bootstrap,
+        )
+        if not passed["sample_weight"].any():
+            raise ValueError("No row that the tree drew has any weight.")
+        return passed["sample_weight"]
+
+    def build(self, settings: TreeSettings, seed: int, weights: Any) -> Any:
+        """Build a tree whose splitter starts from `seed`."""
+        library, first, (n_rows, n_outputs) = self._library, self._first, self._y.shape
+        weights = None if weights is None else np.ascontiguousarray(weights, dtype=np.float64)
+        least_weight = settings.min_weight_fraction_leaf
+        if least_weight:
+            least_weight *= n_rows if weights is None else weights.sum()
+        if hasattr(first, "classes_"):
+            criterion = library.CRITERIA_CLF[first.criterion](n_outputs, self._n_classes)
+        else:
+            criterion = library.CRITERIA_REG[first.criterion](n_outputs, n_rows)
+        splitters = library.SPARSE_SPLITTERS if issparse(self._X) else library.DENSE_SPLITTERS
+        splitter = splitters[first.splitter](
+            criterion,
+            settings.max_features,
+            settings.min_samples_leaf,
+            least_weight,
+            SimpleNamespace(randint=lambda *bounds: seed),
+            self._monotonic,
+        )
+        sizes = (settings.min_samples_split, settings.min_samples_leaf, least_weight)
+        kind, limits = library.DepthFirstTreeBuilder, [settings.max_depth]
+        if settings.max_leaf_nodes is not None:
+            kind, limits = library.BestFirstTreeBuilder, [*limits, settings.max_leaf_nodes]
+        tree = library.Tree(self._X.shape[1], self._n_classes, n_outputs)
+        builder = kind(splitter, *sizes, *limits, settings.min_impurity_decrease)
+        builder.build(tree, self._X, self._y, weights, self._missing)
+        return tree
+
+
+def pruned_tree(tree: Any, ccp_alpha: float) -> Any:
+    """Give a copy of a grown tree, pruned by minimal cost-complexity."""
+    from sklearn.tree._tree import _build_pruned_tree_ccp
+
+    pruned = type(tree)(tree.n_features, tree.n_classes, tree.n_outputs)
+    _build_pruned_tree_ccp(pruned, tree, ccp_alpha)
+    return pruned

@@ -10,6 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import check_random_state, indexable
 
+from dcv.core.options import current_options
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import (
     absolute_train_sizes,
@@ -31,6 +32,7 @@ from dcv.studies.compat.reporting import (
 )
 from dcv.studies.compat.routing import UNNAMED, as_scorers, route
 from dcv.worker.request import Candidate, Request, Scorer
+from dcv.worker.sample import RowSample
 from dcv.worker.scoring import Responses
 
 _FIFTHS = np.linspace(0.1, 1.0, 5)
@@ -82,13 +84,18 @@ def cross_validate(
     scorer = check_scoring(estimator, scoring=scoring, raise_exc=error_score == "raise")
     routed = route("cross_validate", estimator, cv, scorer, groups, params)
     pairs = list(cv.split(X, y, **routed.split)) if return_indices else []
+    splits = (
+        Listed(pairs, num_samples(X)) if return_indices else draw_splits(cv, X, y, **routed.split)
+    )
+    is_stored = current_options().store is not None  # then `dcv.load` can give intervals
     request = Request(
         [Candidate(estimator, fit_params=routed.fit)],
-        Listed(pairs, num_samples(X)) if return_indices else draw_splits(cv, X, y, **routed.split),
+        splits,
         as_scorers(scorer, routed.score, y),
         seed=peek_global_seed(),
         parts=("test", "train") if return_train_score else ("test",),
         keep_models=return_estimator,
+        sample=RowSample.of(1, splits, routed.split.get("groups")) if is_stored else None,
         **error_handling(error_score),
     )
     outcomes = run_trials(X, y, request, n_jobs, verbose, "cross_validate", cv)

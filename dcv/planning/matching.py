@@ -1,11 +1,10 @@
 """Finds the families of steps that shortcuts can answer."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from dcv.core.outcomes import ShortcutUse
-from dcv.core.sklearn_private import are_valid_params
 from dcv.planning.tree import Tree
 from dcv.shortcuts.protocol import BaseShortcut, Params
 from dcv.shortcuts.registry import shortcuts_for
@@ -20,14 +19,21 @@ class Match(NamedTuple):
     members: list[Params]
 
 
+def node_key(tree: Tree, node: Node, params: Params) -> Hashable:
+    """Make a key that is equal for steps of one class that agree in `params` and all else."""
+    arguments = tuple((name, id(value)) for name, value in node.fit_params.items())
+    anatomy = tree.anatomy
+    return node.parent, anatomy.key(dict(params)), anatomy.settings_key(node.estimator), arguments
+
+
 class Matcher:
     """Finds families among nodes, and notes why the other nodes have none."""
 
-    def __init__(self, tree: Tree, exact: bool) -> None:
+    def __init__(self, tree: Tree, is_admitted: Callable[[BaseShortcut, Node], bool]) -> None:
+        """`is_admitted` says whether a shortcut that is not exact may answer for a node."""
         self.declined: dict[Node, ShortcutUse] = {}
         self._tree = tree
-        self._exact = exact
-        self._validity: dict[Hashable, bool] = {}
+        self._is_admitted = is_admitted
 
     def families(
         self,
@@ -41,8 +47,9 @@ class Matcher:
             by_class[type(node.estimator)].append(node)
         for estimator_class, left in by_class.items():
             for shortcut in shortcuts_for(estimator_class):
-                if isinstance(shortcut, kinds) and (shortcut.exact or not self._exact):
-                    found = [f for f in self._gather(shortcut, left) if self._holds(f, objection)]
+                if isinstance(shortcut, kinds):
+                    some = [n for n in left if shortcut.exact or self._is_admitted(shortcut, n)]
+                    found = [f for f in self._gather(shortcut, some) if self._holds(f, objection)]
                     taken = {node for family in found for node in family.nodes}
                     left = [node for node in left if node not in taken]
                     for node in taken:
@@ -57,9 +64,9 @@ class Matcher:
             )
         return reason is None
 
-    def _gather(self, shortcut: BaseShortcut, nodes: list[Node]) -> Iterator[Match]:
+    def _gather(self, shortcut: BaseShortcut, nodes: list[Node]) -> list[Match]:
         if len(nodes) < shortcut.fewest_members:
-            return
+            return []
         alike: dict[Hashable, list[Node]] = defaultdict(list)
         for node in nodes:
             fixed = {k: v for k, v in node.overrides.items() if k not in shortcut.varies}
@@ -67,18 +74,28 @@ class Matcher:
         # Separate objects, as in a dict of models, may still differ only in what varies.
         merged: dict[Hashable, list[Node]] = defaultdict(list)
         for siblings in alike.values():
-            merged[self._fixed_key(shortcut, siblings[0])] += siblings
-        for siblings in merged.values():
-            if len(siblings) >= shortcut.fewest_members:
-                family = self._admit(shortcut, siblings)
-                if len(family.nodes) >= shortcut.fewest_members and shortcut.pays(family.members):
-                    yield family
+            fixed = shortcut.fixed(self._tree.params(siblings[0]))
+            merged[node_key(self._tree, siblings[0], fixed)] += siblings
+        fewest = shortcut.fewest_in_family
+        n_after = Counter(node.parent for node in nodes)
+        families = [
+            self._admit(shortcut, siblings)
+            for siblings in merged.values()
+            if len(siblings) >= fewest and n_after[siblings[0].parent] >= shortcut.fewest_members
+        ]
+        families = [f for f in families if len(f.nodes) >= fewest and shortcut.pays(f.members)]
+        return self._by_limits(shortcut, families) if shortcut.uses_memo else families
 
-    def _fixed_key(self, shortcut: BaseShortcut, node: Node) -> Hashable:
-        anatomy = self._tree.anatomy
-        fixed = {k: v for k, v in self._tree.params(node).items() if k not in shortcut.varies}
-        arguments = tuple((name, id(value)) for name, value in node.fit_params.items())
-        return node.parent, anatomy.key(fixed), anatomy.settings_key(node.estimator), arguments
+    def _by_limits(self, shortcut: BaseShortcut, families: list[Match]) -> list[Match]:
+        """Put families that differ only in their limits side by side, the tightest first."""
+        ranks: dict[Hashable, int] = {}
+
+        def place(family: Match) -> tuple[float, ...]:
+            limits, fixed = shortcut.limits(family.members[0]), shortcut.fixed(family.members[0])
+            others = {name: value for name, value in fixed.items() if name not in limits}
+            return ranks.setdefault(self._tree.anatomy.key(others), len(ranks)), *limits.values()
+
+        return sorted(families, key=place)
 
     def _admit(self, shortcut: BaseShortcut, nodes: list[Node]) -> Match:
         family = Match(shortcut, [], [])
@@ -109,8 +126,5 @@ class Matcher:
         return None
 
     def _are_valid(self, kind: type, params: Params, names: Iterable[str]) -> bool:
-        chosen = {name: params[name] for name in sorted(names) if name in params}
-        key = (kind, self._tree.anatomy.key(chosen))
-        if key not in self._validity:
-            self._validity[key] = are_valid_params(kind, chosen)
-        return self._validity[key]
+        chosen = {name: params[name] for name in names if name in params}
+        return self._tree.anatomy.are_valid(kind, chosen)

@@ -13,22 +13,26 @@ from sklearn.metrics import get_scorer
 from dcv.core.anatomy import USUAL_SCORES, code_in, is_users_code, module_of, score_method_of
 from dcv.core.options import Options
 from dcv.core.outcomes import ShortcutUse
+from dcv.core.seeds import is_globally_seeded
 from dcv.core.sklearn_private import calls_own_score, named_scorers, scorer_parts
 from dcv.data.rows import LazyRows, holds_containers
 from dcv.metrics import BlockMetric, block_metric
 from dcv.planning.matching import Match, Matcher
 from dcv.planning.tree import Tree
+from dcv.planning.twins import Reducer
 from dcv.shortcuts.protocol import (
+    BaseShortcut,
     Decline,
     FitlessShortcut,
     Params,
-    Shortcut,
+    SplitShortcut,
     Step,
     StepShortcut,
     SweepShortcut,
 )
+from dcv.splits.bootstrap import Resamples
 from dcv.worker.families import FamilyOnSplit, FamilyOnSplits, ScoresWithoutFits
-from dcv.worker.plan import MappedFunction, Plan, Unit
+from dcv.worker.plan import MappedFunction, Plan, Twins, Unit
 from dcv.worker.request import Job, Request, Scorer
 from dcv.worker.steps import CandidatePath, Node, ScorerUse, Siblings
 from dcv.worker.trial import PlainFit
@@ -69,7 +73,8 @@ class Planner:
         self._uses: dict[Any, tuple[ScorerUse, ...]] = {}
         self._is_scripted = request.around_fit is not None or request.carry > 1
         self.paths = [self._path(number) for number in range(len(request.candidates))]
-        self.matcher = Matcher(self.tree, options.exact)
+        self.matcher = Matcher(self.tree, self._admits_equivalent)
+        self._twins = Twins()
         self.units: list[Unit] = [
             PlainFit((number,), request.carry, request=request, path=path)
             for number, path in enumerate(self.paths)
@@ -93,7 +98,7 @@ class Planner:
             left = self.job.X.plan_units(self)
             code |= self.job.X.source.code
         if self.may_take_shortcuts:
-            self._find_shortcuts(left)
+            self._find_shortcuts(self._without_twins(left))
         kinds: Any = (type(path.last.estimator) for path in self.paths)
         return Plan(
             request,
@@ -101,6 +106,7 @@ class Planner:
             self._in_tree_order(),
             list(map(_task_name, (each.name for each in request.candidates), kinds)),
             self._declined,
+            self._twins,
             frozenset({*tree.modules, *map(module_of, code)}),
             has_users_code=tree.has_users_code or any(map(is_users_code, code)),
             prefers_workers=_is_large(self.job) and not (tree.has_users_code or has_users_extras),
@@ -143,7 +149,7 @@ class Planner:
                     cohorts[done][number] = params
             try:
                 for members in cohorts.values():
-                    if len(members) >= match.shortcut.fewest_members:
+                    if len(members) >= match.shortcut.fewest_in_family:
                         add(match.shortcut, members)
             except Decline as reason:
                 return str(reason)
@@ -158,6 +164,33 @@ class Planner:
             raise Decline("an earlier step takes fit arguments")
         return tuple(Step(type(node.estimator), self.tree.params(node)) for node in earlier)
 
+    def _admits_equivalent(self, shortcut: BaseShortcut, node: Node) -> bool:
+        """Whether a step may get an equivalent model: if asked for, or if nobody could tell."""
+        if self.options.exact is not None:
+            return not self.options.exact
+        splits = getattr(self.request.splits, "whole", self.request.splits)
+        if isinstance(splits, Resamples) and not self.job.mirrors_sklearn:
+            return True
+        params = self.tree.params(node)
+        is_unseeded = params.get("random_state", 0) is None and not is_globally_seeded()
+        return (is_unseeded or node in self._seeded_by_dcv) and shortcut.draws(params)
+
+    @functools.cached_property
+    def _seeded_by_dcv(self) -> set[Node]:
+        pairs = list(zip(self.paths, self.request.candidates, strict=True))
+        by_user = {path.last for path, candidate in pairs if not candidate.has_free_seed}
+        return {path.last for path in self.paths} - by_user
+
+    def _without_twins(self, candidates: Sequence[int]) -> Sequence[int]:
+        """Reduce the last steps that nobody will look at, and keep one candidate of each form."""
+        request, finished = self.request, self.finished
+        if request.keep_models or request.statistic is not None:
+            return candidates
+        n_finished = [0] * len(self.paths) if finished is None else finished.sum(axis=1).tolist()
+        reducer = Reducer(self.tree, request.keep_responses or ())
+        self._twins = reducer.twins({c: self.paths[c] for c in candidates}, n_finished)
+        return [number for number in candidates if number not in self._twins.reasons]
+
     def _find_shortcuts(self, candidates: Sequence[int]) -> None:
         matcher = self.matcher
         earlier = dict.fromkeys(n for c in candidates for n in self.paths[c].last.path[:-1])
@@ -166,7 +199,7 @@ class Planner:
             siblings = Siblings(shortcut, nodes, members)
             for node in nodes:
                 node.siblings = siblings
-        self.families(candidates, (Shortcut, SweepShortcut, FitlessShortcut), self._add_family)
+        self.families(candidates, (SplitShortcut, SweepShortcut, FitlessShortcut), self._add_family)
         for number in candidates:
             path = self.paths[number].last.path
             for node in matcher.declined.keys() & path:
@@ -190,16 +223,18 @@ class Planner:
             self.units.append(FamilyOnSplit(candidates, **fields))
 
     def _in_tree_order(self) -> list[list[int]]:
-        """Group the units that share a first step, with those that share more side by side."""
+        """Group the units that share a first step or a memo; those that share more are adjacent."""
         in_family = {c for unit in self.units[len(self.paths) :] for c in unit.candidates}
         rank: dict[object, int] = {}
         groups: dict[object, list[tuple[list[int], int]]] = defaultdict(list)
         for number, unit in enumerate(self.units):
-            if number in in_family:
+            if number in in_family or number in self._twins.reasons:
                 continue
             earlier = self.paths[unit.candidates[0]].last.path[:-1]
-            if earlier and isinstance(unit, PlainFit | FamilyOnSplit):
-                branches = [each for node in earlier for each in (node.siblings or node, node)]
+            branches: list[object] = [each for n in earlier for each in (n.siblings or n, n)]
+            if getattr(unit.shortcut, "uses_memo", False):
+                branches.append(unit.shortcut)
+            if branches and isinstance(unit, PlainFit | FamilyOnSplit):
                 place = [rank.setdefault(branch, len(rank)) for branch in branches]
                 groups[branches[0]].append((place, number))
             else:

@@ -133,7 +133,13 @@ class Session:
     ) -> None:
         pairs = list(zip(requests, tables, strict=True))
         plans = [make_plan(self.job, each, self.options, table.finished) for each, table in pairs]
+
+        def copy_to_twins(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
+            if copied := plans[number].twins.copy(new, rows, splits, tables[number]):
+                on_outcomes(number, copied[0], splits, copied[1])
+
         for number, (plan, table) in enumerate(zip(plans, tables, strict=True)):
+            copy_to_twins(number, range(table.shape[0]), range(table.shape[1]), table)
             for candidate, declined in plan.declined.items():
                 if n_to_run := int((table.status[candidate] < Status.OK).sum()):
                     table.shortcuts[declined] += n_to_run
@@ -141,7 +147,9 @@ class Session:
                 self._run_in_caller(unit, table, partial(on_outcomes, number))
 
         def on_block(block: TrialBlock, new: Outcomes) -> None:
-            on_outcomes(block.plan, block.candidates(plans[block.plan]), block.splits, new)
+            rows = block.candidates(plans[block.plan])
+            on_outcomes(block.plan, rows, block.splits, new)
+            copy_to_twins(block.plan, rows, block.splits, new)
 
         self._dispatcher.run(plans, tables, on_block)
         forget_splits(self.job)

@@ -4,6 +4,7 @@ With the same seed, a smaller ensemble is the beginning of a larger one.
 """
 
 import copy
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,25 +19,29 @@ from sklearn.base import is_classifier
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import validate_data
 
-from dcv.shortcuts.protocol import Answer, Decline, Fold, Params, Respond, Shortcut
+from dcv.core.anatomy import fingerprint
+from dcv.core.sklearn_private import binning_with, histogram_trees
+from dcv.shortcuts.limits import Limits, is_same_fit, note_unreached, tree_limits, tree_reach
+from dcv.shortcuts.memo import Made, remembered
+from dcv.shortcuts.protocol import (
+    Answer,
+    Decline,
+    Fold,
+    Params,
+    Respond,
+    Shortcut,
+    both_kinds,
+    names,
+    reports_progress,
+)
 
-_Stages = Iterator[Mapping[str, np.ndarray]]  # for each size, the responses by method
+Stages = Iterator[Mapping[str, np.ndarray]]  # for each size, the responses by method
 
-_XGBOOST_DEFAULT_ROUNDS = 100
 _SPARSE = ["csr", "csc"]
+BINNED_ONCE = "rows binned once"
 
 
-def both_kinds(*stems: str) -> tuple[str, ...]:
-    """List the import paths of the classifier and the regressor for each stem."""
-    return tuple(f"{stem}{kind}" for stem in stems for kind in ("Classifier", "Regressor"))
-
-
-def names(text: str) -> frozenset[str]:
-    """Split text into a set of parameter names."""
-    return frozenset(text.split())
-
-
-class _SizesShortcut(Shortcut):
+class SizesShortcut(Shortcut):
     """Base of shortcuts that fit the largest member, and read the others off its stages."""
 
     size: ClassVar[str] = "n_estimators"
@@ -47,19 +52,22 @@ class _SizesShortcut(Shortcut):
         return params[self.size]
 
     def objection(self, kind: type, params: Params) -> str | None:
-        size, verbose = self.size_of(params), params.get("verbose", 0)
+        size = self.size_of(params)
         if not isinstance(size, Integral) or int(size) < 1:
             return f"{self.size} is not a positive integer"
-        if not isinstance(verbose, Integral | np.bool_) or int(verbose) > 0:
-            return "each fit reports its progress"
-        return None
+        return reports_progress(params)
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
+        return self.fit_some(dict(enumerate(members)), fold)
+
+    def fit_some(self, members: Mapping[int, Params], fold: Fold) -> Respond:
+        """Answer these members, by their numbers, from one model."""
         of_size: dict[int, list[int]] = defaultdict(list)
-        for member, params in enumerate(members):
+        for member, params in members.items():
             of_size[int(self.size_of(params))].append(member)
         sizes = sorted(of_size)
-        model = self.fit_largest(fold, of_size[sizes[-1]][0])
+        largest = of_size[sizes[-1]][0]
+        model = self._earlier_or_new_fit(fold, largest, members[largest])
 
         def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
             for size, responses in zip(sizes, self.stages(model, X, methods, sizes), strict=True):
@@ -69,11 +77,34 @@ class _SizesShortcut(Shortcut):
 
         return respond
 
-    def fit_largest(self, fold: Fold, member: int) -> Any:
+    def _earlier_or_new_fit(self, fold: Fold, member: int, params: Params) -> Any:
+        """Take an earlier family's model if it is long enough and its limits made no difference."""
+        wanted, size = self.limits(params), self.size_of(params)
+        if not wanted:
+            return self.fit_largest(fold, member, params)
+        others = {name: value for name, value in self.fixed(params).items() if name not in wanted}
+        earlier: dict[float, Any] = remembered(fold, SizesShortcut, others, dict)
+        for given, n_rounds, made in earlier.values():
+            trees = self.reach(made.result)
+            if n_rounds >= size and all(is_same_fit(given, each, wanted) for each in trees):
+                note_unreached(fold, given, wanted)
+                return made.again(fold)
+        # Limits ascend, so only the latest model for each value of the second can serve again.
+        second = [*wanted.values(), 0][1]
+        earlier.pop(second, None)
+        made = Made.by(lambda: self.fit_largest(fold, member, params), fold)
+        earlier[second] = wanted, size, made
+        return made.result
+
+    def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
         return fold.fit(member)
 
+    def reach(self, model: Any) -> Iterator[Limits]:
+        """Yield how far each tree went toward the `limits`, if the shortcut names any."""
+        raise NotImplementedError
+
     @abstractmethod
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
+    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         """Yield the responses at each of the ascending `sizes`. Never write to `X`."""
 
 
@@ -106,7 +137,7 @@ def _probabilities_of(log_odds: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - positive, positive])
 
 
-class GradientBoostingRounds(_SizesShortcut):
+class GradientBoostingRounds(SizesShortcut):
     """Shortcut for every number of rounds of gradient boosting.
 
     Early stopping looks only backwards and splits off the same rows, so it keeps the prefix too.
@@ -120,8 +151,15 @@ class GradientBoostingRounds(_SizesShortcut):
     )
     # Compares a binary decision with zero. Histogram boosting breaks the tie the other way.
     is_positive: ClassVar[np.ufunc] = np.greater_equal
+    uses_memo = True
 
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
+    def limits(self, params: Params) -> dict[str, float]:
+        return {} if params["ccp_alpha"] else tree_limits(params)  # pruning hides the reach
+
+    def reach(self, model: Any) -> Iterator[Limits]:
+        return (tree_reach(tree.tree_) for tree in model.estimators_.flat)
+
+    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         if getattr(model, "init", None) is not None:
             X = copy.deepcopy(X)  # the user's initial model may write to it
         if not is_classifier(model):
@@ -157,8 +195,23 @@ class HistogramBoostingRounds(GradientBoostingRounds):
             return "the early stopping scorer may look at max_iter"
         return super().objection(kind, params)
 
+    def limits(self, params: Params) -> dict[str, float]:
+        return {name: params[name] or math.inf for name in ("max_depth", "max_leaf_nodes")}
 
-class AdaBoostRounds(_SizesShortcut):
+    def reach(self, model: Any) -> Iterator[Limits]:
+        for tree in histogram_trees(model):
+            yield {"max_depth": tree.get_max_depth(), "max_leaf_nodes": tree.get_n_leaf_nodes()}
+
+    def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
+        def remember(inputs: Any, bin_rows: Any) -> Any:
+            return remembered(fold, BINNED_ONCE, fingerprint(inputs), bin_rows, BINNED_ONCE)
+
+        model = fold.build(member)
+        with binning_with(model, remember):
+            return model.fit(fold.X, fold.y, **fold.fit_params)
+
+
+class AdaBoostRounds(SizesShortcut):
     """Shortcut for every number of rounds of AdaBoost.
 
     scikit-learn's staged methods are not used. They add the weights in another order than `predict`
@@ -169,7 +222,7 @@ class AdaBoostRounds(_SizesShortcut):
     estimators = both_kinds("sklearn.ensemble.AdaBoost")
     knows = names("estimator learning_rate loss random_state")
 
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
+    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         # A copy, since the weak learners may write to it.
         X = validate_data(
             model, X, reset=False, accept_sparse=_SPARSE, allow_nd=True, dtype=None, copy=True
@@ -177,7 +230,7 @@ class AdaBoostRounds(_SizesShortcut):
         return (_adaboost_votes if is_classifier(model) else _adaboost_medians)(model, X, sizes)
 
 
-def _adaboost_votes(model: Any, X: Any, sizes: Sequence[int]) -> _Stages:
+def _adaboost_votes(model: Any, X: Any, sizes: Sequence[int]) -> Stages:
     """Yield a classifier's responses at each size, from its learners' weighted votes."""
     classes, weights = model.classes_, model.estimator_weights_
     n_others = len(classes) - 1
@@ -200,7 +253,7 @@ def _adaboost_votes(model: Any, X: Any, sizes: Sequence[int]) -> _Stages:
         }
 
 
-def _adaboost_medians(model: Any, X: Any, sizes: Sequence[int]) -> _Stages:
+def _adaboost_medians(model: Any, X: Any, sizes: Sequence[int]) -> Stages:
     """Yield a regressor's predictions at each size: its learners' weighted median."""
     predictions = np.array([learner.predict(X) for learner in model.estimators_]).T
     rows = np.arange(len(predictions))
@@ -211,7 +264,7 @@ def _adaboost_medians(model: Any, X: Any, sizes: Sequence[int]) -> _Stages:
         yield {"predict": predictions[rows, order[rows, middle]]}
 
 
-class BaggingSizes(_SizesShortcut):
+class BaggingSizes(SizesShortcut):
     """Shortcut for every size of a bagging ensemble, whose models draw their seeds in turn."""
 
     name = "bagging sizes"
@@ -228,7 +281,7 @@ class BaggingSizes(_SizesShortcut):
             return "with several jobs the order of the sum, and so ties, depend on the size"
         return super().objection(kind, params)
 
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
+    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         X = validate_data(
             model, X, reset=False, accept_sparse=_SPARSE, dtype=None, ensure_all_finite=False
         )
@@ -258,107 +311,9 @@ def _bagged_responses(model: Any, X: Any, method: str) -> Iterator[np.ndarray]:
         yield shares
 
 
-class XGBoostRounds(_SizesShortcut):
-    """Shortcut for every number of rounds of XGBoost's trees."""
-
-    name = "XGBoost rounds"
-    estimators = both_kinds("xgboost.XGB")
-    knows = names(
-        """alpha base_score booster callbacks colsample_bylevel colsample_bynode colsample_bytree
-        device early_stopping_rounds enable_categorical eta eval_metric feature_types
-        feature_weights gamma grow_policy huber_slope importance_type interaction_constraints
-        learning_rate max_bin max_cat_threshold max_cat_to_onehot max_delta_step max_depth
-        max_leaves min_child_weight missing monotone_constraints multi_strategy n_jobs nthread
-        num_class num_parallel_tree objective quantile_alpha random_state reg_alpha reg_lambda
-        sampling_method scale_pos_weight seed subsample tree_method tweedie_variance_power
-        use_label_encoder validate_parameters verbosity"""
-    )
-
-    def size_of(self, params: Params) -> Any:
-        return _XGBOOST_DEFAULT_ROUNDS if params[self.size] is None else params[self.size]
-
-    def objection(self, kind: type, params: Params) -> str | None:
-        if params["booster"] not in (None, "gbtree"):
-            return "later rounds of this booster change earlier ones"
-        if params["early_stopping_rounds"] is not None or params["callbacks"]:
-            return "early stopping or a callback may steer the run"
-        if callable(params["objective"]):
-            return "the objective is not one of the named ones"
-        if params["device"] not in (None, "cpu"):
-            return "it is proven on the CPU only"
-        return super().objection(kind, params)
-
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
-        # The margin is carried up to each size's last round. That round goes through the
-        # model's own methods, which know how the objective turns a margin into a response.
-        margin, done = None, 0
-        for size in sizes:
-            if size - 1 > done:
-                rounds = (done, size - 1)
-                margin = model.predict(
-                    X, output_margin=True, base_margin=margin, iteration_range=rounds
-                )
-                done = size - 1
-            yield {
-                method: getattr(model, method)(X, base_margin=margin, iteration_range=(done, size))
-                for method in methods
-            }
-
-
-_LIGHTGBM_REGRESSIONS = names(
-    """regression regression_l1 regression_l2 l1 l2 mae mse rmse huber fair quantile mape poisson
-    gamma tweedie"""
-)
-_LIGHTGBM_OBJECTIVES = {
-    "LGBMClassifier": (None, "binary", "multiclass", "softmax"),
-    "LGBMRegressor": (None, *_LIGHTGBM_REGRESSIONS),
-}
-
-
-class LightGBMRounds(_SizesShortcut):
-    """Shortcut for every number of rounds of LightGBM."""
-
-    name = "LightGBM rounds"
-    estimators = both_kinds("lightgbm.LGBM")
-    knows = names(
-        """alpha bagging_fraction bagging_freq boosting_type class_weight colsample_bytree
-        deterministic extra_trees feature_fraction force_col_wise force_row_wise importance_type
-        is_unbalance lambda_l1 lambda_l2 learning_rate max_bin max_depth metric min_child_samples
-        min_child_weight min_data_in_leaf min_split_gain n_jobs num_leaves num_threads objective
-        random_state reg_alpha reg_lambda scale_pos_weight seed subsample subsample_for_bin
-        subsample_freq tweedie_variance_power verbose verbosity"""
-    )
-
-    def objection(self, kind: type, params: Params) -> str | None:
-        if params["boosting_type"] not in ("gbdt", "goss"):
-            return "later rounds of this boosting type change the weight of earlier ones"
-        if params["objective"] not in _LIGHTGBM_OBJECTIVES[kind.__name__]:
-            return "it does not know the objective"
-        return super().objection(kind, params)
-
-    def fit_largest(self, fold: Fold, member: int) -> Any:
-        # After each round, how many were kept. One that finds no split is dropped, yet the next,
-        # with other rows or columns, may find one.
-        n_kept: list[int] = []
-        callbacks = [lambda progress: n_kept.append(progress.model.current_iteration())]
-        model = fold.build(member).fit(fold.X, fold.y, callbacks=callbacks, **fold.fit_params)
-        if is_classifier(model) and len(model.classes_) < 2:
-            raise Decline("there is only one class")
-        model.n_rounds_kept_ = n_kept
-        return model
-
-    def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> _Stages:
-        # Adding on to the last size's sum would round otherwise, which can make or break a tie.
-        for size in sizes:
-            n_kept = model.n_rounds_kept_[size - 1]
-            yield {m: getattr(model, m)(X, num_iteration=n_kept) for m in methods}
-
-
 SHORTCUTS = [
     GradientBoostingRounds(),
     HistogramBoostingRounds(),
     AdaBoostRounds(),
     BaggingSizes(),
-    XGBoostRounds(),
-    LightGBMRounds(),
 ]

@@ -8,6 +8,7 @@ agree in all the others form a family, whose *members* are dicts of parameters.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -24,6 +25,23 @@ class Decline(Exception):
     """Raised by a shortcut that cannot prove itself on this data. The message says why."""
 
 
+def both_kinds(*stems: str) -> tuple[str, ...]:
+    """List the import paths of the classifier and the regressor for each stem."""
+    return tuple(f"{stem}{kind}" for stem in stems for kind in ("Classifier", "Regressor"))
+
+
+def names(text: str) -> frozenset[str]:
+    """Split text into a set of parameter names."""
+    return frozenset(text.split())
+
+
+def reports_progress(params: Params) -> str | None:
+    """Object to a model that was asked to print as it is fitted."""
+    verbose = params.get("verbose", 0)
+    is_quiet = isinstance(verbose, Integral | np.bool_) and int(verbose) <= 0
+    return None if is_quiet else "each fit reports its progress"
+
+
 class BaseShortcut(ABC):
     """The estimators and parameters that a shortcut serves."""
 
@@ -35,6 +53,25 @@ class BaseShortcut(ABC):
     fit_params: ClassVar[frozenset[str]] = frozenset()
     exact: ClassVar[bool] = True
     fewest_members: ClassVar[int] = 2
+    # Its families on a split then run one after another, unless other cores are idle, and share
+    # `Fold.memo`. `fewest_members` counts them all together.
+    uses_memo: ClassVar[bool] = False
+
+    @property
+    def fewest_in_family(self) -> int:
+        return 1 if self.uses_memo else self.fewest_members
+
+    def fixed(self, params: Params) -> dict[str, Any]:
+        """Give what the members of a family agree in."""
+        return {name: value for name, value in params.items() if name not in self.varies}
+
+    def limits(self, params: Params) -> dict[str, float]:
+        """Give the limits that a fit may leave unreached. Families run from the tightest up."""
+        return {}
+
+    def draws(self, params: Params) -> bool:
+        """Whether an inexact answer is just another draw of a model that has no seed."""
+        return False
 
     def objection(self, kind: type, params: Params) -> str | None:
         """Say why an estimator of this class cannot be a member; None if it can.
@@ -53,6 +90,9 @@ class Fold(Protocol):
 
     kind: type  # the class of the estimator
     lasting: dict[Any, Any]  # lasts while this process works on the call, over all splits
+    memo: dict[Any, Any]  # lasts while this thread is on these rows; answers must not depend on it
+    warnings: list[Any]  # those so far, which every member that is answered will get
+    savings: set[str]  # for `results.work`: what was saved, beside what the shortcut's name says
 
     @property
     def X(self) -> Any:
@@ -79,14 +119,32 @@ class Answer:
     members: Sequence[int]
     responses: Mapping[str, np.ndarray]
     classes: np.ndarray | None = None
+    warning: Warning | None = None  # that separate fits of only these members would give
 
 
 # Takes rows, which it must not write to, and the names of methods such as "predict".
 Respond = Callable[[Any, Sequence[str]], Iterator[Answer]]
 
 
-class Shortcut(BaseShortcut):
+class SplitShortcut(BaseShortcut):
     """Answers a family of last steps on one split."""
+
+    @abstractmethod
+    def answers(
+        self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
+    ) -> Iterator[tuple[int, Answer]]:
+        """Yield the responses on each part of the rows, with that part's position in `parts`."""
+
+
+class Shortcut(SplitShortcut):
+    """Answers a family of last steps on one split, from work that it does first."""
+
+    def answers(
+        self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
+    ) -> Iterator[tuple[int, Answer]]:
+        respond = self.fit(members, fold)
+        for part, X in enumerate(parts):
+            yield from ((part, answer) for answer in respond(X, methods))
 
     @abstractmethod
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:

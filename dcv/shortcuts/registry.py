@@ -9,16 +9,19 @@ from dcv.shortcuts.protocol import BaseShortcut
 # For each package of estimators, modules of `dcv.shortcuts` that define `SHORTCUTS`. They load
 # on first use. Where several serve a class, the first that applies is taken.
 _MODULES = {
-    "sklearn.ensemble": "trees ensembles",
+    "sklearn.ensemble": "trees ensembles decisions",
     "sklearn.tree": "trees",
     "sklearn.neighbors": "neighbours",
     "sklearn.decomposition": "steps",
     "sklearn.feature_selection": "steps",
     "sklearn.feature_extraction": "steps",
-    "sklearn.svm": "svm",
-    "xgboost": "ensembles",
-    "lightgbm": "ensembles",
-    "sklearn.linear_model": "linear.ridge iterative.lasso_path iterative.logistic",
+    "sklearn.svm": "svm limits",
+    "sklearn.neural_network": "networks limits",
+    "sklearn.model_selection": "decisions",
+    "xgboost": "boosters",
+    "lightgbm": "boosters",
+    "catboost": "boosters",
+    "sklearn.linear_model": "linear.ridge iterative.lasso_path iterative.logistic limits",
 }
 
 _registered: list[BaseShortcut] = []
@@ -36,7 +39,7 @@ def register_shortcut(shortcut: BaseShortcut) -> None:
 
 def shortcuts_for(kind: type) -> list[BaseShortcut]:
     known = [*_registered, *_built_in(kind.__module__)]
-    return [shortcut for shortcut in known if any(_is(kind, e) for e in shortcut.estimators)]
+    return [shortcut for shortcut in known if any(is_class(kind, e) for e in shortcut.estimators)]
 
 
 @functools.cache
@@ -50,7 +53,8 @@ def _built_in(module: str) -> list[BaseShortcut]:
     ]
 
 
-def _is(kind: type, estimator: type | str) -> bool:
+def is_class(kind: type, estimator: type | str) -> bool:
+    """Whether `kind` is this class, or has this import path. Nothing is imported."""
     if isinstance(estimator, type):
         return kind is estimator
     module, _, name = estimator.rpartition(".")

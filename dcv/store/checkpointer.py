@@ -121,7 +121,7 @@ class Verdict(Enum):
 class Rechecker:
     """Gives one call the stored trials that it may use, checking each origin only once."""
 
-    def __init__(self, trials: Trials, exact: bool) -> None:
+    def __init__(self, trials: Trials, exact: bool | None) -> None:
         self._trials, self._exact = trials, exact
         self._sound: set[tuple[str, Any]] = set()  # origins, each with how its trial had ended
         self._uncheckable: set[str] = set()  # keys of code
@@ -230,6 +230,7 @@ def _samples(stored: Outcomes, origins: np.ndarray) -> dict[tuple[str, Any], Cel
 def _result(table: Outcomes, cell: Cell) -> _Result:
     scores = {key: each[cell] for key, each in table.scores.items() if not np.isnan(each[cell])}
     kept = {key: each[cell] for key, each in table.kept.items() if each[cell] is not None}
+    kept.pop("sample", None)  # its size depends on the study
     return _Result(table.status[cell], may_pass(table)[cell], {**scores, **kept})
 
 

@@ -47,7 +47,7 @@ def recording_warnings() -> Iterator[list[Warned]]:
 
 
 class Shared:
-    """Enters a context for the first thread that comes, and units it after the last."""
+    """Enters a context for the first thread that comes, and leaves it after the last."""
 
     def __init__(self, make: Callable[[], AbstractContextManager[Any]]) -> None:
         self._make = make
@@ -125,7 +125,7 @@ class CallerConfig:
     numpy_errors: dict[str, Any]
     pandas_options: dict[str, Any]
     filters: list[tuple[Any, ...]]
-    shortcut_options: dict[str, bool]  # for calls of dcv inside a fit
+    shortcut_options: dict[str, Any]  # for calls of dcv inside a fit
     is_seeded: bool  # whether the caller expects draws from the global generator to repeat
 
     @classmethod

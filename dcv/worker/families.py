@@ -1,9 +1,14 @@
 """Units of work in which a shortcut answers a family, and leaves the rest to plain fits."""
 
+import threading
 import time
+import warnings
+import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +22,7 @@ from dcv.worker.plan import Unit
 from dcv.worker.request import Job, Request
 from dcv.worker.scoring import ResponseBlock, ScoreWriter
 from dcv.worker.seeding import TrialSeeder
-from dcv.worker.split_data import JobData, SplitFold
+from dcv.worker.split_data import JobData, SplitData, SplitFold
 from dcv.worker.steps import CandidatePath
 
 _UNPROVEN = "it could not be proven for these parameters on this data"
@@ -49,41 +54,68 @@ class FamilyOnSplit(Family):
     """A family of last steps on one split, after the steps that they share."""
 
     def run(self, data: JobData, splits: range) -> Outcomes:
-        nodes, parts = [path.last for path in self.paths], self.request.parts
+        nodes = [path.last for path in self.paths]
         rows = data.split(self.request, splits.start, nodes[0], nodes[0].path[:-1])
-        table, order = _FamilyTable(data.job, self, 1), rows.split.target_order
+        table = _FamilyTable(data.job, self, splits[:1])
         n_parts_answered = np.zeros(len(nodes), int)
         reason = _UNPROVEN
         with TrialSeeder(data.job.must_repeat) as seeder, recording_warnings() as caught:
             fold = SplitFold(rows, nodes, seeder)
+            fold.memo, fold.warnings = self._memo(rows), caught
             try:
                 if rows.depth < len(nodes[0].path) - 1:
                     raise Decline("an earlier step failed, or cannot be shared")
-                methods = self.methods()
-                respond = self.shortcut.fit(self.members, fold)
-                table.fitted = time.perf_counter()
-                for part in parts:
-                    layout = Layout(rows.index(part)[None])
-                    for answer in _gathered(respond(rows.peek(part), methods)):
-                        given = ResponseBlock(
-                            part,
-                            answer.members,
-                            layout,
-                            None if order is None else order[None],
-                            {method: answer.responses[method][:, None] for method in methods},
-                            answer.classes,
-                            nodes[0].estimator,
-                        )
-                        table.writer.score(self.paths[0].scorers, given)
-                        n_parts_answered[list(answer.members)] += 1
+                for members in self._score(fold, rows, table):
+                    n_parts_answered[members] += 1
             except Exception as error:
                 reason = _reason(error)
-        is_answered = n_parts_answered == len(parts)
-        out = table.close(is_answered[:, None], reason, caught)
-        out.n_fits = fold.n_fits or int(is_answered.any())
-        out.drew_random_numbers = seeder.used_rng
+        is_answered = n_parts_answered == len(self.request.parts)
+        out = table.close(is_answered[:, None], reason, caught, fold.savings)
+        out.n_fits = fold.n_fits or int(is_answered.any() and not fold.savings)
+        # What the memo holds may have been drawn for an earlier family.
+        out.drew_random_numbers = fold.memo[TrialSeeder] = seeder.used_rng or fold.memo.get(
+            TrialSeeder, False
+        )
         rows.charge(out, np.flatnonzero(is_answered).tolist())
         return out
+
+    def _score(
+        self, fold: SplitFold, rows: SplitData, table: "_FamilyTable"
+    ) -> Iterator[list[int]]:
+        """Score the shortcut's answers as they come, and yield the members of each."""
+        methods, parts, order = self.methods(), self.request.parts, rows.split.target_order
+        answers = self.shortcut.answers(self.members, fold, list(map(rows.peek, parts)), methods)
+        for place, answer in _gathered(answers):
+            start, part = time.perf_counter(), parts[place]
+            given = ResponseBlock(
+                part,
+                answer.members,
+                Layout(rows.index(part)[None]),
+                None if order is None else order[None],
+                {method: answer.responses[method][:, None] for method in methods},
+                answer.classes,
+                self.paths[0].last.estimator,
+            )
+            table.writer.score(self.paths[0].scorers, given)
+            if answer.warning is not None and not place:
+                with recording_warnings() as own:
+                    warnings.warn(answer.warning, stacklevel=1)
+                table.out.warnings.update(product(answer.members, own))
+            table.scoring_seconds += time.perf_counter() - start
+            yield list(answer.members)
+
+    def _memo(self, rows: SplitData) -> dict[Any, Any]:
+        """Give what this thread's last family left, if that had the same rows and shortcut."""
+        if not self.shortcut.uses_memo:
+            return {}
+        node, thread = self.paths[0].last, (FamilyOnSplit, threading.get_ident())
+        arguments = [(name, id(value)) for name, value in node.fit_params.items()]
+        source = weakref.ref(rows) if rows.shared else rows.number
+        key = (id(self.request), source, type(node.estimator), arguments)
+        # The entry holds the family, so that those ids are not given to others.
+        if thread not in rows.job.memo or rows.job.memo[thread][0] != key:
+            rows.job.memo[thread] = key, {}, self
+        return rows.job.memo[thread][1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +139,7 @@ class FamilyOnSplits(Family):
         )
 
     def run(self, data: JobData, splits: range) -> Outcomes:
-        table, sweep = _FamilyTable(data.job, self, len(splits)), self.sweep(data.job)
+        table, sweep = _FamilyTable(data.job, self, splits), self.sweep(data.job)
         key = (self.shortcut.name, *((name, id(value)) for name, value in sweep.fit_params.items()))
         # The entry holds the arguments, so that their ids are not given to others.
         memo, _ = data.job.memo.setdefault(key, ({}, sweep.fit_params))
@@ -118,9 +150,10 @@ class FamilyOnSplits(Family):
                 methods = self.methods()
                 block = self.request.splits.block(splits)
                 swept = self.shortcut.fit(sweep, block, memo)
-                table.fitted = time.perf_counter()
                 if swept.proven.any():
+                    start = time.perf_counter()
                     self._score(table.writer, swept, block, methods)
+                    table.scoring_seconds = time.perf_counter() - start
                     table.out.n_fits = swept.n_fits
                 proven = swept.proven
             except Exception as error:
@@ -158,7 +191,7 @@ class ScoresWithoutFits(Family):
 
     def run(self, data: JobData, splits: range) -> Outcomes:
         job, request, (path,) = data.job, self.request, self.paths
-        table = _FamilyTable(job, self, len(splits))
+        table = _FamilyTable(job, self, splits)
         answered = np.zeros(table.out.shape, bool)
         with TrialSeeder(job.must_repeat) as seeder:
             for column, rows in enumerate(request.splits.test_rows(splits)):
@@ -171,19 +204,22 @@ class ScoresWithoutFits(Family):
                     table.writer.ask(use, "test", (0, column), path.last.estimator, X, y, rows)
                 answered[0, column] = True
         table.out.drew_random_numbers = seeder.used_rng
+        table.scoring_seconds = time.perf_counter() - table.started
         return table.close(answered, "each score takes long", ())
 
 
 class _FamilyTable:
     """The outcomes of a family while its shortcut runs."""
 
-    def __init__(self, job: Job, family: Family, n_splits: int) -> None:
+    def __init__(self, job: Job, family: Family, splits: range) -> None:
         self.name = family.shortcut.name
-        self.out = Outcomes(len(family.candidates), n_splits)
-        self.writer = ScoreWriter(job, family.request, self.out)
-        self.started = self.fitted = time.perf_counter()
+        self.out = Outcomes(len(family.candidates), len(splits))
+        self.writer = ScoreWriter(job, family.request, self.out, splits.start)
+        self.started, self.scoring_seconds = time.perf_counter(), 0.0
 
-    def close(self, answered: np.ndarray, reason: str, caught: Iterable[Any]) -> Outcomes:
+    def close(
+        self, answered: np.ndarray, reason: str, caught: Iterable[Any], savings: Iterable[str] = ()
+    ) -> Outcomes:
         """Keep what concerns the answered trials; the others start afresh."""
         out, n_answered = self.out, int(answered.sum())
         out.status[:] = np.where(answered, Status.OK, Status.DECLINED)
@@ -194,8 +230,9 @@ class _FamilyTable:
             table[~answered] = np.nan
         for table in out.kept.values():
             table[~answered] = None
-        out.fit_time[answered] = (self.fitted - self.started) / max(n_answered, 1)
-        out.score_time[answered] = (time.perf_counter() - self.fitted) / max(n_answered, 1)
+        fitting_seconds = time.perf_counter() - self.started - self.scoring_seconds
+        out.fit_time[answered] = fitting_seconds / max(n_answered, 1)
+        out.score_time[answered] = self.scoring_seconds / max(n_answered, 1)
         rows = np.flatnonzero(answered.any(axis=1)).tolist()
         out.warnings.update((row, warned) for warned in caught for row in rows)
         for key in [key for key in out.warnings if not answered[key[0]].any()]:
@@ -205,7 +242,8 @@ class _FamilyTable:
             for failure, cells in out.failures.items()
             if (kept := [cell for cell in cells if answered[cell]])
         }
-        out.shortcuts[ShortcutUse(self.name)] = n_answered
+        for name in (self.name, *savings):
+            out.shortcuts[ShortcutUse(name)] = n_answered
         out.shortcuts[ShortcutUse(self.name, reason)] = answered.size - n_answered
         out.shortcuts = +out.shortcuts
         return out
@@ -215,24 +253,19 @@ def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, Decline) else f"{type(error).__name__}: {error}"
 
 
-def _gathered(answers: Iterator[Answer]) -> Iterator[Answer]:
-    """Join small answers, since a metric costs about as much for one member as for many."""
-    waiting: list[Answer] = []
-    size = 0
-    for answer in answers:
+def _gathered(answers: Iterator[tuple[int, Answer]]) -> Iterator[tuple[int, Answer]]:
+    """Join small answers of a part, since a metric costs as much for one member as for many."""
+    waiting: dict[Any, list[Answer]] = defaultdict(list)
+    for part, answer in answers:
         # A generator may well reuse its buffer for the next answer.
         copies = {method: np.array(block) for method, block in answer.responses.items()}
         # Joining would widen the narrower type, and its scores would change in the last digits.
-        if waiting and any(copies[m].dtype != b.dtype for m, b in waiting[0].responses.items()):
-            yield _joined(waiting)
-            waiting, size = [], 0
-        waiting.append(replace(answer, responses=copies))
-        size += sum(block.nbytes for block in copies.values())
+        key = (part, answer.warning, *(block.dtype for block in copies.values()))
+        waiting[key].append(replace(answer, responses=copies))
+        size = len(waiting[key]) * sum(block.nbytes for block in copies.values())
         if size >= _SCORING_BYTES // 2:
-            yield _joined(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield _joined(waiting)
+            yield part, _joined(waiting.pop(key))
+    yield from ((key[0], _joined(alike)) for key, alike in waiting.items())
 
 
 def _joined(answers: Sequence[Answer]) -> Answer:
@@ -242,4 +275,5 @@ def _joined(answers: Sequence[Answer]) -> Answer:
         method: np.concatenate([answer.responses[method] for answer in answers])
         for method in answers[0].responses
     }
-    return Answer([m for answer in answers for m in answer.members], responses, answers[0].classes)
+    members = [member for answer in answers for member in answer.members]
+    return replace(answers[0], members=members, responses=responses)

@@ -2,9 +2,12 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
+
+import numpy as np
 
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status
 from dcv.worker.request import Request
@@ -42,6 +45,35 @@ class MappedFunction(Unit):
 
 
 @dataclass
+class Twins:
+    """Which candidates copy the outcomes of which, and why they may."""
+
+    of: dict[int, list[int]] = field(default_factory=dict)  # by the candidate that is fitted
+    reasons: dict[int, str] = field(default_factory=dict)  # by twin
+
+    def copy(
+        self, source: Outcomes, fitted: Iterable[int], splits: range, table: Outcomes
+    ) -> tuple[list[int], Outcomes] | None:
+        """Fill in what the twins of `source`'s rows lack in `table`. Give them and what is new."""
+        pairs = [
+            (row, twin)
+            for row, candidate in enumerate(fitted if self.of else ())
+            for twin in self.of.get(candidate, ())
+            if ((source.status[row] >= Status.OK) & (table.status[twin, splits] < Status.OK)).any()
+        ]
+        if not pairs:
+            return None
+        theirs, twins = np.array(pairs).T
+        new, rows = Outcomes(len(pairs), len(splits)), np.arange(len(pairs))
+        new.copy_missing(source, source.finished, theirs, rows, 0)
+        new.shared, new.n_fits, new.shortcuts = new.finished, 0, Counter()
+        for twin, count in zip(twins.tolist(), new.finished.sum(axis=1).tolist(), strict=True):
+            new.shortcuts[ShortcutUse(f"same model: {self.reasons[twin]}")] += count
+        table.copy_missing(new, new.finished, rows, twins, splits.start)
+        return twins.tolist(), new
+
+
+@dataclass
 class Plan:
     """The units for one request, and what the scheduler must know of their code."""
 
@@ -51,6 +83,7 @@ class Plan:
     task_names: list[str]  # by candidate, for Dask's dashboard
     # By candidate: the shortcut that it cannot take, and why.
     declined: dict[int, ShortcutUse] = field(default_factory=dict)
+    twins: Twins = field(default_factory=Twins)  # these are in no group
     modules: frozenset[str] = frozenset()
     has_users_code: bool = False
     prefers_workers: bool = False  # it reads a large partitioned table, with no model of the user's

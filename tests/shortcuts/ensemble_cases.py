@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 from dcv.splits.drawn import Listed
-from tests.parity import answered_by, classification_data, regression_data
+from tests.parity import answered_by, classification_data, n_twins, regression_data
 from tests.shortcuts import separate_fits
 
 FORMS = ("plain", "ties", "float32", "frame", "sparse", "nan", "list")
@@ -60,7 +60,7 @@ def run(model, grid, X, y, fit_params=None, **request):
     return separate_fits.run(model, grid, X, y, splits, scoring, fit_params=fit_params, **request)
 
 
-def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, tolerance=0.0):
+def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, tolerance=0.0, n_fits=1):
     """Every response is that of a separate fit, and the shortcut gave it unless the fit fails."""
     methods = tuple(
         m for m in ("predict", "predict_proba", "decision_function") if hasattr(model, m)
@@ -71,7 +71,7 @@ def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, toleranc
     alone = list(separate_fits.separately(model, grid, X, y, split, methods, fit_params))
     for row, wanted in enumerate(alone):
         if wanted is None:
-            assert not outcomes.shared[row, 0]
+            assert n_twins(outcomes) or not outcomes.shared[row, 0]
             assert any((row, 0) in cells for cells in outcomes.failures.values())
             continue
         for method, want in wanted.items():
@@ -81,5 +81,9 @@ def assert_like_separate_fits(name, model, grid, X, y, fit_params=None, toleranc
             else:
                 assert_array_equal(got, want, strict=True)
     if None not in alone:
-        assert answered_by(outcomes, name) == outcomes.shape[0], outcomes.shortcuts
-        assert outcomes.n_fits == 1
+        assert answered_by(outcomes, name) >= outcomes.shape[0] - n_twins(outcomes), (
+            outcomes.shortcuts
+        )
+        assert outcomes.shared.all()
+        assert n_fits in (None, outcomes.n_fits)
+    return outcomes

@@ -15,13 +15,14 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import dcv
 from dcv.model_selection import cross_validate
-from dcv.shortcuts.protocol import Decline, Shortcut, StepShortcut
+from dcv.shortcuts.protocol import Decline, SplitShortcut, StepShortcut
 from dcv.shortcuts.registry import shortcuts_for
 
 DRAWS = np.random.default_rng(0)
@@ -56,6 +57,7 @@ UNSORTED = [
 class PlainFold:
     def __init__(self, models, X, y, fit_params):
         self.kind, self.lasting = type(models[0]), {}
+        self.memo, self.warnings, self.savings = {}, [], set()
         self.models, self.X, self.y, self.fit_params = models, X, y, fit_params
 
     def build(self, member, /, **changes):
@@ -79,15 +81,19 @@ def run_shortcuts(model, name, values, train, test):
     y = (LABELS if is_classifier(model) or hasattr(model, "transform") else VALUES)[:200].copy()
     results = []
     for shortcut in shortcuts_for(type(model)):
+        if name not in {*shortcut.varies, *shortcut.limits(members[0])}:
+            continue
         if shortcut.objection(type(model), members[0]):
             continue
         weights = WEIGHTS[:200].copy()
-        fold = PlainFold(models, train, y, dict.fromkeys(shortcut.fit_params, weights))
+        fold = PlainFold(
+            models, train, y, dict.fromkeys(shortcut.fit_params & {"sample_weight"}, weights)
+        )
         before, memo = contents(train, test, y, weights), {}
         try:
             with warnings.catch_warnings(action="ignore"):
-                if isinstance(shortcut, Shortcut):
-                    results += shortcut.fit(members, fold)(test, ["predict"])
+                if isinstance(shortcut, SplitShortcut):
+                    results += shortcut.answers(members, fold, [test], ["predict"])
                 elif isinstance(shortcut, StepShortcut):
                     for member in range(len(members)):
                         results.append(shortcut.fit_transform(members, member, fold, memo)[0])
@@ -133,6 +139,9 @@ SIZES, PENALTIES = ("n_estimators", [2, 3]), np.geomspace(0.01, 1, 10).tolist()
         (Lasso(), "alpha", PENALTIES),
         (Lasso(fit_intercept=False), "alpha", PENALTIES),
         (LogisticRegression(), "C", PENALTIES),
+        (LogisticRegression(), "max_iter", [500, 900]),
+        (MLPRegressor(hidden_layer_sizes=(2,)), "max_iter", [2, 3]),
+        (ensemble.VotingRegressor([("a", Ridge(copy_X=False))]), "weights", [[1], [2]]),
         (ensemble.RandomForestClassifier(), *SIZES),
         (DecisionTreeRegressor(), "max_depth", [2, 3]),
         (ensemble.GradientBoostingClassifier(), *SIZES),

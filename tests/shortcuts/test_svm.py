@@ -87,7 +87,8 @@ def test_wide_rows_afford_more_entries_worked_out_again():
 )
 def test_declines(params, change, reason):
     X, y = classification_data(300)
-    outcomes = run(SVC(**params), {"C": CS}, change(X), y)
+    scoring = "neg_log_loss" if "probability" in params else None
+    outcomes = run(SVC(**params), {"C": CS}, change(X), y, scoring=scoring)
     assert reason in reasons(outcomes)
     assert not answered_by(outcomes, "shared kernel")
 

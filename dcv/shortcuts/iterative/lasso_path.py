@@ -48,6 +48,9 @@ class LassoPath(WarmPath):
             return "precompute is a matrix"
         return None
 
+    def draws(self, params: Params) -> bool:
+        return params["selection"] == "random"
+
     def path_order(self, params: Params) -> float:
         return -params["alpha"]
 

@@ -58,12 +58,12 @@ def test_a_path_finds_the_optimum_of_each_c(seed):
         same_responses(model, {"last__C": CS}, X, y, METHODS, 2, 1e-4, weights)
 
 
-def test_a_bootstrap_takes_one_real_fit_and_only_when_asked():
+def test_a_bootstrap_takes_one_real_fit_unless_exact():
     arguments = (LogisticRegression(max_iter=1000), {}, *load_iris(return_X_y=True))
     replicates = Resamples(Draws(150), 12, 150)
-    assert run(*arguments, replicates).n_fits == 12
-    with dcv.options(exact=False):
-        outcomes = same_responses(*arguments, ("predict", "predict_proba"), replicates, 1e-2)
+    with dcv.options(exact=True):
+        assert run(*arguments, replicates).n_fits == 12
+    outcomes = same_responses(*arguments, ("predict", "predict_proba"), replicates, 1e-2)
     assert (answered_by(outcomes, "logistic newton"), outcomes.n_fits) == (12, 2)
 
 

@@ -8,7 +8,6 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
 import dcv
-from dcv.shortcuts import trees
 from tests.parity import answered_by, regression_data
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, some_of
 from tests.shortcuts.separate_fits import refusals
@@ -53,8 +52,7 @@ def test_with_one_column_no_draw_matters_and_the_cut_is_equal(case, settings, de
     assert_like_separate_fits(NAME, model, grid, X, y, weights)
 
 
-def test_large_nodes_have_no_ties_with_many_columns_and_targets(monkeypatch):
-    monkeypatch.setattr(trees, "BLOCK_BYTES", 4000)
+def test_large_nodes_have_no_ties_with_many_columns_and_targets():
     X, y = regression_data(300)
     grid = {"max_depth": [1, 3, None], "min_samples_split": [25, 60]}
     model, y = DecisionTreeRegressor(min_samples_leaf=10), np.column_stack([y, X[:, 1]])
@@ -96,8 +94,3 @@ def test_declines_where_a_split_depends_on_the_rest(setting):
 def test_the_exact_shortcut_serves_where_cutting_does_not_pay(grid):
     outcomes = run(RandomForestRegressor(), grid, *regression_data())
     assert answered_by(outcomes, "forest sizes") == 2
-
-
-def test_it_is_off_by_default():
-    with dcv.options(exact=True):
-        assert not run(DecisionTreeRegressor(), {"max_depth": [2, 3]}, *regression_data()).shortcuts
