@@ -53,6 +53,26 @@ def take(data: Any, rows: np.ndarray) -> Any:
     return data.take(rows) if isinstance(data, LazyRows) else safe_indexing(data, rows)
 
 
+def stacked(first: Any, second: Any) -> Any:
+    """Put two sets of rows one after the other, in the container of the first."""
+    if first is None:
+        return None
+    if sp.issparse(first):
+        return sp.vstack([first, second], format="csr")
+    if isinstance(first, pd.DataFrame | pd.Series):
+        if not isinstance(second, type(first)):
+            second = type(first)(np.asarray(second).reshape(-1, *first.shape[1:]))
+            second = second.set_axis(first.columns, axis=1) if first.ndim == 2 else second
+        both = pd.concat([first, second])
+        # Columns of categories turn into objects where their categories differ.
+        kinds = first.dtypes.items() if first.ndim == 2 else ()
+        lost = {name: "category" for name, kind in kinds if kind == "category"}
+        return both.astype(lost) if lost else both
+    if package_of(type(first)) == "polars":
+        return sys.modules["polars"].concat([first, second])
+    return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
+
+
 def private_copy(data: Any) -> Any:
     """Copy data that may be written to: all the way down if it `copies_deeply`, else its top."""
     return deep_copy(data) if copies_deeply(data) else _top_copy(data)

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from dcv.core.sklearn_private import num_samples
+from dcv.data.subjects import rises_within_entities
 
 
 def sorting_time(X: Any) -> np.ndarray | None:
@@ -18,6 +19,15 @@ def sorting_time(X: Any) -> np.ndarray | None:
         is_sorted = stamps.is_monotonic_increasing or stamps.is_monotonic_decreasing
         if is_sorted and not stamps.hasnans and stamps[0] != stamps[-1]:
             return timestamps(X, column)
+    return None
+
+
+def panel_dates(X: Any) -> Any:
+    """Find the first datetime index or column that the rows are sorted by within entities."""
+    for column in datetime_columns(X):
+        is_whole = not pd.isna(np.asarray(column)).any()
+        if is_whole and rises_within_entities(timestamps(X, column), X):
+            return column
     return None
 
 

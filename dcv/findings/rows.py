@@ -17,6 +17,7 @@ from dcv.findings.sample import (
     sample_of,
     some_rows,
 )
+from dcv.findings.subjects import repeated_subjects
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.recipes import Splits
 
@@ -128,10 +129,15 @@ def findings_of_features(table: Table, target: Target | None, splits: Splits) ->
         wide if is_whole else attempt(lambda: sample_of(table.X, many, _LONG_COLUMNS, hashed=True))
     )
     in_time = table.time is not None
+    copies = long and attempt(duplicate_rows, long, target, splits)
+    # Whoever gives groups or time has said what new rows will have in common with these.
+    is_unsaid = table.groups is None and not table.time_is_given
+    telling = None if in_time or copies else long  # copies would look like subjects too
     found = (
         target and attempt(target_leak, wide, target, table.group_codes, in_time),
         attempt(id_column, wide, table.n_rows, in_time),
-        long and attempt(duplicate_rows, long, target, splits),
+        attempt(repeated_subjects, table.X, telling, target, splits) if is_unsaid else None,
+        copies,
     )
     return [finding for finding in found if finding]
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
-from dcv.data.rows import private_copy
+from dcv.data.rows import private_copy, stacked
 from dcv.data.table import Table, as_table
-from dcv.data.time import datetime_columns, sorting_time, timestamps
+from dcv.data.time import datetime_columns, panel_dates, sorting_time, timestamps
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_features, findings_of_splits
 from dcv.findings.sample import read_target
@@ -102,6 +102,10 @@ def study_table(X: Any, y: Any, cv: Any, groups: Any, time: Any, sample_weight: 
     table = as_table(X, y, groups, time, sample_weight)
     if own is not None and own is not time and not np.array_equal(timestamps(X, own), table.time):  # type: ignore[arg-type]
         raise ValueError(TWO_TIMES)
+    may_be_panel = time is None and groups is None and table.time is None
+    heeds_dates = is_number(cv) or isinstance(cv, Bootstrap | Rolling)
+    if may_be_panel and heeds_dates and (dates := panel_dates(table.X)) is not None:
+        return replace(table, time=timestamps(table.X, dates))
     if table.time_is_given or not isinstance(cv, Rolling | TimeSeriesSplit):
         return table
     if table.time is None:
@@ -138,6 +142,30 @@ def _matching_dates(X: Any, searched: Table) -> np.ndarray | None:
             if np.array_equal(timestamps(searched.X, ours), searched.time):  # type: ignore[arg-type]
                 return timestamps(X, theirs)
     return None
+
+
+def joined(searched: StudyData, test: StudyData) -> InMemoryData:
+    """Put the user's own test rows after the rows searched, for a fit on them all."""
+    if not (isinstance(searched, InMemoryData) and isinstance(test, InMemoryData)):
+        raise ValueError(
+            "Partitioned rows cannot be joined to test rows of your own. Join the tables, and fit "
+            "a model with best_params."
+        )
+    first, second = searched.table, test.table
+    both = Table(stacked(first.X, second.X), stacked(first.y, second.y))
+    # Where the test rows do not say, they are one more group, at the latest time, of weight 1.
+    if (codes := first.group_codes) is not None:
+        more = np.zeros(second.n_rows, int) if second.group_codes is None else second.group_codes
+        both = replace(both, groups=stacked(codes, int(codes.max()) + 1 + more.astype(int)))
+    if first.time is not None:
+        time = np.full(second.n_rows, first.time.max()) if second.time is None else second.time
+        if second.time is not None and (shift := second.time_origin - first.time_origin):
+            time = time + shift
+        both = replace(both, time=stacked(first.time, time), time_is_given=first.time_is_given)
+    if first.weights is not None:
+        weights = np.ones(second.n_rows) if second.weights is None else second.weights
+        both = replace(both, weights=stacked(first.weights, weights))
+    return replace(searched, table=both)
 
 
 def check_test(table: Table, searched: Table) -> None:
