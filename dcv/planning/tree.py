@@ -24,6 +24,7 @@ from dcv.worker.branches import BRANCHING
 from dcv.worker.request import Candidate
 from dcv.worker.seeding import is_unseeded
 from dcv.worker.steps import FITTED, Node, PipelineTemplate, Siblings
+from dcv.worker.stopping import STOPS
 
 _PIPELINE_ARGUMENTS = frozenset(Pipeline([]).get_params(deep=False))
 _UNSAFE_IN_THREADS = frozenset(
@@ -85,9 +86,11 @@ class Tree:
                 _check_resampling(steps)
             except _Indivisible:
                 steps, template = [whole], None
+        if candidate.stopping is not None:
+            steps[-1] = steps[-1]._replace(fit_params={**steps[-1].fit_params, STOPS: True})
         node = None
         for position, step in enumerate(steps, start=1):
-            node = self._node(node, step, is_last=position == len(steps))
+            node = self._node(node, step, candidate, is_last=position == len(steps))
             node.n_candidates += 1
         assert node is not None
         return node, template
@@ -147,11 +150,13 @@ class Tree:
             self._templates[id(pipeline)].steps = []
         return self._templates[id(pipeline)]
 
-    def _node(self, parent: Node | None, step: _Step, is_last: bool) -> Node:
+    def _node(self, parent: Node | None, step: _Step, candidate: Candidate, is_last: bool) -> Node:
         key = (
             parent,
             is_last,
             step.resampled_by,
+            candidate.stopping,
+            id(candidate.row_metadata),
             self.anatomy.key(step.estimator),
             self.anatomy.key(dict(step.overrides)),
             tuple((name, id(value)) for name, value in step.fit_params.items()),
@@ -159,6 +164,7 @@ class Tree:
         if key not in self.nodes:
             node = self.nodes[key] = Node(parent, step.estimator, step.overrides, step.fit_params)
             node.resampled_by = step.resampled_by
+            node.stopping, node.row_metadata = candidate.stopping, candidate.row_metadata
             self._describe(node)
             if type(step.estimator) in BRANCHING and not (is_last or step.fit_params):
                 self._join_branching(node)

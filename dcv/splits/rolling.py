@@ -97,6 +97,18 @@ class Rolling(BaseCrossValidator):
         for train, test in self._windows(times[order]):
             yield order[train].copy(), order[test].copy()
 
+    def cutoffs(self, times: np.ndarray) -> np.ndarray:
+        """Give, for each row, the time before which training must end if that row is tested."""
+        ordered, found = np.sort(times), []
+        for name in ("gap", "horizon"):
+            length = _length(name, getattr(self, name), times.dtype) or 0
+            if isinstance(length, int):
+                units = ordered if name == "gap" else np.unique(ordered)
+                found.append(units[np.maximum(units.searchsorted(times) - length, 0)])
+            else:
+                found.append(ordered[ordered.searchsorted(times - length)])
+        return np.minimum(*found)
+
     def _windows(self, times: np.ndarray) -> list[tuple[slice, slice]]:
         """Every window over sorted times, so that a bad one is found before any fit."""
         size, train_size, gap, step, horizon = (

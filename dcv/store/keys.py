@@ -111,6 +111,8 @@ class KeyMaker:
             own = list(map(self._identify, objects))
             # Only a candidate that has such a setting adds it, so that other keys stay the same.
             extras = ["free seed"] if candidate.has_free_seed else []
+            if candidate.stopping is not None:
+                extras += [repr(candidate.stopping), self._identify(candidate.row_metadata).digest]
             candidates.append(digest(settings, names, [each.digest for each in own], *extras))
             found = [each.code for each in (*common, *own)]
             label = (candidate.name, names, found)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,17 +15,22 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dcv.core.anatomy import Anatomy, is_estimator, is_splitter
 from dcv.core.cloning import rebuilt, with_params
-from dcv.core.sklearn_private import are_valid_params
-from dcv.splits.inner import InnerFolds, metadata_field
+from dcv.core.sklearn_private import are_valid_params, num_samples
+from dcv.splits.inner import InnerFolds, are_related, metadata_field
 from dcv.splits.safe import is_number, is_share
 from dcv.studies.compat.routing import is_routing
 from dcv.studies.wrappers import (
     OnDistinctRows,
+    OnSafeRows,
     Wrapper,
+    can_be_steered,
+    divided,
     leaves_one_out,
     routed_metadata,
     splits_by_itself,
 )
+from dcv.worker.boosters import FitData, is_boosted, keep_catboost_quiet
+from dcv.worker.stopping import Stopping, last_of, rounds_of
 
 # Parameters that can make a model split its rows.
 SWITCHES = frozenset(
@@ -44,35 +50,79 @@ class Guarded(Wrapper):
         self.inner_seed = inner_seed
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, row_metadata: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        row_metadata: Any = None,
+        **params: Any,
     ) -> Self:
-        model = clone(self.wrapped)
+        model, metadata, held = clone(self.wrapped), row_metadata, None
+        keep_catboost_quiet(model)
+        stopping = self._stopping_of(model)
+        spared = last_of(model)[0] if stopping else None
         # Where the rows are cut more than once, only routing can tell each splitter which it has.
-        routes = is_routing() or (
-            row_metadata is not None and _splits_within_samples(model, row_metadata)
-        )
-        if row_metadata is not None:
-            model = with_inner_cv(model, row_metadata, self.inner_seed, routes)
-        params = {}
+        routes = is_routing() or (metadata is not None and _splits_within_samples(model, metadata))
         if sample_weight is not None:
             params["sample_weight" if routes else weight_argument(model)] = sample_weight
+        rows = FitData(X, y, params)
+        if stopping and (sides := stopping.split(num_samples(X), y, metadata)):
+            rows, held = divided(rows, sides)
+            metadata = None if metadata is None else metadata[sides[0]]
+        if metadata is not None:
+            model = with_inner_cv(model, metadata, self.inner_seed, routes, spared)
         needs_requests = routes and sample_weight is not None and not is_routing()
         with config_context(enable_metadata_routing=routes):
             if needs_requests:
                 request_weights(model)
-            model.fit(X, y, **params, **routed_metadata(model, row_metadata))
+            routed = routed_metadata(model, metadata)
+            with stopping.on(held, model) if stopping and held else nullcontext():
+                model.fit(rows.X, rows.y, **rows.params, **routed)
         self.fitted_ = model
+        if stopping:
+            self.stopped_rounds_ = rounds_of(model)
         return self
 
+    def _stopping_of(self, model: Any) -> Stopping | None:
+        return None
 
-def with_inner_cv(model: Any, metadata: np.ndarray, seed: int, routes: bool = False) -> Any:
-    """Copy a model, giving its splitters at any depth the metadata of its training rows."""
+
+class Stopped(Guarded):
+    """Also holds out validation rows, on which the model's last step stops."""
+
+    def __init__(self, wrapped: Any, inner_seed: int, stopping: Stopping) -> None:
+        super().__init__(wrapped, inner_seed)
+        self.stopping = stopping
+
+    def _stopping_of(self, model: Any) -> Stopping | None:
+        # A search around it may have set another last step.
+        applies = self.stopping.patience is None or is_boosted(last_of(model)[0])
+        return self.stopping if applies else None
+
+
+def with_inner_cv(
+    model: Any, metadata: np.ndarray, seed: int, routes: bool = False, spared: Any = None
+) -> Any:
+    """Copy a model, giving its splitters at any depth the metadata of its training rows.
+
+    The part `spared` gets its validation rows by other means.
+    """
     switched = _switched_in_grids(model)
 
     def change(part: Any, path: str) -> Any:
-        if not is_estimator(part):
+        if not is_estimator(part) or part is spared:
             return part
         params = part.get_params(deep=False)
+        # A grid may switch such a split on later.
+        may_split = switched & params.keys() - {"cv"}
+        if are_related(metadata) and (
+            can_be_steered(part, params, len(metadata))
+            or (
+                may_split
+                and can_be_steered(part, params | dict.fromkeys(may_split, True), len(metadata))
+            )
+        ):
+            return OnSafeRows(part, metadata, seed)
         changes = folds_for(part, params, metadata, seed, bound=metadata)
         if metadata_field(metadata, "row") is not None and "cv" not in changes:
             is_forced = splits_by_itself(part, params, len(metadata)) or _has_fixed_folds(
@@ -84,7 +134,7 @@ def with_inner_cv(model: Any, metadata: np.ndarray, seed: int, routes: bool = Fa
                     "copies of a row would land on both sides. Use dcv.evaluate with "
                     "cv=ShuffleSplit(...) in place of a bootstrap."
                 )
-            if is_forced or (switched & params.keys() - {"cv"}):
+            if is_forced or may_split:
                 return OnDistinctRows(part, metadata)
         if "final_estimator" in params:
             changes["final_estimator"] = final_of(part, params["final_estimator"])
@@ -131,7 +181,7 @@ def _has_fixed_folds(owner: Any, params: Mapping[str, Any]) -> bool:
 def _takes_folds(owner: Any, params: dict[str, Any], metadata: np.ndarray) -> bool:
     if leaves_one_out(params):
         needs_no_cv = params["store_cv_results"] or params.get("alpha_per_target")
-        return metadata.dtype.names != ("row",) and not needs_no_cv
+        return are_related(metadata) and not needs_no_cv
     return _has_folds(params) and not _has_fixed_folds(owner, params)
 
 
@@ -143,33 +193,38 @@ def _switched_in_grids(thing: Any) -> set[str]:
     return {key.rpartition("__")[2] for part in parts for key in part} & SWITCHES
 
 
-def splits_inside(thing: Any, n_resampled: int) -> bool:
-    """Whether an estimator, or a container of them, has splits that row metadata bears on.
+class Ties(NamedTuple):
+    """What binds training rows together. Each is their number if it holds, and otherwise 0."""
 
-    `n_resampled` is the number of training rows if some are copies, and otherwise 0.
-    """
+    n_resampled: int  # some are copies
+    n_related: int  # they have groups or time
+
+
+def splits_inside(thing: Any, ties: Ties, spared: Any = None) -> bool:
+    """Whether an estimator, or a container of them, has splits that row metadata bears on."""
     anatomy = Anatomy()
     return any(
         _has_folds(params := anatomy.params(part))
-        or (n_resampled and splits_by_itself(part, params, n_resampled))
+        or (ties.n_resampled and splits_by_itself(part, params, ties.n_resampled))
+        or (ties.n_related and can_be_steered(part, params, ties.n_related))
         for part in filter(is_estimator, anatomy.parts(thing))
+        if part is not spared
     )
 
 
-def search_splits_inside(search: Any, n_resampled: int) -> bool:
+def search_splits_inside(search: Any, ties: Ties) -> bool:
     """Whether anything that a search tries has such splits."""
     params = search.get_params(deep=False)
-    return splits_inside(params, n_resampled) or bool(_switched_in_grids(search))
+    return splits_inside(params, ties) or bool(_switched_in_grids(search))
 
 
 def _splits_within_samples(model: Any, metadata: np.ndarray) -> bool:
-    anatomy, n_resampled = (
-        Anatomy(),
-        0 if metadata_field(metadata, "row") is None else len(metadata),
-    )
+    anatomy, n_rows = Anatomy(), len(metadata)
+    has_copies = metadata_field(metadata, "row") is not None
+    ties = Ties(n_rows if has_copies else 0, n_rows if are_related(metadata) else 0)
     return any(
         (_has_folds(params := anatomy.params(part)) or "max_samples" in params)
-        and search_splits_inside(part, n_resampled)
+        and search_splits_inside(part, ties)
         for part in filter(is_estimator, anatomy.parts(model))
     )
 
@@ -184,20 +239,22 @@ class LastStep(NamedTuple):
     estimator: Any
     params: Mapping[str, Any]
     prefix: str  # of its parameters' names in the model
+    is_tuned: bool  # a search lies around it
 
 
 def last_step_of(model: Any, params: Mapping[str, Any], anatomy: Anatomy) -> LastStep:
     """Find a model's last step as it will be once `params` are set, without setting them."""
-    prefix = ""
+    prefix, is_tuned = "", False
     while is_search(model) or hasattr(type(model), "named_steps"):
-        is_tuned = is_search(model)
-        steps = [("estimator", model.estimator)] if is_tuned else model.steps
+        is_tuned |= is_search(model)
+        steps = [("estimator", model.estimator)] if is_search(model) else model.steps
         if not (steps := params.get(f"{prefix}steps", steps)):
             break
         name, step = steps[-1]
         model, prefix = params.get(prefix + name, step), f"{prefix}{name}__"
     own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
-    return LastStep(model, (anatomy.params(model) if is_estimator(model) else {}) | own, prefix)
+    known = anatomy.params(model) if is_estimator(model) else {}
+    return LastStep(model, known | own, prefix, is_tuned)
 
 
 def takes_weights(model: Any) -> bool:

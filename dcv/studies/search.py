@@ -1,7 +1,8 @@
 """`dcv.search`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
@@ -11,16 +12,18 @@ from sklearn.utils import get_tags
 
 from dcv.core.anatomy import is_splitter
 from dcv.core.errors import did_you_mean
+from dcv.core.sklearn_private import num_samples, rows_of_params
 from dcv.results.record import MAIN, plain_params
 from dcv.results.results import Results
 from dcv.splits.derived import Some
 from dcv.splits.safe import is_number, set_aside
 from dcv.stats.scores import as_gains
 from dcv.strategies import Bayes, Exhaustive, Halving, Race, Space, Strategy
-from dcv.studies.candidates import Candidates
-from dcv.studies.data import StudyData
+from dcv.studies.candidates import Candidates, check_early_stopping, checked_fit_params
+from dcv.studies.data import StudyData, joined
 from dcv.studies.final_fit import FinalFit, design_of_test
-from dcv.studies.runner import Runner, StudyStep
+from dcv.studies.refitting import Refitter
+from dcv.studies.runner import StudyStep
 from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import CV, ColumnLike, Features, Grid, Scoring
 from dcv.worker.request import Fitting
@@ -132,6 +135,13 @@ def search(
     return SearchStudy(models=arguments.pop("model"), **arguments).run()
 
 
+@dataclass(frozen=True)
+class SearchPlan(StudyPlan):
+    """What a search will do."""
+
+    fit_params: Mapping[str, Any] = field(default_factory=dict)  # cut to the rows searched
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SearchStudy(Study):
     """The arguments of `dcv.search`, as a value. `models` holds the one model."""
@@ -145,8 +155,9 @@ class SearchStudy(Study):
     test: Any = None
     refit: bool = True
 
-    def plan(self) -> StudyPlan:
+    def plan(self) -> SearchPlan:
         space, n_drawn = self._space_and_count()
+        check_early_stopping(self.early_stopping, [*self.models.values(), space.parts])
         settings = []
         if self.strategy != "bayes":
             settings = space.sample(n_drawn, self.random_state) if n_drawn else space.grid()
@@ -160,22 +171,27 @@ class SearchStudy(Study):
             plan.scorers(test)  # checks the weights before any work
             record = replace(plan.record, test=design_of_test(test, plan.rows.design.n_rows))
             plan = replace(plan, record=record, test=test)
-        request = plan.request(list(map(self._candidates(plan).make, settings)))
+        fit_params = checked_fit_params(self.fit_params, self.early_stopping)
+        if searched is not None:
+            fit_params = rows_of_params(whole.table.X, fit_params, searched[1])
+        full = SearchPlan(**vars(plan), fit_params=fit_params)
+        request = plan.request(list(map(self._candidates(full).make, settings)))
         return replace(
-            plan, settings=settings, steps=[StudyStep(MAIN, range(len(settings)), request)]
+            full, settings=settings, steps=[StudyStep(MAIN, range(len(settings)), request)]
         )
 
     def run(self) -> Results:
         plan = self.plan()
-        record, strategy, maker = plan.record, self._strategy(plan), self._candidates(plan)
+        strategy, maker = self._strategy(plan), self._candidates(plan)
         candidates = list(plan.steps[0].request.candidates)
-        runner = Runner(lambda: record)
-        final = FinalFit(plan, runner, candidates, Fitting(**self._limits, refits=bool(self.refit)))
+        final = FinalFit(plan, self._refitter(plan, strategy))
+        runner, params = final.runner, plan.record.params
         with final.opened():
             while (ask := strategy.ask()) is not None:
                 if new := strategy.settings[len(candidates) :]:
                     candidates += map(maker.make, new)
-                    record = replace(record, params=record.params + plain_params(new))
+                    params += plain_params(new)
+                    final.update(params=params)
                 request = plan.request([candidates[number] for number in ask.candidates])
                 if len(ask.splits) < len(request.splits):
                     some = Some(request.splits, ask.splits)
@@ -183,8 +199,8 @@ class SearchStudy(Study):
                 runner.run(StudyStep(MAIN, ask.candidates, request))
                 metric = runner.results()._view.metrics[0]
                 strategy.tell(as_gains(metric.scores, metric.greater_is_better), metric.counted)
-            is_refitted = self.refit and metric.leader is not None
-            best_model = final.model(metric.leader) if is_refitted else None
+            winner = metric.leader
+            best_model = None if winner is None else final.choose(winner, bool(self.refit))
         return runner.results(
             plan.in_memory(settings=strategy.settings, best_model=best_model, **final.for_results())
         )
@@ -211,9 +227,31 @@ class SearchStudy(Study):
         kernel = searched if get_tags(*self.models.values()).input_tags.pairwise else None
         return (whole.of_rows(searched, kernel), searched), whole.of_rows(tested, kernel)
 
-    def _candidates(self, plan: StudyPlan) -> Candidates:
+    def _candidates(self, plan: SearchPlan) -> Candidates:
         ((name, model),) = self.models.items()
-        return self._maker(name, model, plan.rows)
+        return Candidates(name, model, plan.rows, plan.fit_params, self.early_stopping)
+
+    def _refitter(self, plan: SearchPlan, strategy: Strategy) -> Refitter:
+        return Refitter(
+            self.models,
+            plan.fit_params,
+            self.early_stopping,
+            plan.rows,
+            Fitting(**self._limits, refits=bool(self.refit)),
+            strategy.settings,
+            None if plan.test is None else partial(self._with_test_rows, plan.rows.data, plan.test),
+        )
+
+    def _with_test_rows(
+        self, searched: StudyData, test: StudyData
+    ) -> tuple[StudyData, Mapping[str, Any]]:
+        fit_params = self.fit_params or {}
+        if self.test_size is not None:
+            return self._open(), fit_params
+        for name, value in fit_params.items():
+            if hasattr(value, "__len__") and num_samples(value) == searched.table.n_rows:
+                raise ValueError(f"fit_params[{name!r}] has no values for the test rows.")
+        return joined(searched, test), fit_params
 
     def _strategy(self, plan: StudyPlan) -> Strategy:
         n_splits = len(plan.rows.splits)

@@ -9,6 +9,7 @@ from dcv.core.outcomes import Part
 from dcv.splits.recipes import Splits
 from dcv.worker.config import CallerConfig
 from dcv.worker.sample import RowSample
+from dcv.worker.stopping import Stopping
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Candidate:
     finish: Callable[[Any, float], Any] | None = None
     name: str | None = None  # what the user calls the model
     has_free_seed: bool = False  # the last step's seed is dcv's choice, and not the user's
+    # With this, the model is fitted without some training rows, and its last step stops on them.
+    stopping: Stopping | None = None
+    row_metadata: Any = None  # for all rows: what the choice of those rows must heed
 
 
 @dataclass(frozen=True)

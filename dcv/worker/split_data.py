@@ -21,6 +21,8 @@ from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import named_scorers, rows_of_params, safe_split
 from dcv.data.rows import LazyRows, are_equal, copies_deeply, deep_copy, holds_containers, take
 from dcv.splits.recipes import Split
+from dcv.splits.safe import Pair
+from dcv.worker.boosters import keep_catboost_quiet
 from dcv.worker.branches import BranchFits
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
@@ -28,7 +30,8 @@ from dcv.worker.seeding import TrialSeeder
 from dcv.worker.steps import Node
 
 # "fit" is what `fit_transform` gave; "train" is the same rows through `transform`, which differs.
-Rows = Part | Literal["fit"]
+# Under early stopping, the "validation" rows are among those of "train", but not of "fit".
+Rows = Part | Literal["fit", "validation"]
 
 
 class SplitData:
@@ -45,6 +48,22 @@ class SplitData:
     @cached_property
     def split(self) -> Split:
         return self.request.splits[self.number]
+
+    @cached_property
+    def _stopping_rows(self) -> Pair | None:
+        """The rows to fit and the rows to validate on, if the last step stops on some."""
+        if self.shared:
+            return self.raw._stopping_rows
+        if (stopping := self.first.stopping) is None:
+            return None
+        train, metadata = self.split.train, self.first.row_metadata
+        y = self.targets("train") if stopping.classifies else None
+        sides = stopping.split(len(train), y, take(metadata, train))
+        return None if sides is None else (train[sides[0]], train[sides[1]])
+
+    @property
+    def has_validation(self) -> bool:
+        return self._stopping_rows is not None
 
     @property
     def raw(self) -> "SplitData":
@@ -79,6 +98,8 @@ class SplitData:
     def index(self, rows: Rows) -> np.ndarray:
         if rows == "all":
             return np.arange(self.request.splits.n_rows)
+        if rows in ("fit", "validation") and (sides := self._stopping_rows):
+            return sides[rows == "validation"]
         if rows == "fit" and self.split.n_seen is not None:
             return self.split.train[self.split.n_seen :]
         return self.split.test if rows == "test" else self.split.train
@@ -102,16 +123,18 @@ class SplitData:
         order = self.split.target_order
         return take(self.job.y, self.index(rows) if order is None else order[self.index(rows)])
 
-    def fit_params(self, node: Node) -> dict[str, Any]:
+    def fit_params(self, node: Node, rows: Rows = "fit") -> dict[str, Any]:
         if not node.fit_params:
             return {}
-        return rows_of_params(self.job.X, node.fit_params, self.index("fit"))
+        return rows_of_params(self.job.X, node.fit_params, self.index(rows))
 
     def build(self, node: Node, seeder: TrialSeeder, **changes: Any) -> Any:
         """Make a new estimator for a step, seeded by this split and the step's place."""
         estimator, ids = node.build(), self.ids(len(node.path) - 1)
         if changes:
             estimator.set_params(**changes)
+        if node.may_write_to_input and not self.job.mirrors_sklearn:  # as any foreign model may
+            keep_catboost_quiet(estimator)
         node.was_unseeded |= seeder.seed(estimator, ids)
         if node.may_use_global_generator:
             seeder.seed_globally(ids)
@@ -254,7 +277,8 @@ class SharedSteps(SplitData):
             before = fingerprint(self._changeable())
         except Exception:  # it cannot be pickled, so nothing tells whether it changes
             return False
-        for part in self.request.parts:
+        parts: list[Rows] = ["validation"] if self.has_validation else []
+        for part in [*parts, *self.request.parts]:
             if any(node.may_use_global_generator for node in self.nodes):
                 seeder.seed_globally(self.ids(self.depth, part))
             lent, states = self.parent.lend(part), self._global_states()
@@ -367,7 +391,7 @@ class JobData:
         data = SplitData(self.job, request, number, first)
         if not shared:
             return data
-        key = (id(request), number, id(first.siblings or first))
+        key = (id(request), number, id(first.siblings or first), first.stopping)
         with _cache_lock:
             cache = self.job.memo.setdefault(SplitData, {})
             data = cache.pop(key, data)

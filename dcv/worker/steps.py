@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from dcv.core.anatomy import SCALARS, is_users_code, package_of
 from dcv.metrics import BlockMetric
 from dcv.shortcuts.protocol import Params, StepShortcut
+from dcv.worker.stopping import Stopping
 
 
 @dataclass(eq=False)
@@ -27,6 +28,9 @@ class Node:
     may_write_to_input: bool = False
     may_change_when_used: bool = False  # as a step does that draws numbers in `transform`
     resampled_by: type | None = None  # for a resampler, the class of pipeline that can run it
+    # Those of its candidates, which decide the rows that the step is fitted on.
+    stopping: Stopping | None = None
+    row_metadata: Any = None
     n_candidates: int = 0
     siblings: "Siblings | None" = None
     # These are learnt by each process as it fits the step.

@@ -14,6 +14,7 @@ from dcv.core.outcomes import Failure, Outcomes, Part, Status, is_transient
 from dcv.core.sklearn_private import check_response_method
 from dcv.data.rows import are_equal, is_plain_frame
 from dcv.splits.recipes import Layout
+from dcv.worker.boosters import FitData
 from dcv.worker.config import recording_warnings
 from dcv.worker.plan import Unit
 from dcv.worker.request import Request
@@ -21,6 +22,7 @@ from dcv.worker.scoring import ResponseBlock, ScoreWriter
 from dcv.worker.seeding import TrialSeeder
 from dcv.worker.split_data import JobData, Rows, SplitData
 from dcv.worker.steps import CandidatePath
+from dcv.worker.stopping import STOPS, rounds_inside, rounds_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +102,12 @@ class Trial:
 
     def _fit(self, seeder: TrialSeeder) -> Failure | None:
         data = self._data
-        params = self._build(seeder)
+        self._build(seeder)
+        try:
+            has_validation = data.has_validation
+        except ValueError as error:
+            return Failure.of(error)
+        params = self._fit_params("fit")
         start = time.perf_counter()
         X, y = self._lend("fit"), data.targets("fit")
         self._y_fitted = (
@@ -112,6 +119,10 @@ class Trial:
         context: AbstractContextManager[Any] = nullcontext()
         if around := self.request.around_fit:
             context = around(self._candidate, data.number, self.estimator, X, y, params)
+        elif has_validation and (stopping := self._path.last.stopping):
+            held: Rows = "validation"
+            rows = FitData(self._lend(held), data.targets(held), self._fit_params(held))
+            context = stopping.on(rows, self.estimator)
         elif all(each.has_valid_params for each in self._nodes):
             context = config_context(skip_parameter_validation=True)
         try:
@@ -127,8 +138,7 @@ class Trial:
             node.has_valid_params = node.is_plain
         return None
 
-    def _build(self, seeder: TrialSeeder) -> dict[str, Any]:
-        """Make the estimator, and give the arguments of its `fit`."""
+    def _build(self, seeder: TrialSeeder) -> None:
         data, nodes = self._data, self._nodes
         if self.estimator is None:
             self._steps = [data.build(node, seeder) for node in nodes]
@@ -136,11 +146,19 @@ class Trial:
             self._steps = [self.estimator]
         if len(nodes) == 1:
             self.estimator = self._steps[0]
-            return data.fit_params(nodes[0])
+            return
         kind = next((node.resampled_by for node in nodes if node.resampled_by), Pipeline)
         self.estimator = kind([(str(place), step) for place, step in enumerate(self._steps)])
-        own = enumerate(map(data.fit_params, nodes))
-        return {f"{place}__{name}": value for place, each in own for name, value in each.items()}
+
+    def _fit_params(self, rows: Rows) -> dict[str, Any]:
+        own = [self._data.fit_params(node, rows) for node in self._nodes]
+        if self._path.last.stopping is not None:
+            del own[-1][STOPS]
+        if len(own) == 1:
+            return own[0]
+        return {
+            f"{at}__{name}": value for at, each in enumerate(own) for name, value in each.items()
+        }
 
     @cached_property
     def _takes_arrays(self) -> bool:
@@ -169,7 +187,9 @@ class Trial:
 
     @property
     def _scores_on_fitted_rows(self) -> bool:
-        return self._reuses_rows and not self._data.shared and self._data.split.n_seen is None
+        data = self._data
+        is_whole = data.split.n_seen is None and not data.has_validation
+        return self._reuses_rows and not data.shared and is_whole
 
     @cached_property
     def _all_steps(self) -> list[Any]:
@@ -234,6 +254,11 @@ class Trial:
         return responses
 
     def _keep(self, is_fitted: bool) -> None:
+        if is_fitted:
+            is_stopped = self._path.last.stopping is not None
+            rounds = rounds_of(self.estimator) if is_stopped else rounds_inside(self.estimator)
+            for name, value in rounds.items():
+                self.out.kept_table(name)[0, 0] = value
         if self.request.statistic is not None and is_fitted:
             try:
                 self.out.kept_table("statistic")[0, 0] = self.request.statistic(self._model)

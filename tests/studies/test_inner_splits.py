@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import dcv
 from dcv.model_selection import GridSearchCV, HalvingGridSearchCV
-from dcv.splits import Bootstrap
+from dcv.splits import Bootstrap, Rolling
 from tests.studies.cases import DAYS, GROUPS, NUMBERED, WEIGHTS, Spy, X, spied, y, yc
 
 TUNED = GridSearchCV(Spy(), {"level": [0, 1]}, cv=2)
@@ -153,3 +153,23 @@ def test_a_share_held_out_inside_a_model_keeps_copies_groups_and_time():
     results, seen = spied(dcv.evaluate, *data, time=DAYS, cv=2)
     assert_apart(results, seen, DAYS)
     assert all(DAYS[fitted].max() < DAYS[asked].min() for fitted, asked in seen)
+
+
+@pytest.mark.parametrize("name", ["tuned", "in a pipeline", "calibrated and tuned", "stacked"])
+@pytest.mark.parametrize("purge", [{"gap": "4D"}, {"gap": 8}, {"horizon": "4D"}, {"horizon": 4}])
+def test_the_gap_and_horizon_reach_the_inner_folds(name, purge):
+    windows = Rolling(2, test_size="3D", **purge)
+    results, seen = spied(
+        dcv.evaluate, MODELS[name], NUMBERED, np.argsort(DAYS).argsort() % 2, time=DAYS, cv=windows
+    )
+    assert_apart(results, seen, DAYS)
+    assert min(abs(DAYS[a][:, None] - DAYS[b]).min() for a, b in seen) == np.timedelta64(5, "D")
+
+
+def test_inner_windows_begin_late_enough_for_a_long_gap():
+    tuned, windows = GridSearchCV(Spy(), {"level": [0]}), sk.TimeSeriesSplit(2, test_size=5, gap=40)
+    results, seen = spied(dcv.evaluate, tuned, NUMBERED, yc, cv=windows)
+    assert_apart(results, seen, np.arange(120))
+    assert len(seen) == 2 * (5 + 1) and all(b.min() - a.max() == 41 for a, b in seen)
+    with pytest.raises(ValueError, match="inner folds"):
+        dcv.evaluate(tuned, NUMBERED, yc, cv=sk.TimeSeriesSplit(2, test_size=5, gap=60))
