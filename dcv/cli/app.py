@@ -216,7 +216,7 @@ def _start(spec: Spec, options: dict[str, Any]) -> None:
     from dcv.cli.run_command import run_command
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    for name in ("time", "header"):
+    for name in ("groups", "time", "header"):
         if given.get(f"no_{name}"):
             if name in given:
                 raise click.UsageError(f"Pass --{name} or --no-{name}, not both.")

@@ -40,6 +40,7 @@ from dcv.splits import Holdout, Rolling
 from dcv.splits.safe import DEFAULT_FOLDS, Pair, safe_splits
 from dcv.strategies import Space
 from dcv.studies.bootstrap import BootstrapStudy
+from dcv.studies.candidates import check_early_stopping
 from dcv.studies.search import SearchStudy, checked_count
 from dcv.studies.study import Study
 
@@ -69,7 +70,8 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     n_splits, scoring = count_splits(spec.design), read_metrics(spec.metrics)
     own = own_models(spec.models)
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
-    dataset = load_dataset(spec.data, implied_task(spec, own.values()), is_raw, notes)
+    hint, rolls = implied_task(spec, own.values()), spec.design.kind == "rolling"
+    dataset = load_dataset(spec.data, hint, is_raw, notes, rolls)
     scoring = checked_scoring(scoring, dataset)
     wanted = spec.models or default_models(spec, dataset)
     models = {
@@ -79,7 +81,9 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     spaces = {name: read_space(m.space, models[name]) for name, m in wanted.items() if m.space}
     sizes = {name: _n_candidates(space, spec.search) for name, space in spaces.items()}
     common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
-    fitting = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
+    fitting: dict[str, Any] = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
+    fitting |= {"early_stopping": spec.early_stopping, "fit_params": spec.fit_params}
+    check_early_stopping(spec.early_stopping, models.values())
     common |= {name: value for name, value in fitting.items() if value}
     kind, arguments = _of_design(spec, dataset)
     if given(spec.search) and not spaces:

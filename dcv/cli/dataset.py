@@ -1,6 +1,7 @@
 """From the [data] of a study to the rows and columns that it runs on, and its task."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,8 @@ from dcv.cli.preparation import Features, plain_types, read_features
 from dcv.cli.sources import open_rows
 from dcv.cli.spec import MOST_CLASSES, Data, check_limit, given
 from dcv.core.errors import did_you_mean
-from dcv.data.time import sorting_time
+from dcv.data.subjects import FEWEST_SUBJECTS, repeated_id
+from dcv.data.time import panel_dates, sorting_time
 from dcv.files.names import alike_labels, find_column, folded
 from dcv.files.settings import Settings
 
@@ -49,8 +51,13 @@ class TargetEncoding:
         return values.astype(int if all(map(_is_whole, self.classes)) else str)
 
 
-def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str]) -> Dataset:
-    """Read the file, and decide the task and the features. Each decision goes into `notes`."""
+def load_dataset(
+    data: Data, hint: str | None, keeps_text: bool, notes: list[str], rolls: bool = False
+) -> Dataset:
+    """Read the file, and decide the task and the features. Each decision goes into `notes`.
+
+    `rolls` says that the user has asked for windows in time.
+    """
     settings = Settings(**given(data.read), drop=data.drop)
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     roles = _roles(data, rows.sample.columns)
@@ -63,9 +70,13 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
         noun = "rows" if n_lacking > 1 else "row"
         notes.append(f"Left out {n_lacking:,} {noun} without a {name!r}.")
     target = read_target(counts, data, hint, notes)
-    named = [each for each in roles.values() if isinstance(each, str)]
-    others = plain_types(_with_target(rows.sample, name).drop(columns=named))
+    others = _with_target(rows.sample, name).drop(columns=_named(roles))
+    others = plain_types(others)
     keep = [find_column(each, rows.sample.columns) for each in (*data.keep, *data.read.text)]
+    found = _subjects_or_panel(others, data, keep[: len(data.keep)], rolls, notes)
+    others, roles = others.drop(columns=_named(found)), roles | found
+    roles["groups"] = data.groups = roles["groups"] or None
+    data.time, named = roles["time"], _named(roles)
     features = read_features(others, rows.n_rows - n_lacking, keep, notes)
     features.has_gaps = rows.has_gaps(features.numbers)
     if not keeps_text:
@@ -78,12 +89,52 @@ def load_dataset(data: Data, hint: str | None, keeps_text: bool, notes: list[str
         notes.append("The rows are sorted by date, so they are taken to be in time; see --no-time.")
     floats = features.numbers if rows.files else []  # so that all partitions agree
     select = partial(_model_columns, wanted=wanted, floats=floats, named=named, target=target)
+    if "groups" in found:
+        select = partial(select, subjects=found["groups"])
     values = counts.index.sort_values()
     targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
     in_time = is_sorted or bool(data.time)
     return Dataset(
         rows.transformed(select), roles, features, bool(target.classes), in_time, targets
     )
+
+
+def _named(roles: dict[str, Any]) -> list[str]:
+    return [each for each in roles.values() if isinstance(each, str)]
+
+
+def _subjects_or_panel(
+    others: pd.DataFrame, data: Data, keep: list[str], rolls: bool, notes: list[str]
+) -> dict[str, str]:
+    """Pick a column as the groups or as the time, where shuffled folds would leak."""
+    is_sorted = data.time is None and sorting_time(others) is not None
+    if data.groups or data.time or is_sorted or others.shape[1] < 2:
+        return {}
+    dates = panel_dates(others) if data.time is None else None
+    subjects = None
+    if data.groups is None and not rolls:
+        # Two shops make a panel, but too few groups.
+        fewest = FEWEST_SUBJECTS if dates is None else 2
+        subjects = repeated_id(others.drop(columns=keep, errors="ignore"), fewest)
+    if subjects and dates is not None:
+        raise ValueError(
+            f"The rows are sorted by {dates.name!r} within each {subjects[0]!r}. To score the "
+            f"future of those that are here, pass --time {shlex.quote(dates.name)}. To score new "
+            f"ones, pass --groups {shlex.quote(subjects[0])}."
+        )
+    if dates is not None:
+        notes.append(
+            f"The rows are sorted by {dates.name!r} within each entity, so they are split in "
+            "time; see --no-time and --groups."
+        )
+        return {"time": dates.name}
+    if subjects:
+        notes.append(
+            f"{subjects[0]!r} looks like the id of {subjects[1].max() + 1:,} subjects with several "
+            "rows, so it is no feature, and each one's rows stay together; see --no-groups."
+        )
+        return {"groups": subjects[0]}
+    return {}
 
 
 def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -96,18 +147,26 @@ def _model_columns(
     floats: list[str],
     named: list[str],
     target: TargetEncoding,
+    subjects: str | None = None,
 ) -> pd.DataFrame:
     """The features, and then the named columns, of which the first is the target."""
     table = _with_target(table, named[0])
+    if subjects is not None:  # rows that lack an id may all be of one subject
+        table = table.assign(**{subjects: _filled(table[subjects])})
     X = plain_types(table[wanted])
     X = X.astype(dict.fromkeys(floats, float)) if floats else X
     # A copy joins the columns into blocks, whose rows are much quicker to take.
     return pd.concat([X, target.encoded(table[named[0]]), table[named[1:]]], axis=1).copy()
 
 
+def _filled(ids: pd.Series) -> pd.Series:
+    return ids.fillna(-1) if ids.dtype.kind in "if" else ids.astype(str).fillna("")
+
+
 def _roles(data: Data, columns: Any) -> dict[str, Any]:
-    if data.time is True:
-        raise ValueError("time must name a column, or be false.")
+    for key in ("groups", "time"):
+        if getattr(data, key) is True:
+            raise ValueError(f"{key} must name a column, or be false.")
     columns_by_role = {
         "y": data.target,
         "groups": data.groups,

@@ -19,6 +19,7 @@ from dcv.planning.planner import make_plan
 from dcv.scheduler.placement import place
 from dcv.scheduler.threads import native_threads
 from dcv.splits.safe import DEFAULT_FOLDS
+from dcv.studies.candidates import has_booster
 from dcv.studies.search import SearchStudy
 from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
 from dcv.worker.plan import Plan
@@ -94,6 +95,8 @@ def dry_run(call: Call, form: str) -> None:
 
 def _cost(call: Call, name: str) -> dict[str, object]:
     study = replace(call.study, models={name: call.study.models[name]})
+    if not has_booster(study.models):
+        study = replace(study, early_stopping=None)
     if isinstance(study, SearchStudy) and study.strategy == "bayes":  # it plans no candidates
         study = replace(study, strategy="random", n_candidates=call.n_candidates[name])
     planned = study.plan()

@@ -55,7 +55,7 @@ class Data(Section):
     target: str
     task: Literal["regression", "classification"] | None = None
     positive: str | int | bool | None = None
-    groups: str | None = None
+    groups: str | bool | None = None
     time: str | bool | None = None
     weight: str | None = None
     drop: list[str] = []
@@ -110,6 +110,8 @@ class Spec(Section):
     levels: list[Annotated[float, Meta(gt=0, lt=1)]] = []
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     out: str | None = None
+    early_stopping: Count | None = None
+    fit_params: dict[str, Any] = {}
     epochs: Count | None = None
     max_train_rows: Count | None = None
     design: DesignSection = msgspec.field(default_factory=DesignSection)
