@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from dcv.core.anatomy import SCALARS, Anatomy, is_estimator, is_splitter
+from dcv.core.anatomy import SCALARS, Anatomy, is_splitter
 from dcv.core.cloning import with_params
 from dcv.core.errors import did_you_mean
 from dcv.core.seeds import seed_at, seeded
@@ -18,7 +18,6 @@ from dcv.studies.compat.tuning import SKLEARN_SEARCHES
 from dcv.studies.design import SplitRows
 from dcv.studies.drawing import draws_from_seed
 from dcv.studies.guard import (
-    SWITCHES,
     Guarded,
     LastStep,
     Stopped,
@@ -26,13 +25,14 @@ from dcv.studies.guard import (
     folds_for,
     is_search,
     last_step_of,
+    may_change_splits,
     search_splits_inside,
     splits_inside,
     weight_argument,
     with_inner_cv,
 )
 from dcv.studies.wrappers import can_be_steered, own_stopping, unwrapped
-from dcv.worker.boosters import is_boosted, stopper_of
+from dcv.worker.boosters import is_boosted, stopper_of, with_clonable_catboost
 from dcv.worker.request import Candidate
 from dcv.worker.stopping import Stopping, last_of
 
@@ -69,6 +69,7 @@ class Candidates:
         fit_params: Mapping[str, Any],
         early_stopping: int | None,
     ) -> None:
+        model = with_clonable_catboost(model)
         self._name, self._given, self._model = name, model, seeded(model, rows.seed)
         self._rows, self._seed, self._patience = rows, rows.seed, early_stopping
         self._fit_params = checked_fit_params(fit_params, early_stopping)
@@ -232,12 +233,7 @@ class Candidates:
     def _is_guarded(self, params: Mapping[str, Any], spares_last: bool) -> bool:
         if not self._rows.has_metadata:
             return False
-        telling = {
-            key: value
-            for key, value in params.items()
-            if key.rpartition("__")[2] in SWITCHES
-            or any(map(is_estimator, self._anatomy.parts(value)))
-        }
+        telling = dict(filter(may_change_splits, params.items()))
         key = self._anatomy.key(telling), spares_last
         if key not in self._needs_guard:
             model = with_params(self._model, clone(telling, safe=False))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +31,7 @@ from dcv.studies.wrappers import (
     splits_by_itself,
 )
 from dcv.worker.boosters import FitData, is_boosted, keep_catboost_quiet
+from dcv.worker.request import Candidate
 from dcv.worker.stopping import Stopping, last_of, rounds_of
 
 # Parameters that can make a model split its rows.
@@ -98,6 +100,29 @@ class Stopped(Guarded):
         # A search around it may have set another last step.
         applies = self.stopping.patience is None or is_boosted(last_of(model)[0])
         return self.stopping if applies else None
+
+
+def without_stopped(candidate: Candidate) -> Candidate:
+    """Have its trials stop a `Stopped` candidate where they can, so that its steps are shared."""
+    wrapper, fit_params = candidate.estimator, dict(candidate.fit_params)
+    if not isinstance(wrapper, Stopped) or any(map(may_change_splits, candidate.params.items())):
+        return candidate
+    model, metadata = wrapper.wrapped, fit_params.pop("row_metadata", None)
+    last = last_of(model)[0]
+    if not is_boosted(last) or (
+        metadata is not None and splits_inside(model, Ties.of(metadata), last)
+    ):
+        return candidate
+    if "sample_weight" in fit_params:
+        fit_params[weight_argument(model)] = fit_params.pop("sample_weight")
+    candidate = replace(candidate, estimator=model, fit_params=fit_params)
+    return replace(candidate, stopping=wrapper.stopping, row_metadata=metadata)
+
+
+def may_change_splits(param: tuple[str, Any]) -> bool:
+    """Whether a parameter, as a name and a value, could change how a model splits its rows."""
+    name, value = param
+    return name.rpartition("__")[2] in SWITCHES or any(map(is_estimator, Anatomy().parts(value)))
 
 
 def with_inner_cv(
@@ -199,6 +224,13 @@ class Ties(NamedTuple):
     n_resampled: int  # some are copies
     n_related: int  # they have groups or time
 
+    @classmethod
+    def of(cls, metadata: np.ndarray | None) -> Self:
+        if metadata is None:
+            return cls(0, 0)
+        holds = metadata_field(metadata, "row") is not None, are_related(metadata)
+        return cls(*(len(metadata) if each else 0 for each in holds))
+
 
 def splits_inside(thing: Any, ties: Ties, spared: Any = None) -> bool:
     """Whether an estimator, or a container of them, has splits that row metadata bears on."""
@@ -219,9 +251,7 @@ def search_splits_inside(search: Any, ties: Ties) -> bool:
 
 
 def _splits_within_samples(model: Any, metadata: np.ndarray) -> bool:
-    anatomy, n_rows = Anatomy(), len(metadata)
-    has_copies = metadata_field(metadata, "row") is not None
-    ties = Ties(n_rows if has_copies else 0, n_rows if are_related(metadata) else 0)
+    anatomy, ties = Anatomy(), Ties.of(metadata)
     return any(
         (_has_folds(params := anatomy.params(part)) or "max_samples" in params)
         and search_splits_inside(part, ties)

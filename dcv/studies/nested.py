@@ -28,6 +28,7 @@ from dcv.splits.derived import Permuted, Some, Within
 from dcv.studies.compat.record import results_of
 from dcv.studies.compat.reporting import fit_log
 from dcv.studies.compat.tuning import Tuning, callbacks_in, is_plain_search, tune
+from dcv.studies.guard import without_stopped
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Candidate, Job, Request, Scorer
 
@@ -129,7 +130,7 @@ def _as_inner(tried: Candidate, search: Candidate) -> Candidate:
     """Give a candidate that a search tries the settings of the search itself."""
     # A grid may set a seed, or bring a model that has one.
     may_seed = any(k.endswith("random_state") or is_estimator(v) for k, v in tried.params.items())
-    return replace(tried, has_free_seed=search.has_free_seed and not may_seed)
+    return replace(without_stopped(tried), has_free_seed=search.has_free_seed and not may_seed)
 
 
 def _trial_of_winner(outer: Request, tuning: Tuning) -> Request:

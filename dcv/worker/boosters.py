@@ -1,5 +1,6 @@
 """How each library's models stop on validation rows, and count and fix their rounds."""
 
+import copy
 import inspect
 import sys
 from abc import ABC, abstractmethod
@@ -9,7 +10,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import LabelEncoder
 
 from dcv.core.anatomy import Anatomy, package_of
 from dcv.core.sklearn_private import num_samples
@@ -96,7 +99,9 @@ class _LightGBM(Stopper):
         if model.class_weight is not None and "eval_class_weight" in takes:
             given["eval_class_weight"] = [model.class_weight]
         if "eval_X" in takes:
-            given |= {"eval_X": (held.X,), "eval_y": (held.y,)}
+            # Unlike those of `eval_set`, LightGBM does not number these labels itself.
+            y = LabelEncoder().fit(rows.y).transform(held.y) if is_classifier(model) else held.y
+            given |= {"eval_X": (held.X,), "eval_y": (y,)}
         else:
             given["eval_set"] = [(held.X, held.y)]
         params = model.get_params()
@@ -123,9 +128,11 @@ class _LightGBM(Stopper):
 
 
 class _CatBoost(Stopper):
+    COLUMNS = "cat_features text_features embedding_features"
+
     def fit(self, model: Any, rows: FitData, held: FitData, patience: int | None) -> None:
         given = {**model.get_params(), **rows.params}
-        kinds = _set(given, "cat_features text_features embedding_features")
+        kinds = _set(given, self.COLUMNS)
         names = {"sample_weight": "weight", "baseline": "baseline", "group_id": "group_id"}
         by_row = {name: each for name, (each,) in _for_validation(rows, held, names).items()}
         pool = sys.modules["catboost"].Pool(
@@ -209,17 +216,30 @@ def is_boosted(model: Any) -> bool:
     return (stopper := stopper_of(model)) is not None and stopper.counts_rounds
 
 
+def _catboosts_in(model: Any) -> list[Any]:
+    parts = Anatomy().parts(model) if "catboost" in sys.modules else ()
+    return [p for p in parts if isinstance(stopper_of(p), _CatBoost) and not p.is_fitted()]
+
+
 def keep_catboost_quiet(model: Any) -> None:
     """Stop any CatBoost in an unfitted model from printing and writing files unasked."""
-    if "catboost" not in sys.modules:
-        return
-    for part in Anatomy().parts(model):
-        if isinstance(stopper_of(part), _CatBoost) and not part.is_fitted():
-            params = part.get_params()
-            if not _set(params, "allow_writing_files train_dir save_snapshot"):
-                part.set_params(allow_writing_files=False)
-            if not _set(params, "verbose silent logging_level verbose_eval metric_period"):
-                part.set_params(verbose=False)
+    for part in _catboosts_in(model):
+        params = part.get_params()
+        if not _set(params, "allow_writing_files train_dir save_snapshot"):
+            part.set_params(allow_writing_files=False)
+        if not _set(params, "verbose silent logging_level verbose_eval metric_period"):
+            part.set_params(verbose=False)
+
+
+def with_clonable_catboost(model: Any) -> Any:
+    """Copy a model with tuples for CatBoost's lists of columns, on which `clone` would fail."""
+    if not _catboosts_in(model):
+        return model
+    model = copy.deepcopy(model)
+    for part in _catboosts_in(model):
+        params = part.get_params()
+        part.set_params(**{name: tuple(params[name]) for name in _set(params, _CatBoost.COLUMNS)})
+    return model
 
 
 # Gives the mask of the validation rows to the one split that this thread's fit is about to make.

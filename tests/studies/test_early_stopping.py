@@ -203,6 +203,23 @@ def test_native_categories_and_parameters(name, params, fit_params, tmp_path, mo
     assert_allclose(again.predict(table), results.best_model.predict(table))
 
 
+@pytest.mark.parametrize("name", ["histogram", "gradient", "lightgbm", "catboost"])
+def test_the_names_of_the_classes_do_not_move_the_rounds(name):
+    model, classes = booster(name, classifies=True), np.digitize(y, [-40, 40])
+    rounds = [
+        dcv.evaluate(model, X, labels, cv=2, early_stopping=3).scores["n_rounds"].tolist()
+        for labels in (classes, classes + 1, pd.Series(np.array(list("abc"))[classes]))
+    ]
+    assert rounds[0] == rounds[1] == rounds[2]
+
+
+def test_catboost_may_list_its_categories():
+    table = pd.DataFrame(X).add_prefix("x").assign(kind=np.where(y > 0, "a", "b"))
+    model = booster("catboost", cat_features=["kind"])
+    results = dcv.search(model, [{}], table, y, cv=2, early_stopping=2)
+    assert results.best_model.get_cat_feature_indices() == [4]
+
+
 def test_validation_rows_are_set_aside_before_a_resampler():
     imblearn = pytest.importorskip("imblearn")
 
@@ -335,3 +352,17 @@ def test_workers_stop_as_the_caller_does():
 def test_what_cannot_work_is_refused(model, arguments, said):
     with pytest.raises(ValueError, match=said):
         dcv.search(model, [{}], X, y, **arguments)
+
+
+def test_a_nested_search_shares_its_steps_and_scores_as_if_run_whole(tmp_path):
+    class Whole(sk.GridSearchCV):
+        pass
+
+    def study(kind):
+        model = Pipeline([("step", Step(log=tmp_path / kind.__name__)), ("m", booster("gradient"))])
+        tuned = kind(model, {"m__max_depth": [1, 2, 3]}, cv=2)
+        given = {"groups": GROUPS, "sample_weight": WEIGHTS, "scoring": "mae"}
+        return dcv.evaluate(tuned, X, y, cv=2, early_stopping=2, **given).scores
+
+    assert_allclose(*(study(kind)[["score", "n_rounds"]] for kind in (sk.GridSearchCV, Whole)))
+    assert [count(tmp_path / name, "fit") for name in ("GridSearchCV", "Whole")] == [6, 14]
