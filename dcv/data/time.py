@@ -24,11 +24,11 @@ def sorting_time(X: Any) -> np.ndarray | None:
 
 def panel_dates(X: Any) -> Any:
     """Find the first datetime index or column that the rows are sorted by within entities."""
-    for column in datetime_columns(X):
-        is_whole = not pd.isna(np.asarray(column)).any()
-        if is_whole and rises_within_entities(timestamps(X, column), X):
-            return column
-    return None
+    return next((column for column in datetime_columns(X) if sorts_a_panel(column, X)), None)
+
+
+def sorts_a_panel(dates: Any, X: Any) -> bool:
+    return not pd.isna(np.asarray(dates)).any() and rises_within_entities(timestamps(X, dates), X)
 
 
 def datetime_columns(X: Any) -> list[Any]:
