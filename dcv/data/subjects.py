@@ -92,7 +92,7 @@ def rises_within_entities(times: np.ndarray, X: Any) -> bool:
     if n_steps - len(returns) < _FEWEST_STEPS:
         return False
     # In random order, half of the steps go back, with a variance of a twelfth of their number.
-    if len(returns) < min(n_steps / 4, n_steps / 2 - 6 * np.sqrt(n_steps / 12)):
+    if len(returns) < min(0.4 * n_steps, n_steps / 2 - 6 * np.sqrt(n_steps / 12)):
         return True
     # Short runs need a column that tells where each begins.
     is_frame = isinstance(X, pd.DataFrame | pd.Series)
