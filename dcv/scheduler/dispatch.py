@@ -103,6 +103,14 @@ class Dispatcher:
             self._close_cluster()
             raise
 
+    def count_slots(self, plans: Sequence[Plan]) -> int:
+        """Count the batches of these plans that could run at once."""
+        where = self._placement
+        if where.cluster is not None:
+            return len((self._cluster or self._open(None)).slots())
+        stays = where.only_if_it_pays and reason_to_stay(plans, self.options, 0)
+        return 1 if stays else max(1, where.n_local_workers)
+
     def close(self) -> None:
         with self._cleanup:
             self._close_cluster()

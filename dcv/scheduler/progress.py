@@ -59,7 +59,8 @@ class Progress:
                 show(self.state())
 
     def state(self) -> ProgressState:
-        assert self._latest is not None
+        if self._latest is None:
+            return ProgressState(0, 0, "planning", "")
         loop, before = self._latest
         with loop.lock:
             trials, passes = _counts(loop, of_trials=True), _counts(loop, of_trials=False)

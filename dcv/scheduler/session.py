@@ -13,6 +13,7 @@ from dcv.core.errors import ClusterError, StoreError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, Status
+from dcv.planning.cutting import cut_plans
 from dcv.planning.planner import make_plan, plan_map
 from dcv.scheduler.dispatch import Dispatcher, OpenLivePage
 from dcv.scheduler.placement import is_inside_worker
@@ -146,12 +147,29 @@ class Session:
             for unit in (unit for unit in plan.units if unit.runs_in_caller):
                 self._run_in_caller(unit, table, partial(on_outcomes, number))
 
-        def on_block(block: TrialBlock, new: Outcomes) -> None:
-            rows = block.candidates(plans[block.plan])
-            on_outcomes(block.plan, rows, block.splits, new)
-            copy_to_twins(block.plan, rows, block.splits, new)
+        def take_in(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
+            on_outcomes(number, rows, splits, new)
+            copy_to_twins(number, rows, splits, new)
 
-        self._dispatcher.run(plans, tables, on_block)
+        def on_block(block: TrialBlock, new: Outcomes) -> None:
+            if block.plan < len(plans):
+                return take_in(block.plan, block.candidates(plans[block.plan]), block.splits, new)
+            each = pieces[block.plan - len(plans)]
+            for splits, joined in each.join(self.job, block):
+                tables[each.number].paste(joined, each.family.candidates, splits.start)
+                take_in(each.number, each.family.candidates, splits, joined)
+            return None
+
+        pieces = cut_plans(self.job, plans, tables, partial(self._dispatcher.count_slots, plans))
+        self._dispatcher.run(
+            [*plans, *(each.plan for each in pieces)],
+            [*tables, *(each.table for each in pieces)],
+            on_block,
+        )
+        if not all(tables[each.number].finished.all() for each in pieces):
+            for each in pieces:  # what their pieces could not give
+                plans[each.number].groups.append([each.unit])
+            self._dispatcher.run(plans, tables, on_block)
         forget_splits(self.job)
 
     def _run_in_caller(self, unit: Unit, table: Outcomes, listener: Listener) -> None:

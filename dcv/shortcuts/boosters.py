@@ -13,8 +13,10 @@ from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
+from dcv.data.rows import is_plain_frame
 from dcv.shortcuts.ensembles import BINNED_ONCE, SizesShortcut, Stages
 from dcv.shortcuts.limits import Limits
 from dcv.shortcuts.memo import remembered
@@ -25,6 +27,7 @@ _XGBOOST_BINS = names(
     """booster device enable_categorical feature_types feature_weights max_bin missing n_jobs
     tree_method"""
 )
+_XGBOOST_BY_NAME = ("feature_types", "interaction_constraints", "monotone_constraints")
 
 
 def _are_counts(*values: Any, least: int) -> bool:
@@ -81,9 +84,23 @@ class XGBoostRounds(SizesShortcut):
         if params["tree_method"] not in (None, "auto", "hist"):
             return model.fit(fold.X, fold.y, **fold.fit_params)
         create, settings = model._create_dmatrix, [params.get(name) for name in _XGBOOST_BINS]
-        model._create_dmatrix = lambda **rows: remembered(
-            fold, BINNED_ONCE, settings, lambda: create(**rows), BINNED_ONCE
-        )
+        # Each round and each prediction compares the columns' names, which rivals a small round.
+        may_name = any(params.get(name) is not None for name in _XGBOOST_BY_NAME)
+
+        def bin_rows(rows: dict[str, Any]) -> tuple[Any, Any]:
+            binned = create(**rows)
+            if may_name or not is_plain_frame(fold.X):
+                return binned, None
+            binned.feature_names = binned.feature_types = None
+            return binned, fold.X.columns
+
+        def create_once(**rows: Any) -> Any:
+            make = functools.partial(bin_rows, rows)
+            found = remembered(fold, BINNED_ONCE, (settings, may_name), make, BINNED_ONCE)
+            binned, model.unnamed_columns_ = found
+            return binned
+
+        model._create_dmatrix = create_once
         try:
             return model.fit(fold.X, fold.y, **fold.fit_params)
         finally:
@@ -92,9 +109,13 @@ class XGBoostRounds(SizesShortcut):
     def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         # The margin is carried up to each size's last round. That round goes through the
         # model's own methods, which know how the objective turns a margin into a response.
+        if (columns := getattr(model, "unnamed_columns_", None)) is not None:
+            if not (is_plain_frame(X) and X.columns.equals(columns)):
+                raise Decline("the scored rows have other columns")
+            X = X.to_numpy(np.float32)
         margin, done = None, 0
         for size in sizes:
-            if size - 1 > done:
+            if size - 1 > done and len(sizes) > 1:
                 rounds = (done, size - 1)
                 margin = model.predict(
                     X, output_margin=True, base_margin=margin, iteration_range=rounds

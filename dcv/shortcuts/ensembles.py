@@ -15,11 +15,12 @@ from typing import Any, ClassVar
 import numpy as np
 from joblib import effective_n_jobs
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import validate_data
 
-from dcv.core.anatomy import fingerprint
+from dcv.core.anatomy import fingerprint, is_estimator
 from dcv.core.sklearn_private import binning_with, histogram_trees
 from dcv.shortcuts.limits import Limits, is_same_fit, note_unreached, tree_limits, tree_reach
 from dcv.shortcuts.memo import Made, remembered
@@ -97,7 +98,11 @@ class SizesShortcut(Shortcut):
         return made.result
 
     def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
-        return fold.fit(member)
+        # Each tree would check again the parameters that the planner has checked.
+        if any(map(is_estimator, params.values())):
+            return fold.fit(member)
+        with config_context(skip_parameter_validation=True):
+            return fold.fit(member)
 
     def reach(self, model: Any) -> Iterator[Limits]:
         """Yield how far each tree went toward the `limits`, if the shortcut names any."""

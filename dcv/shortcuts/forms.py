@@ -38,6 +38,10 @@ def _tree(params: Params, methods: Collection[str]) -> Iterator[Reduction]:
     split, leaf = params["min_samples_split"], params["min_samples_leaf"]
     if isinstance(split, Integral) and isinstance(leaf, Integral) and int(split) <= 2 * int(leaf):
         yield Reduction("min_samples_split", 2, "is at most twice min_samples_leaf")
+    if params["criterion"] == "log_loss":
+        yield Reduction("criterion", "entropy", "has two names for entropy")
+    if type(params["max_features"]) is float and params["max_features"] == 1:
+        yield Reduction("max_features", None, "has two names for all features")
 
 
 def _gradient_boosting(params: Params, methods: Collection[str]) -> Iterator[Reduction]:

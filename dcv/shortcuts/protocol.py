@@ -129,6 +129,8 @@ Respond = Callable[[Any, Sequence[str]], Iterator[Answer]]
 class SplitShortcut(BaseShortcut):
     """Answers a family of last steps on one split."""
 
+    fits_each_member: ClassVar[bool] = False  # then idle slots may each take some of the members
+
     @abstractmethod
     def answers(
         self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
@@ -153,6 +155,28 @@ class Shortcut(SplitShortcut):
         A member that is left out of the answers gets a fit of its own. So do all that are
         unanswered when this method or its result raises, whatever the exception.
         """
+
+
+class SumShortcut(SplitShortcut):
+    """Answers a family from sums of independent terms, such as trees, which slots can share out."""
+
+    @abstractmethod
+    def size_of_sums(self, members: Sequence[Params]) -> tuple[int, int]:
+        """Count the terms of the longest sum, and the sums that are not the start of another."""
+
+    @abstractmethod
+    def terms(self, members: Sequence[Params], fold: Fold, parts: list[Any], some: range) -> Any:
+        """Work out some of the terms, which may wait until they are added or `complete()`d."""
+
+    @abstractmethod
+    def added(self, terms: Sequence[Any], methods: Sequence[str]) -> Iterator[tuple[int, Answer]]:
+        """Add up all the terms in their order, and yield as `answers` does."""
+
+    def answers(
+        self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
+    ) -> Iterator[tuple[int, Answer]]:
+        everything = range(self.size_of_sums(members)[0])
+        return self.added([self.terms(members, fold, parts, everything)], methods)
 
 
 class StepShortcut(BaseShortcut):

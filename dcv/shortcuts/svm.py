@@ -116,6 +116,7 @@ class SharedKernel(Shortcut):
         | {"probability", "decision_function_shape", "break_ties", "random_state", "verbose"}
     )
     fewest_members = 3
+    fits_each_member = True
 
     def objection(self, kind: type, params: Params) -> str | None:
         if params["kernel"] not in ("linear", "poly", "rbf", "sigmoid"):

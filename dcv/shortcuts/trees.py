@@ -4,8 +4,8 @@ Trees are scored as they are grown and then dropped, unless a later family could
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from dcv.shortcuts.protocol import (
     Answer,
     Fold,
     Params,
-    SplitShortcut,
+    SumShortcut,
     both_kinds,
     names,
     reports_progress,
@@ -38,12 +38,14 @@ _TOO_SMALL_FOR_THREADS = 20_000  # cells of X
 # Whether cutting pays is judged before the data is seen, as if it had this many rows.
 _TYPICAL_ROWS = 10_000
 
+_Wanted = dict[Any, dict[int, list[int]]]  # members, by variant and then by number of trees
+
 
 def _n_trees(params: Params) -> int:
     return int(params.get("n_estimators", 1))
 
 
-class ForestSizes(SplitShortcut):
+class ForestSizes(SumShortcut):
     """Shortcut for every size of a forest, whose trees draw their seeds in turn, and its prunings.
 
     A tree that stayed under its limits is kept for the families with looser ones.
@@ -89,9 +91,13 @@ class ForestSizes(SplitShortcut):
         """Give the settings of the trees from which each member is made."""
         return list(map(grower.settings, members))
 
-    def answers(
-        self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
-    ) -> Iterator[tuple[int, Answer]]:
+    def size_of_sums(self, members: Sequence[Params]) -> tuple[int, int]:
+        telling = sorted(self.varies - {"n_estimators"} | {"max_features"})
+        return max(map(_n_trees, members)), len({tuple(map(p.get, telling)) for p in members})
+
+    def terms(
+        self, members: Sequence[Params], fold: Fold, parts: list[Any], some: range
+    ) -> "_TreeValues":
         sizes = list(map(_n_trees, members))
         model = fold.build(sizes.index(max(sizes)))
 
@@ -104,22 +110,49 @@ class ForestSizes(SplitShortcut):
         seeds = tree_seeds(model)
         fewest = grower.fewest_for_out_of_bag(seeds) if members[0].get("oob_score") else 1
         growth = _Growth(fold, grower, rows.X, kept, members[0])
-        # By the trees' settings, then by variant, then by number of trees: the members.
-        wanted: dict[Any, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+        wanted: dict[TreeSettings, _Wanted] = {}
         for member, settings in enumerate(self.to_grow(members, grower)):
             if sizes[member] >= fewest:
                 variant = self.variant(members[member], grower)
-                wanted[settings][variant][sizes[member]].append(member)
-        if len(wanted) < len({params["max_features"] for params in members}):
+                of_size = wanted.setdefault(settings, {}).setdefault(variant, {})
+                of_size.setdefault(sizes[member], []).append(member)
+        if 0 < len(wanted) < len({params["max_features"] for params in members}):
             fold.savings.add("same model: max_features gives the same number of features")
-        for settings, variants in wanted.items():
-            n_trees = max(map(max, variants.values()))
-            trees = growth.trees(settings, seeds[:n_trees])
-            values = (self.values(tree, leaves, rows.X) for tree, leaves in trees)
-            for alike, mean in _running_means(values, variants):
-                for part, some in enumerate(rows.parts):
-                    responses = _responses(mean[None, some], grower.classes, methods)
-                    yield from ((part, Answer([m], responses, grower.classes)) for m in alike)
+
+        def values(settings: TreeSettings) -> Iterator[Callable[[Any], np.ndarray]]:
+            n_trees = min(some.stop, max(map(max, wanted[settings].values())))
+            for tree, leaves in growth.trees(settings, seeds[some.start : n_trees]):
+                yield self.values(tree, leaves, rows.X)
+
+        return _TreeValues([*wanted.values()], [*map(values, wanted)], grower.classes, rows.parts)
+
+    def added(
+        self, terms: Sequence["_TreeValues"], methods: Sequence[str]
+    ) -> Iterator[tuple[int, Answer]]:
+        wanted, _, classes, parts = terms[0]
+        for forest, variants in enumerate(wanted):
+            trees = chain.from_iterable(each.values[forest] for each in terms)
+            for alike, mean in _running_means(trees, variants):
+                for part, some in enumerate(parts):
+                    responses = _responses(mean[None, some], classes, methods)
+                    yield from ((part, Answer([member], responses, classes)) for member in alike)
+
+
+class _TreeValues(NamedTuple):
+    """What some trees give on the scored rows. A family may need more than one forest."""
+
+    wanted: list[_Wanted]  # by forest
+    values: list[Iterable[Callable[[Any], np.ndarray]]]  # by forest, by tree, and then by variant
+    classes: Any
+    parts: list[slice]
+
+    def complete(self) -> "_TreeValues":
+        """Grow the trees now, and keep only their values."""
+        values: list[Any] = [
+            [{variant: tree(variant) for variant in variants}.get for tree in trees]
+            for variants, trees in zip(self.wanted, self.values, strict=True)
+        ]
+        return self._replace(values=values)
 
 
 class _Growth(NamedTuple):
@@ -164,7 +197,7 @@ def _values_at(tree: Any, nodes: np.ndarray) -> np.ndarray:
 
 
 def _running_means(
-    trees: Iterator[Callable[[Any], np.ndarray]], variants: dict[Any, dict[int, list[int]]]
+    trees: Iterator[Callable[[Any], np.ndarray]], variants: _Wanted
 ) -> Iterator[tuple[list[int], np.ndarray]]:
     """Yield members with their mean value. Trees are added in turn, so that ties fall alike."""
     totals: dict[Any, Any] = dict.fromkeys(variants, 0.0)

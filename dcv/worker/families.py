@@ -6,14 +6,16 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 
-from dcv.core.outcomes import Outcomes, ShortcutUse, Status
+from dcv.core.outcomes import Outcomes, ShortcutUse, Status, Warned
 from dcv.data.rows import take
 from dcv.shortcuts.protocol import BLOCK_BYTES, Answer, Decline, Params, Step, Sweep, Swept
 from dcv.splits.recipes import Layout, SplitBlock
@@ -54,55 +56,82 @@ class FamilyOnSplit(Family):
     """A family of last steps on one split, after the steps that they share."""
 
     def run(self, data: JobData, splits: range) -> Outcomes:
-        nodes = [path.last for path in self.paths]
-        rows = data.split(self.request, splits.start, nodes[0], nodes[0].path[:-1])
-        table = _FamilyTable(data.job, self, splits[:1])
-        n_parts_answered = np.zeros(len(nodes), int)
-        reason = _UNPROVEN
-        with TrialSeeder(data.job.must_repeat) as seeder, recording_warnings() as caught:
-            fold = SplitFold(rows, nodes, seeder)
-            fold.memo, fold.warnings = self._memo(rows), caught
-            try:
-                if rows.depth < len(nodes[0].path) - 1:
-                    raise Decline("an earlier step failed, or cannot be shared")
-                for members in self._score(fold, rows, table):
-                    n_parts_answered[members] += 1
-            except Exception as error:
-                reason = _reason(error)
-        is_answered = n_parts_answered == len(self.request.parts)
-        out = table.close(is_answered[:, None], reason, caught, fold.savings)
-        out.n_fits = fold.n_fits or int(is_answered.any() and not fold.savings)
-        # What the memo holds may have been drawn for an earlier family.
-        out.drew_random_numbers = fold.memo[TrialSeeder] = seeder.used_rng or fold.memo.get(
-            TrialSeeder, False
-        )
+        rows = self.rows(data, splits.start)
+        table, spent = _FamilyTable(data.job, self, splits[:1]), _Spent()
+
+        def answers() -> Iterator[tuple[int, Answer]]:
+            parts, methods = self.parts(rows), self.methods()
+            for place, each in self.shortcut.answers(self.members, fold, parts, methods):
+                yield place, replace(each, responses={m: each.responses[m] for m in methods})
+
+        with self.fold(rows, spent) as fold:
+            is_answered, reason = self._score(answers(), rows, table)
+        out = spent.close(table, is_answered, reason)
         rows.charge(out, np.flatnonzero(is_answered).tolist())
         return out
 
+    def joined(self, data: JobData, number: int, pieces: Sequence[Any]) -> Outcomes | None:
+        """Score the sums of what `FamilyPiece`s gave; None unless all had the same rows."""
+        if not all(pieces) or len({piece.rows_hash for piece in pieces}) > 1:
+            return None
+        rows = data.split(self.request, number, self.paths[0].last, ())
+        table = _FamilyTable(data.job, self, range(number, number + 1))
+        table.started -= sum(piece.seconds for piece in pieces)
+
+        def answers() -> Iterator[tuple[int, Answer]]:
+            yield from self.shortcut.added([piece.terms for piece in pieces], self.methods())
+
+        return pieces[0].spent.close(table, *self._score(answers(), rows, table))
+
+    def rows(self, data: JobData, number: int) -> SplitData:
+        last = self.paths[0].last
+        return data.split(self.request, number, last, last.path[:-1])
+
+    def parts(self, rows: SplitData) -> list[Any]:
+        """Give the rows that are scored, as the last step takes them."""
+        if rows.depth < len(self.paths[0].last.path) - 1:
+            raise Decline("an earlier step failed, or cannot be shared")
+        return list(map(rows.peek, self.request.parts))
+
+    @contextmanager
+    def fold(self, rows: SplitData, spent: "_Spent") -> Iterator[SplitFold]:
+        """Context manager that gives the shortcut its rows, and then notes what it has done."""
+        with TrialSeeder(rows.job.must_repeat) as seeder, recording_warnings() as spent.warnings:
+            fold = SplitFold(rows, [path.last for path in self.paths], seeder)
+            fold.memo, fold.warnings, fold.savings = self._memo(rows), spent.warnings, spent.savings
+            yield fold
+        # What the memo holds may have been drawn for an earlier family.
+        fold.memo[TrialSeeder] = seeder.used_rng or fold.memo.get(TrialSeeder, False)
+        spent.n_fits, spent.used_rng = fold.n_fits, fold.memo[TrialSeeder]
+
     def _score(
-        self, fold: SplitFold, rows: SplitData, table: "_FamilyTable"
-    ) -> Iterator[list[int]]:
-        """Score the shortcut's answers as they come, and yield the members of each."""
-        methods, parts, order = self.methods(), self.request.parts, rows.split.target_order
-        answers = self.shortcut.answers(self.members, fold, list(map(rows.peek, parts)), methods)
-        for place, answer in _gathered(answers):
-            start, part = time.perf_counter(), parts[place]
-            given = ResponseBlock(
-                part,
-                answer.members,
-                Layout(rows.index(part)[None]),
-                None if order is None else order[None],
-                {method: answer.responses[method][:, None] for method in methods},
-                answer.classes,
-                self.paths[0].last.estimator,
-            )
-            table.writer.score(self.paths[0].scorers, given)
-            if answer.warning is not None and not place:
-                with recording_warnings() as own:
-                    warnings.warn(answer.warning, stacklevel=1)
-                table.out.warnings.update(product(answer.members, own))
-            table.scoring_seconds += time.perf_counter() - start
-            yield list(answer.members)
+        self, answers: Iterator[tuple[int, Answer]], rows: SplitData, table: "_FamilyTable"
+    ) -> tuple[np.ndarray, str]:
+        """Score answers as they come. Say which members have them all, and why not the others."""
+        parts, order, reason = self.request.parts, rows.split.target_order, _UNPROVEN
+        n_parts_answered = np.zeros(len(self.members), int)
+        try:
+            for place, answer in _gathered(answers):
+                start = time.perf_counter()
+                given = ResponseBlock(
+                    parts[place],
+                    answer.members,
+                    Layout(rows.index(parts[place])[None]),
+                    None if order is None else order[None],
+                    {method: block[:, None] for method, block in answer.responses.items()},
+                    answer.classes,
+                    self.paths[0].last.estimator,
+                )
+                table.writer.score(self.paths[0].scorers, given)
+                if answer.warning is not None and not place:
+                    with recording_warnings() as own:
+                        warnings.warn(answer.warning, stacklevel=1)
+                    table.out.warnings.update(product(answer.members, own))
+                table.scoring_seconds += time.perf_counter() - start
+                n_parts_answered[list(answer.members)] += 1
+        except Exception as error:
+            reason = _reason(error)
+        return n_parts_answered == len(parts), reason
 
     def _memo(self, rows: SplitData) -> dict[Any, Any]:
         """Give what this thread's last family left, if that had the same rows and shortcut."""
@@ -116,6 +145,51 @@ class FamilyOnSplit(Family):
         if thread not in rows.job.memo or rows.job.memo[thread][0] != key:
             rows.job.memo[thread] = key, {}, self
         return rows.job.memo[thread][1]
+
+
+@dataclass
+class _Spent:
+    """What a shortcut did on one split, apart from its answers."""
+
+    warnings: list[Warned] = field(default_factory=list)
+    savings: set[str] = field(default_factory=set)
+    n_fits: int = 0
+    used_rng: bool = False
+
+    def close(self, table: "_FamilyTable", is_answered: np.ndarray, reason: str) -> Outcomes:
+        out = table.close(is_answered[:, None], reason, self.warnings, self.savings)
+        out.n_fits = self.n_fits or int(is_answered.any() and not self.savings)
+        out.drew_random_numbers = self.used_rng
+        return out
+
+
+class _PieceResult(NamedTuple):
+    terms: Any
+    rows_hash: str | None  # each piece fits the earlier steps anew, and they may be random
+    spent: _Spent
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyPiece(Unit):
+    """Some terms of a family's sums. If it gives no result, the family runs whole."""
+
+    family: FamilyOnSplit
+    terms: range
+
+    def run(self, data: JobData, splits: range) -> Outcomes:
+        family, out, spent, start = self.family, Outcomes(1, 1), _Spent(), time.perf_counter()
+        rows, out.status[:] = family.rows(data, splits.start), Status.OK
+        with suppress(Exception):
+            with family.fold(rows, spent) as fold:
+                parts = family.parts(rows)
+                terms = family.shortcut.terms(family.members, fold, parts, self.terms).complete()
+            spent.warnings += [warned for steps in rows.shared for warned in steps.warnings]
+            spent.used_rng |= any(steps.used_rng for steps in rows.shared)
+            hashed = joblib.hash((fold.X, fold.y, parts)) if rows.shared else None
+            result = _PieceResult(terms, hashed, spent, time.perf_counter() - start)
+            out.kept_table("result")[0, 0], out.drew_random_numbers = result, spent.used_rng
+        return out
 
 
 @dataclass(frozen=True, kw_only=True)

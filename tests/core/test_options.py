@@ -14,7 +14,7 @@ from tests.processes import run_script
 def test_blocks_nest_over_dask_config_and_stay_in_their_thread():
     configured = dask.config.collect_env({"DASK_DCV__N_JOBS": "3", "DASK_DCV__EXACT": "False"})
     with dask.config.set(configured), dcv.options(timeout=2), dcv.options(exact=True):
-        assert current_options() == Options(n_jobs=3, timeout=2)
+        assert current_options() == Options(n_jobs=3, timeout=2, exact=True)
         with ThreadPoolExecutor() as pool:
             assert pool.submit(current_options).result() == Options(n_jobs=3, exact=False)
     assert current_options() == Options()

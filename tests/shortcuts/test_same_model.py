@@ -26,6 +26,7 @@ from tests.shortcuts.ensemble_cases import run, tables
 from tests.shortcuts.separate_fits import same_responses
 
 LIGHTGBM = LGBMClassifier(n_estimators=3, min_child_samples=3, n_jobs=1, verbose=-1, random_state=0)
+FOREST = RandomForestClassifier(2, random_state=0)
 NETWORK = MLPClassifier((3,), max_iter=3, random_state=0)
 # A model, a grid, and the number of distinct models in it.
 CASES = [
@@ -36,7 +37,8 @@ CASES = [
         {"min_samples_leaf": [1, 3], "min_samples_split": [2, 6, 7]},
         5,
     ),
-    (RandomForestClassifier(2, random_state=0), {"n_jobs": [None, 1]}, 1),
+    (FOREST, {"n_jobs": [None, 1], "criterion": ["entropy", "log_loss"]}, 1),
+    (FOREST, {"max_features": [None, 1.0, 1]}, 2),
     (
         GradientBoostingRegressor(n_estimators=2, random_state=0),
         {"loss": ["squared_error", "huber"], "alpha": [0.5, 0.9], "tol": [0.1, 1]},
