@@ -1,7 +1,8 @@
 """Race dcv against scikit-learn, joblib's Dask backend and dask-ml, and check that they agree.
 
-    python benchmarks/race.py [WORKLOAD ...]
+    python benchmarks/race.py [MIX or WORKLOAD ...]
 
+The mixes are `everyday`, the default; `large`; and `shortcuts`, with one job for each shortcut.
 Each contender has a process of its own, and all cores. It runs each job on three draws of the
 data; the first warms it up, and the faster of the other two counts. Memory is the peak, in the
 warm-up, of the proportional set sizes of the process and its children.
@@ -18,6 +19,7 @@ import time
 import warnings
 from contextlib import contextmanager, nullcontext, suppress
 
+import everyday  # noqa: F401 (it adds its workloads)
 import joblib
 import numpy as np
 import psutil
@@ -25,6 +27,7 @@ from workloads import WORKLOADS
 
 MODULES = {
     "dcv": "dcv",
+    "dcv on Dask": "dcv",
     "scikit-learn": "sklearn",
     "scikit-learn, 1 job": "sklearn",
     "joblib on Dask": "sklearn",
@@ -36,7 +39,7 @@ SERIAL_TOO = ("tiny_calls", "few_large_fits", "elastic_net", "ridge_grid", "perm
 
 class Contender:
     def __init__(self, name):
-        self.is_dcv = name == "dcv"
+        self.is_dcv = name.startswith("dcv")
         self.module = importlib.import_module(f"{MODULES[name]}.model_selection")
         self.dcv = importlib.import_module("dcv")
         self.n_jobs = 1 if name.endswith("1 job") else -1
@@ -54,12 +57,15 @@ class Contender:
             )
             if name == "dask-ml":
                 self.keywords = {"iid": False}
-            else:
+            elif not self.is_dcv:
                 joblib.parallel_config(backend="dask")
 
-    def search(self, model, grid, X, y, cv, scoring=None):
+    def search(self, model, grid, X, y, cv, scoring=None, n_drawn=None):
         settings = {"cv": cv, "scoring": scoring, "refit": False, **self.keywords}
         search = self.module.GridSearchCV(model, grid, **settings)
+        if n_drawn:
+            settings |= {"n_iter": n_drawn, "random_state": 0}
+            search = self.module.RandomizedSearchCV(model, grid, **settings)
         return lambda: search.fit(X, y).cv_results_["mean_test_score"]
 
     def validate(self, model, X, y, cv, scoring=None):
@@ -117,31 +123,41 @@ def race(workloads):
     entered["scikit-learn, 1 job"] = [key for key in workloads if key in SERIAL_TOO]
     has_dask_ml = importlib.util.find_spec("dask_ml") is not None
     entered["dask-ml"] = [key for key in workloads if WORKLOADS[key].is_search and has_dask_ml]
-    times = {name: time_apart(name, keys) if keys else {} for name, keys in entered.items()}
-    print("| Job | dcv | scikit-learn | joblib on Dask | dask-ml | Over the best | MB: dcv, best |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    # joblib's Dask backend also catches the loop inside each forest, and then takes minutes.
+    entered["joblib on Dask"] = [key for key in workloads if WORKLOADS[key].mix == "shortcuts"]
+    entered["dcv on Dask"] = [key for key in workloads if WORKLOADS[key].mix != "shortcuts"]
+    times = {name: time_apart(name, keys) for name, keys in entered.items() if keys}
+    columns = [name for name in times if "1 job" not in name]
+    print(f"| Job | {' | '.join(columns)} | Over the best peer | MB: dcv, that peer |")
+    print("|---|" + "--:|" * (len(columns) + 2))
     ratios, wrong = [], []
     for key in workloads:
-        job = WORKLOADS[key]
-        (mine, memory, answer), *peers = (each[key] for each in times.values() if key in each)
-        best, their_memory, _ = min(peers)
-        if not np.allclose(answer, peers[0][2], rtol=job.tolerance, atol=1e-12):
+        job, runs = WORKLOADS[key], {name: each[key] for name, each in times.items() if key in each}
+        mine, memory, _ = runs["dcv"]
+        best, their_memory, _ = min(run for name, run in runs.items() if MODULES[name] != "dcv")
+        answers = (run[2] for name, run in runs.items() if MODULES[name] == "dcv")
+        want = runs["scikit-learn"][2]
+        if not all(np.allclose(got, want, rtol=job.tolerance, atol=1e-12) for got in answers):
             wrong.append(key)
-        ratios += [best / mine] * job.exact
-        seconds = {name: each[key][0] for name, each in times.items() if key in each}
+        if job.exact is None:
+            ratios.append(best / mine)
+        seconds = {name: run[0] for name, run in runs.items()}
         seconds["scikit-learn"] = min(s for n, s in seconds.items() if n.startswith("scikit"))
-        shown = [f"{seconds[n]:.3f} s" if n in seconds else "" for n in MODULES if "1 job" not in n]
+        shown = [f"{seconds[name]:.3f} s" if name in seconds else "" for name in columns]
         megabytes = f"{memory / 1e6:.0f}, {their_memory / 1e6:.0f}"
         print(f"| {job.description} | {' | '.join(shown)} | **{best / mine:.3g}x** | {megabytes} |")
     if ratios:
-        print(f"\nGeometric mean of the exact jobs: {np.exp(np.mean(np.log(ratios))):.1f}x")
+        print(f"\nGeometric mean with default settings: {np.exp(np.mean(np.log(ratios))):.1f}x")
     sys.exit(f"The answers differ on {', '.join(wrong)}." if wrong else 0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; default all")
+    parser.add_argument("workloads", nargs="*", help=f"mixes, or of {', '.join(WORKLOADS)}")
     parser.add_argument("--as", dest="contender", choices=MODULES, help="time this one alone")
     arguments = parser.parse_args()
-    chosen = arguments.workloads or list(WORKLOADS)
+    asked = set(arguments.workloads or ["everyday"])
+    chosen = [key for key, job in WORKLOADS.items() if asked & {key, job.mix}]
+    if not chosen:
+        parser.error(f"no mix or workload is named {min(asked)}")
     time_here(arguments.contender, chosen) if arguments.contender else race(chosen)

@@ -33,7 +33,8 @@ class Workload:
     prepare: Callable
     is_search: bool  # dask-ml has searches only
     tolerance: float
-    exact: bool
+    exact: bool | None
+    mix: str
 
     @property
     def description(self):
@@ -43,9 +44,9 @@ class Workload:
 WORKLOADS = {}
 
 
-def workload(is_search=False, tolerance=1e-8, exact=True):
+def workload(is_search=False, tolerance=1e-8, exact=None, mix="shortcuts"):
     def register(prepare):
-        WORKLOADS[prepare.__name__] = Workload(prepare, is_search, tolerance, exact)
+        WORKLOADS[prepare.__name__] = Workload(prepare, is_search, tolerance, exact, mix)
         return prepare
 
     return register

@@ -15,8 +15,8 @@ from dcv.results.record import MAIN
 from dcv.studies.compat.record import record_of_search, results_of
 from dcv.studies.compat.reporting import fit_log, use_up_global_seed
 from dcv.studies.compat.tuning import Tuning
-from dcv.studies.final_fit import refit
 from dcv.studies.opening import takes_partitions
+from dcv.studies.refitting import refit
 from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Fitting, Job, Request
 from dcv.worker.seeding import resumable

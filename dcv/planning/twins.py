@@ -43,7 +43,7 @@ class Reducer:
         if node in self._given:
             return True
         kind = type(node.estimator)
-        if (rule := self._rule_for(kind)) is None or node.is_users_code:
+        if (rule := self._rule_for(kind)) is None or node.is_users_code or node.stopping:
             return False
         params = tree.params(node)
         if not tree.anatomy.are_valid(kind, params):
