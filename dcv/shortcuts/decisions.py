@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcv.core.anatomy import code_in, is_users_code
+from dcv.data.rows import deep_copy
 from dcv.shortcuts.limits import responses_of
 from dcv.shortcuts.protocol import (
     Answer,
@@ -24,7 +25,7 @@ class _RespondsOnce:
 
     def __init__(self, model: Any, X: Any) -> None:
         self._model = model
-        self._respond = functools.cache(lambda method: getattr(model, method)(copy.deepcopy(X)))
+        self._respond = functools.cache(lambda method: getattr(model, method)(deep_copy(X)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
