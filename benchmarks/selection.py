@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from populations import linear
+from populations import Line, Nearest, linear
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import RepeatedKFold
 
 import dcv
+from dcv.splits import Holdout, Rolling
 
-Line = tuple[str, str, str]  # what was checked, the figure, and the figure wanted
+Row = tuple[str, str, str]  # what was checked, the figure, and the figure wanted
 
 
 class OneColumn(ClassifierMixin, BaseEstimator):
@@ -30,7 +31,7 @@ class OneColumn(ClassifierMixin, BaseEstimator):
         return np.abs(X[:, [self.column]] - self.means_).argmin(axis=1)
 
 
-def useless_candidates(n_data_sets: int) -> Iterator[Line]:
+def useless_candidates(n_data_sets: int) -> Iterator[Row]:
     """50 classifiers of noise on 100 rows, whose true accuracy is 0.5."""
     random, found = np.random.default_rng(0), []
     for seed in range(n_data_sets):
@@ -48,7 +49,7 @@ def useless_candidates(n_data_sets: int) -> Iterator[Line]:
     yield "`compare()` finds a difference", f"{differs:.1%}", "at most 5%"
 
 
-def bootstrapped_candidates(n_data_sets: int) -> Iterator[Line]:
+def bootstrapped_candidates(n_data_sets: int) -> Iterator[Row]:
     """10 such classifiers, on 40 resamples."""
     random, found = np.random.default_rng(1), []
     models = {column: OneColumn(column) for column in range(10)}
@@ -61,7 +62,7 @@ def bootstrapped_candidates(n_data_sets: int) -> Iterator[Line]:
     yield "Its `best_estimate()`", f"{corrected:.3f}", "0.475 to 0.525"
 
 
-def few_folds(n_data_sets: int) -> Iterator[Line]:
+def few_folds(n_data_sets: int) -> Iterator[Row]:
     """Three ridge penalties on 150 rows, by RMSE, for which the folds are resampled."""
     random, alphas = np.random.default_rng(2), [0.1, 3, 30]
 
@@ -84,7 +85,7 @@ def few_folds(n_data_sets: int) -> Iterator[Line]:
         yield what, f"{np.mean(covered):.1%}", "92% or more"
 
 
-def racing(n_data_sets: int) -> Iterator[Line]:
+def racing(n_data_sets: int) -> Iterator[Row]:
     """50 ridge penalties over 4 x 5 folds of 200 rows, with 35 idle features added."""
     random, found = np.random.default_rng(0), []
     grid = {"alpha": np.logspace(-2, 4, 50)}
@@ -107,4 +108,36 @@ def racing(n_data_sets: int) -> Iterator[Line]:
     yield "Its pick is within a standard error of the grid's winner", f"{is_close.mean():.1%}", ""
 
 
-CHECKS = (useless_candidates, bootstrapped_candidates, few_folds, racing)
+def equal_models(n_data_sets: int) -> Iterator[Row]:
+    """Two models that each read one of two equally useful columns, on 200 rows."""
+    groups, time = np.arange(200) // 5, np.arange(200)
+    designs: dict[str, tuple[Any, dict[str, Any]]] = {
+        "five folds": (Line, {}),
+        "five folds, unstable models": (Nearest, {}),
+        "5 x 5 folds": (Line, {"repeats": 5}),
+        "5 x 5 folds, unstable models": (Nearest, {"repeats": 5}),
+        "five folds of 40 groups": (Line, {"groups": groups}),
+        "overlapping windows": (Line, {"cv": Rolling(20, test_size=30, step=3), "time": time}),
+        "a holdout": (Line, {"cv": Holdout(0.5)}),
+    }
+    for name, (kind, design) in designs.items():
+        differs = _share_that_differ(kind, design, 0.4, n_data_sets)
+        yield f"`compare()` parts equal models: {name}", f"{differs:.1%}", "at most 7%"
+    for name in ("five folds", "5 x 5 folds"):
+        differs = _share_that_differ(*designs[name], 0.1, n_data_sets)
+        yield f"`compare()` finds a real gap: {name}", f"{differs:.1%}", ""
+
+
+def _share_that_differ(kind: Any, design: dict[str, Any], slope: float, n_data_sets: int) -> float:
+    random, models, found = np.random.default_rng(3), {"a": kind([0]), "b": kind([1])}, []
+    for seed in range(n_data_sets):
+        both = random.normal(size=(200, 3))
+        if "groups" in design:
+            both = (both + random.normal(size=(200, 3))[design["groups"]]) / np.sqrt(2)
+        X, y = both[:, :2], both @ [0.4, slope, 1]
+        results = dcv.evaluate(models, X, y, scoring="mse", random_state=seed, **design)
+        found.append(results.compare()["p"].item() < 0.05)
+    return float(np.mean(found))
+
+
+CHECKS = (equal_models, useless_candidates, bootstrapped_candidates, few_folds, racing)

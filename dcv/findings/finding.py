@@ -17,6 +17,14 @@ ADVICE = {
     "repeated_subjects": "To score new subjects, pass that column as groups.",
     "class_missing": "Use fewer folds, stratify them, or merge rare classes.",
     "few_groups": "Treat the interval as too narrow, and gather more groups if you can.",
+    "heavy_tails": "Worse rows that the data happens to lack may make the interval too narrow. "
+    "Look at those rows. Absolute errors suffer less than squared ones, and a median least.",
+    "extreme_score": "New rows can only make it worse, so the interval does not bound it. Prefer a "
+    "mean or a quantile.",
+    "mean_of_splits": "Report the latter, which a number as cv gives by itself.",
+    "splits_only": "It may be too narrow where classes are rare and folds are stratified.",
+    "optimism_too_kind": "It fits its training rows too closely for that method. Use .632+, or "
+    "cross-validation.",
     "no_better_than_dummy": "Check the features and the target, or try another kind of model.",
     "train_test_gap": "A simpler model or more rows may do better. Report the held-out score.",
     "edge_of_grid": "Extend the range on that side.",

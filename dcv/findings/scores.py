@@ -12,11 +12,13 @@ from scipy.special import entr
 
 from dcv.findings.finding import Finding
 from dcv.findings.sample import Target, class_shares, some_rows
-from dcv.stats.scores import autocorrelation
+from dcv.stats.scores import autocorrelation, moments
 
 _ENOUGH_GROUPS = 20
 _CLEAR_SKILL = 0.25  # the share of the way from a dummy's score to a perfect one
 _LARGE_GAP = 1 / 3
+_HEAVY_KURTOSIS = 6  # twice the normal distribution's
+FEW_ROWS, _LARGE_SHARE = 5, 0.15
 _FEWEST_TESTED = 10
 
 _FLAT = 0.05  # deviations of the split scores
@@ -56,12 +58,66 @@ class Scale(NamedTuple):
         return f"{self.sign * gain + 0.0:.3g}"
 
 
-def few_groups(n_tested: int) -> Finding | None:
-    """Report an interval that rests on too few groups."""
-    if n_tested >= _ENOUGH_GROUPS:
+def few_groups(n_tested: int, n_effective: float | None) -> Finding | None:
+    """Report an interval that rests on too few groups, or on a few large ones."""
+    worth = n_tested if n_effective is None else min(n_tested, round(n_effective))
+    if worth >= _ENOUGH_GROUPS:
         return None
-    text = f"The groups tested number only {n_tested}, and they are all that an interval rests on."
-    return Finding("few_groups", text)
+    text = f"The groups tested number only {n_tested}"
+    if worth < 0.9 * n_tested:
+        text = f"The {n_tested} groups tested are so unequal that they count as only {worth}"
+    return Finding("few_groups", f"{text}, and they are all that an interval rests on.")
+
+
+def has_heavy_tails(errors: np.ndarray) -> bool:
+    squares = np.square(errors - errors.mean())
+    return bool(np.mean(squares**2) > _HEAVY_KURTOSIS * squares.mean() ** 2)
+
+
+def heavy_tails(name: str, n_rows: int, share: float) -> Finding | None:
+    """Report a score that owes much of its variance to the few rows with the largest errors."""
+    if not share > _LARGE_SHARE:
+        return None
+    text = (
+        f"Its errors have heavy tails: the {FEW_ROWS} largest of {n_rows:,} make {share:.0%} of "
+        f"the variance of its {name}."
+    )
+    return Finding("heavy_tails", text)
+
+
+def extreme_score(scale: Scale, gain: float, replicates: np.ndarray) -> Finding | None:
+    """Report a score, such as a maximum, that no resample of the rows makes worse."""
+    if not scale.worst < gain <= np.nanmin(replicates) < np.nanmax(replicates):
+        return None
+    return Finding("extreme_score", f"Its {scale.name} is that of its worst rows alone.")
+
+
+def mean_of_splits(scale: Scale, mean: float, over_rows: float, error: float) -> Finding | None:
+    """Report a mean of split scores that is over `error` from the score of the rows together."""
+    dummy = np.nan if scale.dummy is None else scale.dummy
+    turns = (mean - dummy) * (over_rows - dummy) < 0
+    if not abs(mean - over_rows) > (error / 2 if turns else error):
+        return None
+    text = (
+        f"Its {scale.name} of {scale.show(mean)} is the plain mean of splits that are small or "
+        f"unequal. Over all the rows tested it is {scale.show(over_rows)}"
+    )
+    if turns:
+        text += f", which is {'better' if over_rows > dummy else 'worse'} than a dummy model's"
+        text += f" {scale.show(dummy)}"
+    return Finding("mean_of_splits", f"{text}.")
+
+
+def optimism_too_kind(scale: Scale, corrected: float, out_of_bag: np.ndarray) -> Finding | None:
+    """Report an optimism-corrected score that the replicates' out-of-bag scores belie."""
+    _, mean, deviation = moments(out_of_bag)
+    if not corrected > mean + deviation:
+        return None
+    text = (
+        f"Its optimism-corrected {scale.name} is {scale.show(corrected)}, but on rows left out it "
+        f"scores {scale.show(float(mean))}."
+    )
+    return Finding("optimism_too_kind", text)
 
 
 def no_better_than_dummy(scale: Scale, gain: float, lowest: float) -> Finding | None:

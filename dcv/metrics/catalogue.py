@@ -169,8 +169,11 @@ _KNOWING_CLASSES = {
 }
 
 
-def block_metric(scorer: Any) -> BlockMetric | None:
-    """Build the block metric of a `make_scorer` scorer; None unless all about it is known."""
+def block_metric(scorer: Any, is_silent: bool = False) -> BlockMetric | None:
+    """Build the block metric of a `make_scorer` scorer; None unless all about it is known.
+
+    A silent one answers a division by zero itself, where the scorer would warn of it.
+    """
     parts = scorer_parts(scorer)
     if parts is None:
         return None
@@ -182,6 +185,11 @@ def block_metric(scorer: Any) -> BlockMetric | None:
     lacks_beta = parts.function is metrics.fbeta_score and "beta" not in keywords
     if lacks_beta or not _understands(entry, keywords):
         return None
+    is_warned = (
+        "zero_division" in entry.keywords and keywords.get("zero_division", "warn") == "warn"
+    )
+    if is_silent and is_warned:
+        keywords = {**keywords, "zero_division": 0}
     kernel = partial(entry.kernel, **keywords)
     return BlockMetric(
         {m: partial(kernel, method=m) if len(entry.methods) > 1 else kernel for m in parts.methods},

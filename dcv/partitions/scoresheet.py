@@ -23,12 +23,16 @@ from dcv.results.record import STATISTIC
 from dcv.shortcuts.protocol import Decline
 from dcv.splits.recipes import Layout
 from dcv.worker.request import Job, Request
-from dcv.worker.scoring import ResponseBlock, ScoreWriter
+from dcv.worker.sample import RowSample, SampledRows, plain_targets
+from dcv.worker.scoring import ResponseBlock, Responses, ScoreWriter
 from dcv.worker.split_data import JobData
 from dcv.worker.steps import ScorerUse
 
 # Rows are scored in runs whose counts, or responses, have about this many entries.
 _ENTRIES_AT_ONCE = 2**22
+
+# A split's position, its sampled rows in one partition, and each candidate's responses on them.
+_SamplePiece = tuple[int, SampledRows, list[tuple[int, Responses]]]
 
 
 class PartitionResponses(NamedTuple):
@@ -62,6 +66,7 @@ class Scoring:
     statistics: tuple[ScorerUse, ...]  # of the model alone
     weights: Any
     classes: np.ndarray | None
+    sample: RowSample | None
 
     @classmethod
     def of(cls, job: Job, request: Request, scorers: Sequence[Sequence[ScorerUse]]) -> "Scoring":
@@ -91,20 +96,22 @@ class Scoring:
             mergeable_metric(_scorer_of(u), source.classes) if is_flat else None for u in uses
         )
         splits: Any = request.splits if None in forms else None
+        sample = request.sample if uses else None
         return cls(
             assignment,
             numbers,
-            replace(request, candidates=(), scorers=(), splits=splits),
+            replace(request, candidates=(), scorers=(), splits=splits, sample=None),
             tuple(replace(use, params={}, metric=None) for use in uses),
             forms,
             statistics,
             role_of(weights[0]),
             source.classes,
+            sample and replace(sample, groups=role_of(sample.groups)),
         )
 
     @property
     def roles(self) -> tuple[Any, ...]:
-        return ("X", "y", self.weights, *self.assignment.roles)
+        return ("X", "y", self.weights, self.sample and self.sample.groups, *self.assignment.roles)
 
     @property
     def is_mergeable(self) -> bool:
@@ -146,13 +153,15 @@ class Scoresheet:
         }
         self.summaries = [np.zeros((*fits.shape, form.width)) for form in self._forms.values()]
         self._folds: dict[tuple[Part, int], _WholeFold] = defaultdict(_WholeFold)
+        self.samples: list[_SamplePiece] = []
 
     def add_by_pass(self, data: JobData) -> None:
         """Add every partition, shared out among the workers. The metrics must be sums."""
         summarise = partial(_summarise_partition, self._scoring, self._fits, self._splits)
         size = sum(summary.nbytes for summary in self.summaries)
-        for summaries in data.map("score", summarise, data.job.X.source.occupied, size):
+        for summaries, samples in data.map("score", summarise, data.job.X.source.occupied, size):
             self._merge(summaries)
+            self.samples += samples
 
     def add_by_reading(self, source: Source) -> None:
         """Add every partition, read in this process."""
@@ -170,6 +179,8 @@ class Scoresheet:
         y, weights = np.asarray(part.columns["y"]), part.values(scoring.weights)
         if y.dtype == object and scoring.classes is not None:
             y = y.astype(scoring.classes.dtype)  # an object for each row would outweigh the rest
+        sample, first = scoring.sample, scoring.request.first_split + self._splits.start
+        groups = part.values(sample and sample.groups)
         step = max(1024, min(_ENTRIES_AT_ONCE // max(self._fits.shape), 2**17))
         for run in (slice(start, start + step) for start in range(0, len(keys), step)):
             own = y[run], None if weights is None else weights[run]
@@ -187,7 +198,37 @@ class Scoresheet:
                         self._summarise(fresh, side, split, targets, rows, given)
                         if not scoring.is_mergeable:
                             self._folds[side, split].add(*own, rows, given)
+                        if sample and side == "test" and first + split < sample.n_splits:
+                            at = run.start + rows
+                            columns = (c if c is None else c[at] for c in (weights, groups))
+                            self._sample(split, given, sample, part.rows[at], y[at], *columns)
             self._merge(fresh)
+
+    def _sample(
+        self, split: int, given: Any, sample: RowSample, rows: Any, y: Any, *columns: Any
+    ) -> None:
+        if (targets := plain_targets(y)) is not None:
+            picked, sampled = sample.cut(rows, targets, *columns)
+            cells = [
+                (row, Responses({m: r[at, 0][picked] for m, r in responses.items()}, classes))
+                for candidates, responses, classes, _ in given
+                for at, row in enumerate(candidates)
+            ]
+            self.samples.append((split, sampled, cells))
+
+    def _keep_samples(self, out: Outcomes) -> None:
+        for split in {split for split, _, _ in self.samples}:
+            pieces = [piece for piece in self.samples if piece[0] == split]
+            sampled, by_row = (
+                SampledRows.joined([p[1] for p in pieces]),
+                [dict(p[2]) for p in pieces],
+            )
+            for row in np.flatnonzero(out.status[:, split] == Status.OK).tolist():
+                own = [cells[row] for cells in by_row]
+                joined = {
+                    m: np.concatenate([r.by_method[m] for r in own]) for m in own[0].by_method
+                }
+                out.kept_table("sample")[row, split] = Responses(joined, own[0].classes), sampled
 
     def _summarise(
         self, into: Any, side: Part, split: int, targets: Any, rows: np.ndarray, given: Any
@@ -214,6 +255,7 @@ class Scoresheet:
                     writer.ask(use, part, cell, model, None, None, no_rows)
                 if request.keep_models:
                     out.kept_table("model")[cell] = model
+        self._keep_samples(out)
         while self._folds:
             (part, split), fold = self._folds.popitem()
             scores = Outcomes(out.shape[0], 1)
@@ -275,10 +317,10 @@ class _WholeFold:
 
 def _summarise_partition(
     scoring: Scoring, fits: Fits, splits: range, source: Source, number: int
-) -> list[np.ndarray]:
+) -> tuple[list[np.ndarray], list[_SamplePiece]]:
     sheet = Scoresheet(scoring, fits, splits)
     sheet.add(source.read(number, scoring.roles))
-    return sheet.summaries
+    return sheet.summaries, sheet.samples
 
 
 def rows_counted(counts: np.ndarray) -> np.ndarray:

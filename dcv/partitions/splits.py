@@ -15,13 +15,13 @@ from dcv.partitions.assignments import (
     Poisson,
     Stretches,
     Windows,
-    scramble,
     stamps_of,
 )
 from dcv.partitions.source import Source
 from dcv.results.record import Design
 from dcv.shortcuts.protocol import Decline
 from dcv.splits.derived import Some
+from dcv.splits.hashing import scramble
 from dcv.splits.recipes import Layout, Split, SplitBlock, Splits
 
 _MOST_MARKS = 2**28

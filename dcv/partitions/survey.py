@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from dcv.data.rows import approximate_bytes
 from dcv.data.time import datetime_columns
-from dcv.partitions.assignments import hash_labels
 from dcv.partitions.source import Source
+from dcv.splits.hashing import hash_labels
 from dcv.store.digest import digest
 
 PROBE = "probe"  # the columns of X that tell its rows, size, categories and order

@@ -5,10 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcv.results.intervals import checked_levels
-from dcv.results.rescoring import resampled_holdout
+from dcv.results.intervals import checked_levels, checked_method, units_df
+from dcv.results.record import JACKKNIFE
+from dcv.results.row_errors import resampled_holdout, row_errors, split_design
 from dcv.results.view import MetricScores, View
-from dcv.stats.comparisons import Comparison, Rope, compare_replicates, compare_splits
+from dcv.stats.comparisons import (
+    Comparison,
+    PairedRows,
+    Rope,
+    compare_deviations,
+    compare_replicates,
+    compare_splits,
+)
+from dcv.stats.variance import jackknife_deviations
+
+_USEFUL_REPEATS = 5
+_MOST_TIMES_THE_DATA = 100
 
 
 def comparison_table(
@@ -54,7 +66,39 @@ def pairs_table(metric: MetricScores, found: Comparison, level: float) -> pd.Dat
     verdict = np.isnan(found.p).astype(int)
     verdict[is_clear] = 2 + which
     columns = {"a": names[found.a], "b": names[found.b], "metric": metric.measure.name, **numbers}
-    return pd.DataFrame(columns | {"verdict": pd.Index(verdicts)[verdict]}, copy=False)
+    is_open = verdict == 0
+    return pd.DataFrame(
+        columns
+        | {
+            "verdict": pd.Index(verdicts)[verdict],
+            "could_miss": np.where(is_open, np.maximum(-found.low, found.high), np.nan),
+            "remedy": np.where(is_open, _remedies(metric, found), ""),
+        },
+        copy=False,
+    )
+
+
+def _remedies(metric: MetricScores, found: Comparison) -> np.ndarray:
+    """Say what would settle a gap of the size that was seen."""
+    design = metric.view.record.design
+    is_repeatable = design.repeat_size == design.n_splits < (design.n_groups or design.n_rows)
+    if design.kind == "folds" and is_repeatable and not design.in_time:
+        return np.array(f"repeats={_USEFUL_REPEATS}" if design.is_default else "repeated folds")
+    # Four studies in five find a gap of 2.8 errors, and a 95% interval is 4 errors wide.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        times = np.square(0.7 * (found.high - found.low) / found.difference)
+    times = np.ceil(np.fmin(times, _MOST_TIMES_THE_DATA).clip(min=2)).astype(int)
+    units = "rows" if design.n_groups is None else "groups"
+    texts = [f"about {n} times the {units}" for n in range(_MOST_TIMES_THE_DATA)]
+    return np.array([*texts, f"over {_MOST_TIMES_THE_DATA} times the {units}"])[times]
+
+
+def open_question(pair: Any) -> str:
+    """Say, of a row of the table that is within noise, what is still possible."""
+    return (
+        f"The study could have missed a gap of up to {pair['could_miss']:.2g} in {pair['metric']}; "
+        f"to settle it, use {pair['remedy']}."
+    )
 
 
 def _common_ground(metric: MetricScores, baseline: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -82,14 +126,40 @@ def _compare(
     scores, estimates = metric.scores[np.ix_(candidates, splits)], metric.estimates[candidates]
     if design.kind == "folds" and len(splits) > 1:
         step = 1 / design.test_size if metric.measure.is_proportion else 0
-        ratio = design.test_size / design.train_size
-        return compare_splits(scores, ratio, level, resolution=step, **shared)
+        scores, rows = _paired_rows(metric, candidates, splits, scores)
+        return compare_splits(
+            scores, split_design(design), level, rows=rows, resolution=step, **shared
+        )
+    jackknife = None
+    if design.kind == "fixed":
+        jackknife = metric.read(JACKKNIFE)[candidates]
     if design.kind == "holdout" and (both := resampled_holdout(metric, candidates)) is not None:
-        scores = both[0]
-    elif design.kind in ("folds", "holdout") or not len(splits):
+        scores, jackknife = both
+    elif design.kind == "holdout":
+        found = row_errors(metric, candidates)
+        df = np.fmin.reduce(found.df, initial=np.nan)
+        return compare_deviations(estimates, found.deviations, df, level, **shared)
+    elif design.kind == "folds" or not len(splits):
         scores = np.full((len(candidates), 1), np.nan)
     elif design.kind == "bootstrap":
         # A candidate that failed on the hard draws must not be judged by the easy ones.
         scores[~np.isfinite(scores).all(axis=1)] = np.nan
         return compare_replicates(scores, level, **shared)
+    if jackknife is not None and checked_method(metric, None) == "jackknife":
+        deviations = jackknife_deviations(estimates, jackknife)
+        df = units_df(design, jackknife)
+        return compare_deviations(estimates, deviations, df, level, **shared)
     return compare_replicates(scores, level, estimates=estimates, **shared)
+
+
+def _paired_rows(
+    metric: MetricScores, candidates: np.ndarray, splits: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, PairedRows | None]:
+    """Give the splits' values and the rows' errors, if the estimates are of just these splits."""
+    if np.isfinite(metric.scores[candidates]).sum() > np.isfinite(scores).sum():
+        return scores, None
+    found = row_errors(metric, candidates)
+    has_rows = metric.view.has_rows[candidates[np.isfinite(scores).all(axis=1)]]
+    rows = PairedRows(found.deviations, np.fmin.reduce(found.df, initial=np.nan), found.suffice)
+    values = np.where(np.isfinite(scores), found.split_values[:, splits], scores)
+    return values, rows if (has_rows == has_rows[:1]).all() else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dcv.results.comparison import compared
+from dcv.results.comparison import compared, open_question, pairs_table
 from dcv.results.intervals import summary_table
 from dcv.results.notes import notes_table
 from dcv.results.record import Design
@@ -122,9 +122,12 @@ def _verdict(view: View) -> list[str]:
     best, second = np.argsort(metric.ranks(metric.estimates), kind="stable")[:2]
     found = compared(metric, None, None, _LEVEL)
     is_pair = np.isin(found.a, (best, second)) & np.isin(found.b, (best, second))
-    p = next(iter(found.p_adjusted[is_pair]), np.nan)
-    if np.isnan(p):
+    pairs = pairs_table(metric, found, _LEVEL)[is_pair].dropna(subset="p_adjusted")
+    if not len(pairs):
         return []
-    judged = "more than noise" if p < 1 - _LEVEL else "within noise"
+    pair = pairs.iloc[0]
+    is_clear = pair["p_adjusted"] < 1 - _LEVEL
+    judged = "more than noise" if is_clear else "within noise"
     lead = f"The lead of {view.names[best]} over {view.names[second]}"
-    return [f"{lead} is {judged} (adjusted p = {p:.2g})."]
+    verdict = f"{lead} is {judged} (adjusted p = {pair['p_adjusted']:.2g})."
+    return [verdict if is_clear or not pair["could_miss"] else f"{verdict} {open_question(pair)}"]

@@ -7,28 +7,28 @@ import pandas as pd
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Status
-from dcv.results.record import APPARENT, JACKKNIFE, MAIN, no_information_name
-from dcv.results.rescoring import Rescorer, resampled_holdout
+from dcv.results.record import APPARENT, JACKKNIFE, MAIN, Design, no_information_name
+from dcv.results.row_errors import resampled_holdout, row_errors, split_design
 from dcv.results.view import MetricScores, View
 from dcv.stats import optimism
 from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
 from dcv.stats.intervals import (
     Interval,
-    corrected_t_interval,
-    f1_drift,
-    rows_behind_auc,
-    rows_behind_f1,
+    bounded_interval,
+    skewed_interval,
+    t_interval,
     tail_share,
     wilson_interval,
 )
 from dcv.stats.scores import moments, present_mean, present_median
+from dcv.stats.variance import error_of_splits, jackknife_deviations
 
 ESTIMATES = ("632", "632+", "optimism")
 _METHODS_OF_DESIGN = {
-    "folds": ("corrected_t", "quantile", "percentile"),
-    "holdout": ("wilson", "bca", "percentile", "basic"),
+    "folds": ("rows", "corrected_t", "quantile", "percentile"),
+    "holdout": ("bca", "jackknife", "wilson", "rows", "percentile", "basic"),
     "bootstrap": ("percentile", "quantile", "basic", *ESTIMATES),
-    "fixed": ("bca", "percentile", "quantile", "basic"),
+    "fixed": ("bca", "jackknife", "percentile", "quantile", "basic"),
 }
 
 
@@ -43,9 +43,10 @@ def checked_method(metric: MetricScores, method: Any) -> str:
     record, measure = metric.view.record, metric.measure
     design = record.design
     known = _METHODS_OF_DESIGN[design.kind]
-    is_binomial = measure.is_proportion and design.n_groups is None and not design.in_time
     if method is None:
-        return known[1] if known[0] == "wilson" and not is_binomial else known[0]
+        if "jackknife" in known and (design.n_groups is not None or design.in_time):
+            return "jackknife"
+        return "wilson" if "wilson" in known and measure.is_proportion else known[0]
     name = str(method).lower().lstrip(".").replace(" ", "_")
     if name not in known:
         raise ValueError(
@@ -64,16 +65,19 @@ def checked_method(metric: MetricScores, method: Any) -> str:
 def estimate(
     metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
-    if method == "corrected_t":
+    if method == "rows":
+        found = _by_rows(metric, candidates, levels)
+    elif method == "corrected_t":
         found = _corrected_t(metric, candidates, levels)
     elif method == "wilson":
         found = Estimate(metric.estimates[candidates], _wilson(metric, candidates, levels), method)
-    elif method == "optimism":
-        found = _optimism(metric, candidates, levels)
     else:
-        compute = _point632 if method in ESTIMATES else _resampled
+        compute = _corrected if method in ESTIMATES else _resampled
         found = compute(metric, method, candidates, levels)
-    low, high = Interval(*found.interval[:2]).clipped(*metric.measure.bounds)
+    interval = Interval(*found.interval[:2])
+    if method in ("rows", *ESTIMATES) or method == checked_method(metric, None) != "wilson":
+        interval = interval.covering(_unseen_errors(metric, found.value, candidates, levels))
+    low, high = interval.clipped(*metric.measure.bounds)
     return found._replace(interval=found.interval._replace(low=low, high=high))
 
 
@@ -85,54 +89,63 @@ def default_estimate(
     return found.value[0], found.interval.low[0, 0], found.interval.high[0, 0]
 
 
-def _wilson(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
+def _wilson(
+    metric: MetricScores, candidates: np.ndarray, levels: np.ndarray, share: float = 1
+) -> Interval:
     design, value = metric.view.record.design, metric.estimates[candidates]
     n_scores = np.isfinite(metric.scores[candidates]).sum(axis=1)
     n_rows = design.n_tested * np.clip(n_scores / design.n_folds, 1 / design.n_folds, 1)
-    return wilson_interval(value, n_rows, levels)
+    lowest, highest = metric.measure.bounds
+    ends = wilson_interval((value - lowest) / (highest - lowest), share * n_rows, levels)
+    return Interval(*(lowest + (highest - lowest) * end for end in ends))
+
+
+def _unseen_errors(
+    metric: MetricScores, value: np.ndarray, candidates: np.ndarray, levels: np.ndarray
+) -> Interval:
+    """Give the scores that a few more wrong or right rows would make: the rule of three."""
+    design, steps = metric.view.record.design, row_errors(metric, candidates).steps
+    reach = -np.log(tail_share(levels))
+    low, high = (value[:, None] + step[:, None] * reach for step in steps.T)
+    if design.kind in ("folds", "holdout") and np.isfinite(metric.measure.bounds).all():
+        # Without the rows, a share is taken to be no surer than one of the rarer class.
+        share = 1 if metric.is_row_mean else design.rarer_share or 1
+        least = _wilson(metric, candidates, levels, share)
+        low, high = (
+            np.where(np.isnan(steps[:, :1]), *ends) for ends in zip(least, (low, high), strict=True)
+        )
+    return Interval(low, high)
+
+
+def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
+    """Take the error from the held-out units, and from the splits where those do not suffice."""
+    design, value = metric.view.record.design, metric.estimates[candidates]
+    rows = row_errors(metric, candidates)
+    error, df, has_rows = rows.error, rows.df, np.isfinite(rows.error)
+    if design.kind == "holdout":
+        interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
+        return Estimate(value, interval, np.where(has_rows, "rows", "none"))
+    with np.errstate(invalid="ignore"):
+        n, _, deviation = moments(rows.split_values)
+        error, df = error_of_splits(deviation, n, split_design(design), error, df, rows.suffice)
+        error = np.maximum(error, np.nan_to_num(rows.with_drift))
+        interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
+        interval = interval.covering(skewed_interval(value, rows.with_drift, rows.steps, levels))
+        # The mean of the splits may be biased, and the interval must cover all the same.
+        bias = (metric.over_rows[candidates] - value)[:, None]
+        interval = interval.covering(Interval(interval.low + bias, interval.high + bias))
+    names = np.select([rows.suffice, has_rows], ["rows", "corrected_t + rows"], "corrected_t")
+    return Estimate(value, interval, np.char.add(names, " (approximate)" if design.in_time else ""))
 
 
 def _corrected_t(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
     design = metric.view.record.design
     with np.errstate(invalid="ignore"):
-        interval = corrected_t_interval(
-            metric.scores[candidates], design.test_size / design.train_size, levels
-        )
-    if metric.measure.is_proportion:
-        interval = interval.covering(_wilson(metric, candidates, levels))
-    elif (n_rows := _rows_behind(metric, metric.estimates[candidates])) is not None:
-        interval = interval.covering(wilson_interval(metric.estimates[candidates], n_rows, levels))
-        if metric.measure.is_binary_f1:
-            interval = interval.covering(_f1_under_drift(metric, candidates, levels))
-    name = "corrected_t (approximate)" if design.in_time else "corrected_t"
-    return Estimate(metric.estimates[candidates], interval, name)
-
-
-def _f1_under_drift(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Interval:
-    """Give the range of an F1 whose threshold drifts; a point if predictions were not kept."""
-    value = metric.estimates[candidates, None]
-    rescorer = Rescorer.of(metric, candidates.tolist(), np.flatnonzero(metric.counted))
-    if rescorer is None:
-        return Interval(value, value)
-    fall, rise = f1_drift(*rescorer.positive_shares(), metric.view.record.design.train_size, levels)
-    return Interval(value + np.nan_to_num(fall), value + np.nan_to_num(rise))
-
-
-def is_widened(metric: MetricScores) -> bool:
-    """Whether its corrected t interval is made to contain a Wilson interval."""
-    return metric.measure.is_proportion or _rows_behind(metric, metric.estimates) is not None
-
-
-def _rows_behind(metric: MetricScores, value: np.ndarray) -> np.ndarray | None:
-    """Find the size of a proportion that is at least as sure as this AUC or F1 of two classes."""
-    design, recipe = metric.view.record.design, metric.measure.recipe
-    if recipe is None or metric.measure.bounds != (0, 1):
-        return None
-    if recipe["function"] == "roc_auc_score" and design.rarer_share:
-        return rows_behind_auc(value, design.n_tested * design.rarer_share)
-    if metric.measure.is_binary_f1 and design.positive_share:
-        return rows_behind_f1(value, design.n_tested * design.positive_share)
-    return None
+        n, mean, deviation = moments(metric.scores[candidates])
+        interval = t_interval(mean, *error_of_splits(deviation, n, split_design(design)), levels)
+    return Estimate(
+        mean, interval, "corrected_t (approximate)" if design.in_time else "corrected_t"
+    )
 
 
 def _resampled(
@@ -143,60 +156,65 @@ def _resampled(
         replicates, jackknife = metric.scores[candidates], metric.read(JACKKNIFE)[candidates]
     elif (both := resampled_holdout(metric, candidates)) is not None:
         replicates, jackknife = both
+    elif method == checked_method(metric, None):
+        return _by_rows(metric, candidates, levels)
     else:
         nothing = np.full((len(candidates), len(levels)), np.nan)
         return Estimate(value, Interval(nothing, nothing), "none")
     if method == "basic":
         return Estimate(value, basic_interval(value, replicates, levels), method)
-    if method != "bca":
+    if method not in ("bca", "jackknife"):
         interval = percentile_interval(replicates, levels)
         is_spread = method == "quantile" or design.kind == "folds"
         return Estimate(value, Interval(*interval[:2]) if is_spread else interval, method)
     interval = bca_interval(value, replicates, jackknife, levels)
-    if design.kind == "holdout" and metric.measure.is_proportion:
-        # Dependent rows say no more than independent ones would.
-        wide = Interval(*interval[:2]).covering(_wilson(metric, candidates, levels))
-        interval = interval._replace(low=wide.low, high=wide.high)
-    return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
+    if method == "bca":
+        return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
+    error = np.linalg.norm(jackknife_deviations(value, jackknife), axis=1)
+    df = np.full(len(value), units_df(design, jackknife))
+    wide = Interval(*interval[:2]).covering(
+        bounded_interval(value, error, df, metric.measure.bounds, levels)
+    )
+    return Estimate(value, interval._replace(low=wide.low, high=wide.high), method)
 
 
-def _point632(
+def units_df(design: Design, jackknife: np.ndarray) -> float:
+    """Count the degrees of freedom that the groups or blocks of a jackknife leave."""
+    return max(1, min(jackknife.shape[1], design.n_effective_groups or np.inf) - 1)
+
+
+def _corrected(
     metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
+    """Correct the apparent score."""
     apparent = metric.read(APPARENT)[candidates, 0]
     out_of_bag = np.array([_out_of_bag(metric, candidate) for candidate in candidates])
-    if method == "632":
+    if method == "optimism":
+        on_all, on_own = (metric.read(MAIN, part)[candidates] for part in ("all", "train"))
+        value = optimism.optimism_corrected(apparent, on_all, on_own)
+    elif method == "632":
         value = optimism.point632(apparent, out_of_bag)
     else:
         chance = metric.read(APPARENT, name=no_information_name(metric.measure.name))[candidates, 0]
         value = optimism.point632_plus(
             apparent, out_of_bag, chance, greater_is_better=metric.greater_is_better
         )
-    interval = optimism.point632_interval(value, out_of_bag, metric.scores[candidates], levels)
+    interval = optimism.corrected_interval(value, out_of_bag, metric.scores[candidates], levels)
     return Estimate(value, interval, method)
 
 
 def _out_of_bag(metric: MetricScores, candidate: int) -> float:
     """Give the out-of-bag score: row by row if the losses were kept, else by replicates."""
-    rescorer = Rescorer.of(
-        metric, [candidate], np.flatnonzero(np.isfinite(metric.scores[candidate]))
-    )
+    splits = np.flatnonzero(np.isfinite(metric.scores[candidate]))
+    rescorer = metric.rescorer([candidate], splits) if metric.is_row_mean else None
     if rescorer is None or rescorer.row_values is None:
         return metric.estimates[candidate]
-    rows = rescorer.rows
+    rows, weights = rescorer.rows.numbers, rescorer.rows.weights
     times = np.bincount(rows)
-    weights = (
-        None if rescorer.weights is None else np.bincount(rows, rescorer.weights) / times.clip(1)
-    )
+    weights = None if weights is None else np.bincount(rows, weights) / times.clip(1)
     return float(
         optimism.out_of_bag_loss(np.bincount(rows, rescorer.row_values[0]), times, weights)
     )
-
-
-def _optimism(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
-    on_all, on_own = metric.read(MAIN, "all")[candidates], metric.read(MAIN, "train")[candidates]
-    apparent = metric.read(APPARENT)[candidates, 0]
-    return Estimate(*optimism.optimism_corrected(apparent, on_all, on_own, levels), "optimism")
 
 
 def summary_table(
@@ -237,15 +255,18 @@ def _columns(
     scores = metric.scores[numbers]
     method = checked_method(metric, method)
     found = estimate(metric, method, numbers, levels)
-    n_scores, _, deviation = moments(scores)
+    n_scores, mean, deviation = moments(scores)
     ranked = metric.estimates.copy()
-    if method in ESTIMATES:
+    if method == "corrected_t":
+        ranked = metric.means
+    elif method in ESTIMATES:
         ranked[numbers] = found.value
     is_missing = np.isnan(scores) & (metric.status[numbers] >= Status.OK)
     columns = {
         "candidate": numbers[:, None],
         "metric": place,
         "estimate": found.value[:, None],
+        "mean": mean[:, None],
         "std": deviation[:, None],
         "median": present_median(scores)[:, None],
         "low": found.interval.low,

@@ -8,15 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dcv.core.outcomes import Failure, ShortcutUse, Status, Warned
-from dcv.core.sklearn_private import scorer_parts
-from dcv.findings import scores as rules
-from dcv.findings.finding import Finding, attempt
-from dcv.results.intervals import checked_method, default_estimate
+from dcv.results.findings import findings_of
+from dcv.results.intervals import default_estimate
 from dcv.results.record import APPARENT, FINAL, FIT_METHODS, JACKKNIFE, MAIN, REFIT, Note
-from dcv.results.view import MetricScores, View
-from dcv.stats.scores import as_gains, present_mean
-
-_FINDING_LEVEL = 0.8  # a margin this wide is enough to call a difference unclear
+from dcv.results.view import View
 
 _WHERE = {
     MAIN: "",
@@ -31,85 +26,6 @@ _ODD_DRAWS = {
     "one_class_drawn": "held one class only. Pass stratify=True.",
     "one_class_left_out": "left out rows of one class only, on which some metrics have no value.",
 }
-
-
-def _findings(view: View) -> Iterator[Note]:
-    yield from view.record.findings
-    design, metric = view.record.design, view.metrics[0]
-    if design.n_groups is not None:
-        n_tested = round(
-            design.n_groups * min(1, design.n_folds * design.test_size / design.n_rows)
-        )
-        is_resampled = design.kind == "bootstrap"
-        if found := rules.few_groups(design.n_groups if is_resampled else n_tested):
-            yield Note(found.code, found.message)
-    if (leader := view.winner) is None or metric.measure.is_statistic:
-        return
-    # Every model that was given by name may be wanted; of a search, only the winner.
-    named = np.flatnonzero(metric.eligible).tolist() if view.record.names else [leader]
-    checks = [(check, leader) for check in (_dummy, _edge, _swing, _memory)]
-    for check, candidate in (*checks, *((_gap, number) for number in named)):
-        if found := attempt(check, metric, candidate):
-            yield Note(found.code, found.message, view.names[candidate])
-
-
-def _scale(metric: MetricScores) -> rules.Scale:
-    measure, dummy = metric.measure, metric.view.record.dummy_score
-    worst, perfect = np.sort(as_gains(measure.bounds, metric.greater_is_better))
-    if dummy is not None and measure.recipe and not measure.recipe["greater_is_better"]:
-        dummy = -dummy
-    return rules.Scale(measure.name, 1 if metric.greater_is_better else -1, worst, perfect, dummy)
-
-
-def _gain_and_ends(metric: MetricScores, candidate: int) -> tuple[float, float, float]:
-    gain, *ends = as_gains(
-        default_estimate(metric, candidate, _FINDING_LEVEL), metric.greater_is_better
-    )
-    return gain, min(ends), max(ends)
-
-
-def _dummy(metric: MetricScores, candidate: int) -> Finding | None:
-    if metric.view.record.dummy_score is None:
-        return None
-    return rules.no_better_than_dummy(_scale(metric), *_gain_and_ends(metric, candidate)[:2])
-
-
-def _gap(metric: MetricScores, candidate: int) -> Finding | None:
-    if not metric.view.record.train_score:
-        return None
-    train = as_gains(present_mean(metric.read(MAIN, "train")[candidate]), metric.greater_is_better)
-    test, _, highest = _gain_and_ends(metric, candidate)
-    return rules.train_test_gap(_scale(metric), float(train), test, highest)
-
-
-def _swing(metric: MetricScores, candidate: int) -> Finding | None:
-    design = metric.view.record.design
-    if design.kind != "folds":
-        return None
-    gains = as_gains(metric.scores[candidate], metric.greater_is_better)
-    return rules.unstable_scores(_scale(metric), gains, design.test_size)
-
-
-def _edge(metric: MetricScores, candidate: int) -> Finding | None:
-    record = metric.view.record
-    if record.names:
-        return None
-    first = record.first_contender
-    gains = as_gains(metric.scores[first:], metric.greater_is_better)
-    return rules.edge_of_grid(record.params[first:], gains, candidate - first)
-
-
-def _memory(metric: MetricScores, candidate: int) -> Finding | None:
-    design, kept = metric.view.record.design, metric.view.table().kept.get("responses")
-    held_out = design.held_out
-    if not design.in_time or kept is None or held_out is None or held_out.targets is None:
-        return None
-    windows = zip(np.split(held_out.targets, held_out.starts[1:-1]), kept[candidate], strict=True)
-    return rules.autocorrelated_losses(
-        np.concatenate(
-            [rules.row_losses(y, cell.by_method, cell.classes) for y, cell in windows if cell]
-        )
-    )
 
 
 def _kind(text: str) -> str:
@@ -189,8 +105,8 @@ def _intervals(view: View) -> Iterator[Note]:
     design = view.record.design
     for metric in view.metrics:
         name, scores = metric.measure.name, metric.scores
-        if design.kind == "holdout" and checked_method(metric, None) == "bca":
-            if design.held_out is None or not scorer_parts(metric.scorer) or _always_fails(metric):
+        if design.kind == "holdout" and metric.leader is not None:
+            if np.isnan(default_estimate(metric, metric.leader, 0.95)[1]):
                 text = (
                     f"{name} has no interval, since it cannot be computed again on resamples of "
                     "the test rows. Use several splits, or one of scikit-learn's metrics."
@@ -209,12 +125,6 @@ def _intervals(view: View) -> Iterator[Note]:
                 yield _note(view, "bca_undefined", text, flat, len(flat))
 
 
-def _always_fails(metric: MetricScores) -> bool:
-    """Whether a metric of the user's own scored the test rows, but none of their resamples."""
-    is_own = metric.measure.recipe is None and metric.leader is not None
-    return is_own and bool(np.isnan(default_estimate(metric, metric.leader or 0, 0.95)[1]))
-
-
 def _fit_methods(view: View) -> Iterator[Note]:
     for code, method in FIT_METHODS.items():
         if count := view.table(MAIN).shortcuts[ShortcutUse(method)]:
@@ -227,5 +137,5 @@ def trouble_notes(view: View) -> Iterator[Note]:
 
 
 def notes_table(view: View) -> pd.DataFrame:
-    notes = [*trouble_notes(view), *_intervals(view), *_fit_methods(view), *_findings(view)]
+    notes = [*trouble_notes(view), *_intervals(view), *_fit_methods(view), *findings_of(view)]
     return pd.DataFrame(notes, columns=list(Note._fields)).astype({"count": int})

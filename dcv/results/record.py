@@ -62,13 +62,6 @@ class Measure:
     recipe: Mapping[str, Any] | None = None
     is_statistic: bool = False
 
-    @property
-    def is_binary_f1(self) -> bool:
-        """Whether it is the F1 of the label 1."""
-        if self.recipe is None or self.recipe["function"] != "f1_score" or self.bounds != (0, 1):
-            return False
-        return self.recipe["keywords"] in ({}, {"average": "binary"})
-
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -100,15 +93,17 @@ class Design:
     odd_draws: Mapping[str, np.ndarray] = field(default_factory=dict)
     held_out: HeldOut | None = None  # present when held-out responses are kept
     n_jackknife: int = 0
-    # Of two classes: the shares of the rarer, and of the one labelled 1.
-    rarer_share: float | None = None
-    positive_share: float | None = None
+    rarer_share: float | None = None  # of two classes
     splitter: str = ""  # how the splits were drawn, in words
     # The first splits by some of the rows: how often each is trained on, or TESTED.
     sketch: np.ndarray | None = None
     window_starts: tuple[str, ...] = ()  # the date on which each split's test rows begin
     # The splits come in runs of this many that test no row twice; 0 if they overlap otherwise.
     repeat_size: int = 0
+    is_default: bool = False  # dcv chose the splits, so scikit-learn has no number to match
+    n_effective_groups: float | None = None  # equal groups that are worth as much as those tested
+    # What each of the user's own metrics made of the rows, for when it is no longer at hand.
+    rescored: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

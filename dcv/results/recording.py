@@ -20,6 +20,7 @@ from dcv.results.record import TESTED, Design, Measure, Note, Record, is_plain, 
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.drawn import EachRowOut
 from dcv.splits.recipes import Splits
+from dcv.stats.variance import effective_number
 
 _MOST_SPLITS, _MOST_ROWS = 10, 200
 _MOST_WINDOWS, _LONGEST_SPLITTER = 5000, 200
@@ -49,8 +50,7 @@ def record_of(
         arguments = recipe["function"], recipe["keywords"], target, weights
         fields["dummy_score"] = attempt(dummy_score, *arguments)
     if target is not None and target.classes is not None and len(target.classes) == 2:
-        shares, positive = class_shares(target)
-        design = replace(design, rarer_share=float(shares.min()), positive_share=positive)
+        design = replace(design, rarer_share=float(class_shares(target)[0].min()))
     fields["findings"] = tuple(
         each if isinstance(each, Note) else Note(each.code, each.message) for each in findings
     )
@@ -108,30 +108,35 @@ def design_of(splits: Splits, table: Table | None = None) -> Design:
     table = table or Table(None)
     codes = table.group_codes
     n_groups = None if codes is None else int(codes.max()) + 1
-    design = replace(
-        _sizes(splits, table.weights), n_groups=n_groups, in_time=table.time is not None
-    )
+    design = _sizes(splits, table.weights, codes)
+    design = replace(design, n_groups=n_groups, in_time=table.time is not None)
     return _sketched(design, splits, table.time, codes)
 
 
-def _sizes(splits: Splits, weights: np.ndarray | None) -> Design:
+def _sizes(splits: Splits, weights: np.ndarray | None, groups: np.ndarray | None) -> Design:
     n_rows, n_splits = splits.n_rows, len(splits)
-    if isinstance(splits, Resamples):
-        return Design("bootstrap", n_rows, n_splits, n_rows, n_rows / math.e, n_rows)
-    tested = np.full(n_rows, isinstance(splits, EachRowOut))
+    tested = np.full(n_rows, isinstance(splits, EachRowOut | Resamples))
     for number in range(n_splits):
         if tested.all():
             break
         tested[splits[number].test.astype(np.intp, copy=False)] = True
+    weights = None if weights is None else weights[tested]
+    worth = None if groups is None else effective_number(np.bincount(groups[tested], weights))
+    if isinstance(splits, Resamples):
+        sizes = n_rows, n_splits, n_rows, n_rows / math.e, n_rows
+        return Design("bootstrap", *sizes, n_effective_groups=worth)
     train_size, test_size = map(float, splits.mean_sizes())
     n_tested = float(tested.sum())
-    n_folds = max(1, round(n_tested / max(test_size, 1)))
-    if weights is not None and weights[tested].any():
-        n_tested = float(weights[tested].sum() ** 2 / np.square(weights[tested]).sum())
-    kind: Any = "holdout" if n_splits == 1 else "folds"
-    repeat = n_splits if isinstance(splits, EachRowOut) else _repeat_size(splits)
     return Design(
-        kind, n_rows, n_splits, train_size, test_size, n_tested, n_folds, repeat_size=repeat
+        "holdout" if n_splits == 1 else "folds",
+        n_rows,
+        n_splits,
+        train_size,
+        test_size,
+        n_tested if weights is None else effective_number(weights) or n_tested,
+        n_folds=max(1, round(n_tested / max(test_size, 1))),
+        repeat_size=n_splits if isinstance(splits, EachRowOut) else _repeat_size(splits),
+        n_effective_groups=worth,
     )
 
 

@@ -16,6 +16,7 @@ from dcv.results.comparison import comparison_table
 from dcv.results.intervals import checked_levels, summary_table
 from dcv.results.notes import notes_table, trouble_notes
 from dcv.results.record import Record
+from dcv.results.row_errors import self_contained
 from dcv.results.stored import load_study, save_study
 from dcv.results.view import View
 from dcv.stats.comparisons import Rope
@@ -65,7 +66,7 @@ class Results:
         self._in_memory = in_memory
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Results, (self._record, self._outcomes)
+        return Results, (self_contained(self._view), self._outcomes)
 
     @cached_property
     def _view(self) -> View:
@@ -119,15 +120,16 @@ class Results:
         level : float or list of floats, default 0.95
             The coverage of the intervals.
         method : str, optional
-            The design picks the default. The others are "quantile", "percentile", "basic", "bca",
-            "632", "632+" and "optimism", where they apply.
+            The design picks the default. The others are "corrected_t", "quantile", "percentile",
+            "basic", "bca", "632", "632+" and "optimism", where they apply.
 
         Returns
         -------
         DataFrame
-            With `estimate`, `low`, `high` and `rank` among its columns. A candidate that lacks a
-            score on some split ranks last. An interval drawn from resamples comes with `low_error`
-            and `high_error`: how far another seed would move its ends.
+            With `estimate`, `low`, `high` and `rank` among its columns. `mean` is the plain mean of
+            the splits, as in scikit-learn. A candidate that lacks a score on some split ranks
+            last. An interval drawn from resamples comes with `low_error` and `high_error`: how
+            far another seed would move its ends.
         """
         return summary_table(self._view, level, method)
 
@@ -149,7 +151,9 @@ class Results:
         -------
         DataFrame
             For each pair and metric: the `difference` of `a` minus `b`, its interval, `p_adjusted`
-            and a `verdict`. Candidates that a strategy dropped early are left out.
+            and a `verdict`. Where that is "within noise", `could_miss` is the largest gap that
+            the interval allows, and `remedy` says what would settle the question. Candidates
+            that a strategy dropped early are left out.
         """
         return comparison_table(self._view, baseline, rope, level)
 
@@ -284,7 +288,7 @@ class Results:
         folder : str or path
             A run folder, or the place for a new one.
         """
-        save_study(folder, self._record, self._outcomes)
+        save_study(folder, self_contained(self._view, resamples_holdout=True), self._outcomes)
 
     def plot(
         self,

@@ -18,12 +18,12 @@ from dcv.stats.bootstrap import rows_per_block
 from dcv.stats.intervals import Interval
 from dcv.stats.selection import (
     CorrectedScore,
-    CountScorer,
     mean_scorer,
     out_of_bag_corrected,
     selection_corrected,
     simplest_within_one_error,
 )
+from dcv.stats.variance import CountScorer
 
 
 def winner_of(view: View) -> int:
@@ -42,7 +42,7 @@ def simplest(view: View, simpler: Mapping[str, Any]) -> str:
     params = [view.record.params[number] for number in candidates]
     complexity = np.transpose([_complexity(params, *rule) for rule in simpler.items()])
     chosen = simplest_within_one_error(
-        metric.scores[np.ix_(candidates, metric.counted)],
+        metric.centred_scores[np.ix_(candidates, metric.counted)],
         complexity,
         view.record.design.n_folds,
         greater_is_better=metric.greater_is_better,
@@ -117,18 +117,19 @@ def _corrected(metric: MetricScores, candidates: np.ndarray, level: float) -> li
 def _by_rows(metric: MetricScores, candidates: np.ndarray) -> tuple[CountScorer, int] | None:
     """Resample rows, or whole groups. A row that several repeats tested is drawn as one."""
     design = metric.view.record.design
-    rescorer = Rescorer.of(metric, candidates.tolist(), np.flatnonzero(metric.counted))
+    rescorer = metric.rescorer(candidates.tolist(), np.flatnonzero(metric.counted))
     if rescorer is None:
         return None
     # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
     prefers_splits = design.in_time or (design.repeat_size and rescorer.row_values is None)
     if design.kind != "holdout" and prefers_splits:
         return None
-    labels = rescorer.rows if rescorer.groups is None else rescorer.groups
+    rows = rescorer.rows
+    labels = rows.numbers if rows.groups is None else rows.groups
     distinct, units = np.unique(labels, return_inverse=True)
     if rescorer.row_values is None:
         return partial(_rescored, rescorer, units), len(distinct)
-    weights = np.ones(len(units)) if rescorer.weights is None else rescorer.weights
+    weights = np.ones(len(units)) if rows.weights is None else rows.weights
     totals = np.bincount(units, weights)
     shares = weights / np.where(totals > 0, totals, 1)[units]
     means = rescorer.row_values @ sp.csr_array((shares, (np.arange(len(units)), units)))
@@ -159,5 +160,6 @@ def _by_splits(metric: MetricScores, candidates: np.ndarray) -> list[tuple[Count
             "dcv.search(test_size=...) and call final_test(), or use k-fold."
         )
     return [
-        (mean_scorer(metric.scores[np.ix_(candidates, folds)]), len(folds)) for folds in repeats
+        (mean_scorer(metric.centred_scores[np.ix_(candidates, folds)]), len(folds))
+        for folds in repeats
     ]

@@ -30,6 +30,11 @@ _RECORDS = {
 }
 
 
+def _design(positive_share: Any = None, **fields: Any) -> Design:
+    """Read a design. Earlier releases wrote one more field, which nothing needs."""
+    return Design(**fields)
+
+
 class StudyWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -91,7 +96,7 @@ def load_study(
         fields: dict[str, Any] = {}
         try:
             for body in journal.read("study", name):
-                fields.update(decode(body["record"], _RECORDS))
+                fields.update(decode(body["record"], {**_RECORDS, "Design": _design}))
             record = Record(**fields)
         except (KeyError, TypeError) as error:
             raise StoreError(f"The study in {journal.folder} is damaged: {error!r}.") from error

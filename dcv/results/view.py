@@ -1,18 +1,28 @@
 """A record and its tables of outcomes, read one metric at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn.metrics.cluster
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Outcomes, Part, Status
+from dcv.core.sklearn_private import num_samples
+from dcv.data.rows import take
+from dcv.metrics import block_metric
 from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record, names_from_params
 from dcv.results.recording import scorer_of
+from dcv.results.rescoring import Rescorer, families_of, kept_cells, kept_rows, reads_responses
 from dcv.stats.scores import as_gains, present_mean
+from dcv.worker.sample import plain_targets
+
+# Pooled over models, ranks lose and a maximum grows; labels of clusters mean nothing.
+_NOT_POOLED = ("roc_auc_score", "max_error", *sklearn.metrics.cluster.__all__)
+_MOST_REPLICATES_RESCORED = 4
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,16 @@ class View:
         """List the candidates that have had the final test."""
         return np.flatnonzero(self.table(FINAL).status == Status.OK)
 
+    @cached_property
+    def rows_table(self) -> Outcomes:
+        """The table whose trials kept their held-out rows."""
+        return self.table(APPARENT if self.record.design.kind == "fixed" else MAIN)
+
+    @cached_property
+    def has_rows(self) -> np.ndarray:
+        table = self.rows_table
+        return kept_cells(self.record.design, table) & (table.status == Status.OK)
+
     def on_test_rows(self) -> "View":
         assert self.record.test is not None
         record = replace(self.record, design=self.record.test, train_score=False, winner=None)
@@ -116,10 +136,109 @@ class MetricScores:
         return np.where(np.isnan(self.scores), status, table.status)
 
     @cached_property
-    def estimates(self) -> np.ndarray:
-        if self.view.record.design.kind == "fixed" or self.measure.is_statistic:
-            return self.read(APPARENT)[:, 0]
+    def means(self) -> np.ndarray:
         return present_mean(self.scores)
+
+    @cached_property
+    def estimates(self) -> np.ndarray:
+        """The score of all rows tested where dcv chose the folds, and else the splits' mean."""
+        design = self.view.record.design
+        if design.kind == "fixed" or self.measure.is_statistic:
+            return self.read(APPARENT)[:, 0]
+        lacks_mean = self.undefined.any() and self._pools
+        if design.kind == "folds" and (design.is_default or lacks_mean):
+            return self.over_rows
+        return self.means
+
+    @cached_property
+    def centred_scores(self) -> np.ndarray:
+        """The scores of the splits, moved so that their mean is the estimate."""
+        with np.errstate(invalid="ignore"):
+            return self.scores + np.nan_to_num(self.estimates - self.means)[:, None]
+
+    @cached_property
+    def over_rows(self) -> np.ndarray:
+        """The score of the pooled rows where that is sound, and else the mean weighted by rows.
+
+        If only the first splits kept their rows, the mean of all moves as far as theirs does.
+        """
+        values = self.means.copy()
+        if not (self.methods or self.measure.name in (self.view.record.design.rescored or ())):
+            return values
+        for own, splits in self._alike(np.arange(len(values))):
+            rows, responses = kept_rows(self.view.record.design, self.view.table(), own, splits)
+            scores = self.scores[np.ix_(own, splits)]
+            with np.errstate(invalid="ignore"):
+                found = present_mean(scores * rows.totals) / present_mean(0 * scores + rows.totals)
+            if (
+                self._pools
+                and rows.is_whole
+                and not (self.is_row_mean and np.isfinite(scores).all())
+            ):
+                pooled = self._rescorer(rows, responses()).pooled()
+                found = np.where(np.isnan(pooled), found, pooled)
+            # Rounding alone must not part the estimate from scikit-learn's number.
+            shift = np.nan_to_num(found - (mean := present_mean(scores)))
+            values[own] += np.where(np.abs(shift) > 1e-13 * np.abs(mean), shift, 0)
+            values[own] = np.where(np.isnan(values[own]), found, values[own])
+        return values
+
+    @cached_property
+    def is_row_mean(self) -> bool:
+        by_block = block_metric(self.scorer)
+        return by_block is not None and by_block.row_kernel is not None
+
+    @property
+    def _pools(self) -> bool:
+        """Whether the metric means the same on the rows of several models as on those of one."""
+        recipe, is_known = self.measure.recipe, np.isfinite(self.measure.bounds).any()
+        in_time = self.view.record.design.in_time  # a trend would pass for explained variance
+        return bool(recipe and is_known and recipe["function"] not in _NOT_POOLED and not in_time)
+
+    @cached_property
+    def methods(self) -> tuple[str, ...]:
+        return reads_responses(self.scorer)
+
+    def _alike(self, candidates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of candidates that kept rows of the same splits, and those splits."""
+        has_rows = self.view.has_rows[candidates]
+        if self.view.record.design.kind == "bootstrap":
+            has_rows[:, _MOST_REPLICATES_RESCORED:] = False
+        elif self.view.record.design.kind != "fixed":
+            has_rows &= self.status[candidates] == Status.OK
+        kinds = pd.factorize(np.array(list(map(bytes, np.packbits(has_rows, axis=1))), object))[0]
+        for kind in range(kinds.max(initial=-1) + 1):
+            own = np.flatnonzero(kinds == kind)
+            if len(splits := np.flatnonzero(has_rows[own[0]])):
+                yield own, splits
+
+    def rescorers(self, candidates: np.ndarray) -> Iterator[tuple[np.ndarray, Rescorer]]:
+        """Yield positions among the candidates, with a rescorer of whatever rows those kept."""
+        if not self.methods:
+            return
+        view = self.view
+        for own, splits in self._alike(candidates):
+            rows, responses = kept_rows(
+                view.record.design, view.rows_table, candidates[own], splits
+            )
+            yield own, self._rescorer(rows, responses())
+
+    def rescorer(self, candidates: Sequence[int], splits: np.ndarray) -> Rescorer | None:
+        """Make a rescorer of all the rows of these trials, if it can be had."""
+        view, numbers = self.view, np.asarray(candidates, int)
+        if not (self.methods and len(splits) and view.has_rows[np.ix_(numbers, splits)].all()):
+            return None
+        rows, responses = kept_rows(view.record.design, view.rows_table, numbers, splits)
+        return self._rescorer(rows, responses()) if rows.is_whole else None
+
+    def _rescorer(self, rows: Any, cells: np.ndarray) -> Rescorer:
+        y = None
+        if self.measure.recipe is None and self.view.y is not None:
+            y = take(self.view.y, rows.numbers % num_samples(self.view.y))
+            # One of the two may count the rows that were set aside, and the other not.
+            y = y if np.array_equal(plain_targets(y), rows.targets) else None  # type: ignore[arg-type]
+        sign = 1 if self.greater_is_better else -1
+        return Rescorer(self.scorer, sign, rows, families_of(cells, self.methods), len(cells), y)
 
     @cached_property
     def undefined(self) -> np.ndarray:

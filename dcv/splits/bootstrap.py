@@ -106,10 +106,17 @@ class Draws:
         return counts
 
     def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
-        """Yield each replicate's rows, copies included. Those of a group keep their order."""
+        """Yield each replicate's rows. Copies of a group lie whole, one after another."""
         if self._layout[1] is None:
             return (_uniform_picks(each, self.n_rows) for each in streams(self.seed, replicates))
-        return (np.repeat(np.arange(self.n_rows), self.counts([each])[0]) for each in replicates)
+        return (self._whole_copies(self.counts([each])[0]) for each in replicates)
+
+    def _whole_copies(self, counts: np.ndarray) -> np.ndarray:
+        rows = np.repeat(np.arange(self.n_rows), counts)
+        if self.groups is None:
+            return rows
+        copy = np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+        return rows[np.lexsort((copy, self.groups[rows]))]
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray | None]:

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ import sklearn.model_selection as sk
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.anatomy import is_splitter, package_of
+from dcv.core.seeds import derive_seed
 from dcv.data.labels import label_codes
 from dcv.data.rows import take
 from dcv.data.table import Table
@@ -37,12 +39,14 @@ def is_share(cv: Any) -> bool:
     return isinstance(cv, float | np.floating) and bool(0 < cv < 1)
 
 
-def safe_splits(cv: Any, table: Table, classifies: bool, seed: int) -> Splits:
+def safe_splits(cv: Any, table: Table, classifies: bool, seed: int, repeats: int = 1) -> Splits:
     """Draw the splits, and refuse those that would leak."""
+    n_folds = DEFAULT_FOLDS if cv is None else cv
+    if repeats > 1:
+        _check_repeatable(n_folds, table)
     if is_number(cv):
-        return Listed(
-            _folds(DEFAULT_FOLDS if cv is None else cv, table, classifies, seed), table.n_rows
-        )
+        drawn = (_folds(n_folds, table, classifies, seed, repeat) for repeat in range(repeats))
+        return Listed(chain.from_iterable(drawn), table.n_rows)
     if type(cv) is Bootstrap:
         _refuse_resampling_in_time(table)
         return Resamples(cv.draws(table.X, table.y, table.groups), cv.n_replicates, table.n_rows)
@@ -88,7 +92,24 @@ def _has_classes(table: Table) -> bool:
     return type_of_target(sample) in ("binary", "multiclass")
 
 
-def _folds(n_folds: int, table: Table, classifies: bool, seed: int) -> list[Pair]:
+def _check_repeatable(cv: Any, table: Table) -> None:
+    codes = table.group_codes
+    if not is_number(cv):
+        reason = "cv gives its own splits. Pass a number as cv, or a splitter that repeats"
+    elif table.time is not None:
+        reason = (
+            "folds that move forward in time have one order. Pass more of them as cv, or "
+            "time=False if order does not matter"
+        )
+    elif cv == (table.n_rows if codes is None else codes.max() + 1):
+        reason = f"each of the {cv} folds tests one row or group in any shuffle. Use fewer folds"
+    else:
+        return
+    raise ValueError(f"repeats shuffles a number of folds anew, but {reason}.")
+
+
+def _folds(n_folds: int, table: Table, classifies: bool, seed: int, repeat: int) -> list[Pair]:
+    seed = derive_seed(seed, "repeat", repeat) if repeat else seed
     if n_folds < 2:
         raise ValueError(
             f"cv={n_folds} is too few folds: it takes 2 or more. For one split, use "
@@ -107,7 +128,8 @@ def _folds(n_folds: int, table: Table, classifies: bool, seed: int) -> list[Pair
     rows = np.empty((table.n_rows, 0))
     if classifies and _has_classes(table):
         classes = label_codes(table.y, table.n_rows, "y")
-        if codes is not None and n_units > _MOST_GROUPS_PLACED_IN_TURN:
+        # StratifiedGroupKFold shuffles only like groups, so its repeats would hardly differ.
+        if codes is not None and (repeat or n_units > _MOST_GROUPS_PLACED_IN_TURN):
             fold = balanced_folds(codes, classes, n_folds, np.random.RandomState(seed))[codes]
             return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(n_folds)]
         if np.bincount(classes).max() >= n_folds:

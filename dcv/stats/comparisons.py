@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from scipy.special import ndtr, stdtr
+from scipy.special import ndtr, ndtri, stdtr
 
 from dcv.stats.bootstrap import percentile_interval
-from dcv.stats.intervals import corrected_error, t_interval
+from dcv.stats.intervals import t_interval
 from dcv.stats.scores import best_candidate, complete, moments, rounding_noise
+from dcv.stats.variance import SplitDesign, error_of_splits
 
 # With more candidates only the leader's pairs are listed, though the correction covers them all.
 _MOST_FOR_ALL_PAIRS = 20
@@ -22,7 +23,7 @@ _BLOCK_PAIRS = 2**18
 _MOST_FOR_EXACT_HOLM = 1000  # candidates; their pairs grow with the square
 
 # Any probes give the exact answer. These leave few statistics to be held in memory.
-_SPREAD_PROBES = np.geomspace(0.1, 1e4, 4000)
+_SPREAD_PROBES = np.geomspace(0.1, 40, 4000)
 _JUST_ABOVE = 1 + np.geomspace(1e-6, 1e-3, 4)
 
 
@@ -75,18 +76,27 @@ def _rope_bounds(rope: Rope) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+class PairedRows(NamedTuple):
+    """What the same held-out units say of each candidate's error; see `error_of_splits`."""
+
+    deviations: np.ndarray
+    df: float
+    suffice: np.ndarray
+
+
 def compare_splits(
     scores: ArrayLike,
-    test_to_train: float,
+    design: SplitDesign,
     levels: ArrayLike = 0.95,
     *,
+    rows: PairedRows | None = None,
     greater_is_better: bool = True,
     baseline: int | None = None,
     leader: int | None = None,
     rope: Rope | None = None,
     resolution: float = 0.0,
 ) -> Comparison:
-    """Test differences of (candidates, splits) scores by Nadeau and Bengio's corrected t.
+    """Test differences of (candidates, splits) scores by t, with `error_of_splits`.
 
     Holm's correction covers all pairs, or those with the `baseline`. Above 20 candidates only
     the pairs with the `leader`, by default the best, are listed. A pair is NaN, and no test,
@@ -101,8 +111,8 @@ def compare_splits(
     the spread is taken to be at least what one step on one split would make.
     """
     scores = np.asarray(scores, float)
-    n_candidates, df = len(scores), scores.shape[1] - 1
-    if df < 1:
+    n_candidates = len(scores)
+    if scores.shape[1] < 2:
         raise ValueError("A corrected t test needs at least 2 splits.")
     if baseline is not None or n_candidates <= _MOST_FOR_ALL_PAIRS:
         leader = None
@@ -110,21 +120,62 @@ def compare_splits(
         leader = best_candidate(scores, greater_is_better)
     a, b = _listed_pairs(n_candidates, baseline, leader)
 
-    tests = _PairedTests(scores, test_to_train, resolution)
+    tests = _PairedTests(scores, design, rows, resolution)
     if baseline is None and leader is None:
         everyone = np.arange(n_candidates)
-        difference, error, t = (table[a, b] for table in tests.between(everyone, everyone))
+        difference, error, df, t = (table[a, b] for table in tests.between(everyone, everyone))
     else:
         sides = (a[:1], b) if baseline is None else (a, b[:1])
-        difference, error, t = (table.ravel() for table in tests.between(*sides))
-    p, n_tested = tests.p_value(t), int(tests.tested.sum())
+        difference, error, df, t = (table.ravel() for table in tests.between(*sides))
+    p, n_tested = _p_value(t, df), int(tests.tested.sum())
     adjusted = holm(p, None if leader is None else math.comb(n_tested, 2))
     if leader is not None and n_tested <= _MOST_FOR_EXACT_HOLM and (tested := ~np.isnan(t)).any():
-        adjusted[tested] = holm_within(np.abs(t[tested]), tests.all_pairs, tests.p_value)
-    low, high = t_interval(difference, error, df, levels)
-    comparison = Comparison(a, b, difference, low, high, t, p, adjusted)
+        adjusted[tested] = holm_within(_as_z(p[tested]), tests.all_pairs, lambda z: 2 * ndtr(-z))
+    comparison = Comparison(
+        a, b, difference, *t_interval(difference, error, df, levels), t, p, adjusted
+    )
+    return _with_t_equivalence(comparison, error, df, rope, greater_is_better)
+
+
+def compare_deviations(
+    estimates: np.ndarray,
+    deviations: np.ndarray,
+    df: float,
+    levels: ArrayLike = 0.95,
+    *,
+    greater_is_better: bool = True,
+    baseline: int | None = None,
+    leader: int = 0,
+    rope: Rope | None = None,
+) -> Comparison:
+    """Test differences by t, from deviations over the same units (see `stats.variance`).
+
+    Pairs are listed and counted as by `compare_replicates`.
+    """
+    lists_all = baseline is not None or len(estimates) <= _MOST_FOR_ALL_PAIRS
+    a, b = _listed_pairs(len(estimates), baseline, None if lists_all else leader)
+    difference = estimates[a] - estimates[b]
+    error = np.linalg.norm(deviations[a] - deviations[b], axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = np.where((difference == 0) & (error == 0), 0, difference / error)
+    p = _p_value(t, dfs := np.full(len(t), df))
+    adjusted = holm(p, None if lists_all else math.comb(int(np.isfinite(estimates).sum()), 2))
+    comparison = Comparison(
+        a, b, difference, *t_interval(difference, error, dfs, levels), t, p, adjusted
+    )
+    return _with_t_equivalence(comparison, error, dfs, rope, greater_is_better)
+
+
+def _with_t_equivalence(
+    comparison: Comparison,
+    error: np.ndarray,
+    df: np.ndarray,
+    rope: Rope | None,
+    greater_is_better: bool,
+) -> Comparison:
     if rope is None:
         return comparison
+    difference = comparison.difference
     lowest, highest = _rope_bounds(rope)
     with np.errstate(divide="ignore", invalid="ignore"):
         below, above = (
@@ -135,44 +186,53 @@ def compare_splits(
 
 
 class _PairedTests:
-    """Corrected t tests between any two candidates."""
+    """t tests between any two candidates."""
 
-    def __init__(self, scores: np.ndarray, test_to_train: float, resolution: float):
+    def __init__(
+        self, scores: np.ndarray, design: SplitDesign, rows: PairedRows | None, resolution: float
+    ):
         self.tested = complete(scores)
         scores = np.where(self.tested[:, None], scores, np.nan)
-        self.n_splits = scores.shape[1]
+        self.n_splits, self.design, self.rows = scores.shape[1], design, rows
         self.means = scores.mean(axis=1)
         self.centred = scores - self.means[:, None]
         self.noise = rounding_noise(scores)
-        per_deviation = corrected_error(1.0, self.n_splits, test_to_train)
-        self.error_per_distance = (self.n_splits - 1) ** -0.5 * per_deviation
-        self.least_error = resolution / np.sqrt(self.n_splits) * per_deviation
+        self.least_deviation = resolution / np.sqrt(self.n_splits)
 
-    def between(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Tabulate the difference, its error and t, for each of `a` with each of `b`."""
+    def between(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Tabulate the difference, its error, df and t, for each of `a` with each of `b`."""
         difference = self.means[a, None] - self.means[b]
         difference[np.abs(difference) <= np.maximum(self.noise[a, None], self.noise[b])] = 0
         # A matrix product would be faster, but loses all precision on near-equal candidates.
-        error = cdist(self.centred[a], self.centred[b])
-        error *= self.error_per_distance
-        np.maximum(error, self.least_error, out=error)
+        deviation = cdist(self.centred[a], self.centred[b]) / np.sqrt(self.n_splits - 1)
+        deviation = np.maximum(deviation, self.least_deviation)
+        by_rows: tuple = ()
+        if (rows := self.rows) is not None:
+            row_error = cdist(rows.deviations[a], rows.deviations[b])
+            by_rows = row_error, rows.df, rows.suffice[a, None] & rows.suffice[b]
+        error, df = error_of_splits(deviation, self.n_splits, self.design, *by_rows)
         with np.errstate(divide="ignore"):
             t = np.divide(difference, error, out=np.zeros_like(error), where=difference != 0)
-        return difference, error, t
+        return difference, error, df, t
 
     def all_pairs(self) -> Iterator[np.ndarray]:
-        """Yield the absolute t of every pair, in blocks."""
+        """Yield the normal deviate that has each pair's p-value, in blocks."""
         tested = np.flatnonzero(self.tested)
         start = 0
         while start < len(tested) - 1:
             later = tested[start + 1 :]
             block = tested[start : start + 1 + _BLOCK_PAIRS // len(later)]
-            t = self.between(block, later)[2]
-            yield np.abs(t[block[:, None] < later])
+            df, t = (table[block[:, None] < later] for table in self.between(block, later)[2:])
+            yield _as_z(_p_value(t, df))
             start += len(block)
 
-    def p_value(self, t: np.ndarray) -> np.ndarray:
-        return 2 * stdtr(self.n_splits - 1, -np.abs(t))
+
+def _p_value(t: np.ndarray, df: np.ndarray) -> np.ndarray:
+    return 2 * stdtr(df, -np.abs(t))
+
+
+def _as_z(p: np.ndarray) -> np.ndarray:
+    return -ndtri(p / 2)
 
 
 def compare_replicates(

@@ -1,15 +1,12 @@
-"""Intervals with a closed form: corrected t for split scores, Wilson for a proportion."""
+"""Intervals with a closed form: Student's t, Wilson's, and t for a score that has bounds."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
-from dcv.stats.scores import moments
-
-_STEPS = np.linspace(-1, 1, 9)  # F1 may peak between the ends
-_EXTREME = 1e-9
+_MOST_STRETCH = 10  # as a logarithm
 
 
 class Interval(NamedTuple):
@@ -19,8 +16,11 @@ class Interval(NamedTuple):
     high: np.ndarray
 
     def covering(self, other: "Interval") -> "Interval":
-        """Return the narrowest interval that contains both."""
-        return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+        """Widen the interval to contain another, where that one is known."""
+        return Interval(
+            np.where(other.low < self.low, other.low, self.low),
+            np.where(other.high > self.high, other.high, self.high),
+        )
 
     def clipped(self, lowest: float, highest: float) -> "Interval":
         """Return the part within a metric's range."""
@@ -41,15 +41,6 @@ def for_levels(values: ArrayLike, levels: ArrayLike) -> np.ndarray:
     return values[..., None] if np.ndim(levels) else values
 
 
-def corrected_error(deviation: ArrayLike, n_splits: ArrayLike, test_to_train: float) -> np.ndarray:
-    """Compute `s sqrt(1/J + rho)`, the error of a mean over J splits that share training rows.
-
-    `test_to_train`, rho, is the mean test size over the mean training size.
-    Nadeau and Bengio (2003), "Inference for the generalization error".
-    """
-    return np.asarray(deviation) * np.sqrt(1 / np.maximum(n_splits, 1) + test_to_train)
-
-
 def t_interval(centre: ArrayLike, error: ArrayLike, df: ArrayLike, levels: ArrayLike) -> Interval:
     """Compute `centre ± t(df) error`."""
     # The inverse of Student's t is slow, and candidates mostly share their degrees of freedom.
@@ -59,15 +50,47 @@ def t_interval(centre: ArrayLike, error: ArrayLike, df: ArrayLike, levels: Array
     return Interval(for_levels(centre, levels) - margin, for_levels(centre, levels) + margin)
 
 
-def corrected_t_interval(
-    scores: ArrayLike, test_to_train: float, levels: ArrayLike = 0.95
+def bounded_interval(
+    centre: ArrayLike,
+    error: ArrayLike,
+    df: ArrayLike,
+    bounds: tuple[float, float],
+    levels: ArrayLike,
 ) -> Interval:
-    """Compute Nadeau and Bengio's interval for a mean of J scores: t(J - 1) corrected errors.
+    """Compute a t interval that reaches further on the side away from a bound.
 
-    It is NaN with fewer than two scores.
+    A score's error shrinks as it nears a bound. Between two bounds this is Wilson's interval on
+    the rows that would give that error (Korn and Graubard, 1998, "Confidence intervals for
+    proportions with small expected number of positive counts"). With one, it is symmetric in the
+    logarithm of the distance.
     """
-    n, mean, deviation = moments(scores)
-    return t_interval(mean, corrected_error(deviation, n, test_to_train), n - 1, levels)
+    plain, (lowest, highest) = t_interval(centre, error, df, levels), bounds
+    centre = for_levels(centre, levels)
+    margin = plain.high - centre
+    with np.errstate(all="ignore"):
+        if np.isfinite(bounds).all():
+            share, span = (centre - lowest) / (highest - lowest), highest - lowest
+            ends = _score_interval(share, (margin / span) ** 2 / (share * (1 - share)))
+            low, high = (lowest + span * end for end in ends)
+        else:
+            bound = lowest if np.isfinite(lowest) else highest
+            stretch = np.exp(np.minimum(margin / np.abs(centre - bound), _MOST_STRETCH))
+            low, high = (bound + (centre - bound) * stretch**side for side in (-1, 1))
+            low, high = np.minimum(low, high), np.maximum(low, high)
+    is_inside = (lowest < centre) & (centre < highest) & np.isfinite(low + high) & (margin > 0)
+    return Interval(np.where(is_inside, low, plain.low), np.where(is_inside, high, plain.high))
+
+
+def skewed_interval(
+    centre: np.ndarray, error: np.ndarray, steps: np.ndarray, levels: np.ndarray
+) -> Interval:
+    """Compute a normal interval, moved to the side on which one more row moves the score further.
+
+    `steps` holds those two moves of each score. For a share, the shift is that of Wilson's centre.
+    """
+    z = -ndtri(tail_share(levels))
+    moved = centre[:, None] + z**2 * steps.mean(axis=1, keepdims=True)
+    return Interval(moved - z * error[:, None], moved + z * error[:, None])
 
 
 def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike = 0.95) -> Interval:
@@ -76,56 +99,11 @@ def wilson_interval(proportion: ArrayLike, n_rows: ArrayLike, levels: ArrayLike 
     Wilson (1927), "Probable inference, the law of succession, and statistical inference".
     """
     p, n = for_levels(proportion, levels), for_levels(n_rows, levels)
-    pull = ndtri(tail_share(levels)) ** 2 / n
+    return _score_interval(p, ndtri(tail_share(levels)) ** 2 / n)
+
+
+def _score_interval(p: np.ndarray, pull: np.ndarray) -> Interval:
     centre = (p + pull / 2) / (1 + pull)
     margin = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
     # Rounding must not leave a proportion of exactly 0 or 1 outside its own interval.
     return Interval(centre - margin, centre + margin).covering(Interval(p, p)).clipped(0, 1)
-
-
-def rows_behind_auc(auc: ArrayLike, n_rarer: float) -> np.ndarray:
-    """Count the rows for a Wilson interval round an AUC: the rarer class's, up to fourfold.
-
-    This and `rows_behind_f1` are dcv's own heuristics, chosen by simulation. Split scores can
-    agree by luck, or because all are perfect, and then their spread says too little.
-    """
-    return n_rarer / np.clip(2 * (1 - np.asarray(auc, float)), 0.25, 1)
-
-
-def rows_behind_f1(f1: ArrayLike, n_positive: float) -> np.ndarray:
-    """Count the rows for a Wilson interval round an F1: the positive ones, down to a fifth.
-
-    A weak model's F1 moves with the class shares of the data, which all its folds have in common.
-    """
-    return n_positive * np.maximum(np.square(f1), 0.2)
-
-
-def f1_drift(
-    positive: float, predicted: ArrayLike, hits: ArrayLike, n_train: float, levels: ArrayLike
-) -> Interval:
-    """Bound how far the error of the class share could move F1, as (candidates, levels).
-
-    The first three are shares of the held-out rows: positive, predicted so, and both. All folds
-    have one class share, so their spread cannot show its error. That error shifts every
-    probability, and the less skill a model has, the more rows it takes across the threshold.
-    Rows are taken to have a normal score z, and a chance `positive + slope * z` of being positive.
-    """
-    predicted, hits = (np.asarray(each, float)[:, None, None] for each in (predicted, hits))
-    error = -ndtri(np.atleast_1d(tail_share(levels)))[:, None]
-    error = error * np.sqrt(positive * (1 - positive) / n_train)
-    cut = ndtri(np.clip(predicted, _EXTREME, 1 - _EXTREME))
-    slope = np.maximum((hits - positive * predicted) / _density(cut), _EXTREME)
-
-    def f1(cut: np.ndarray) -> np.ndarray:
-        share = ndtr(cut)
-        found = np.minimum(positive * share + slope * _density(cut), np.minimum(share, positive))
-        return 2 * found / (positive + share)
-
-    # A constant prediction changes only when the other class becomes the commoner.
-    is_stuck = np.isin(predicted, (0, 1)) & (abs(positive - 0.5) > error)
-    change = f1(cut + np.where(is_stuck, 0, error / slope) * _STEPS) - f1(cut)
-    return Interval(change.min(axis=-1), change.max(axis=-1))
-
-
-def _density(z: np.ndarray) -> np.ndarray:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dcv.stats.bootstrap import BootstrapInterval, percentile_interval
 from dcv.stats.intervals import Interval, for_levels, tail_share
 from dcv.stats.scores import as_gains, moments, present_mean
 
@@ -51,26 +50,25 @@ def point632_plus(
     return point632(apparent, out_of_bag) - as_gains(correction, greater_is_better)
 
 
-def point632_interval(
+def optimism_corrected(
+    apparent: ArrayLike, on_all_rows: ArrayLike, on_own_sample: ArrayLike
+) -> np.ndarray:
+    """Add to the apparent score the replicates' mean change from their sample to all rows.
+
+    Harrell, Lee and Mark (1996), "Multivariable prognostic models". A memoriser fools it.
+    """
+    return np.asarray(apparent, float) + present_mean(np.subtract(on_all_rows, on_own_sample))
+
+
+def corrected_interval(
     estimate: ArrayLike, out_of_bag: ArrayLike, replicates: ArrayLike, levels: ArrayLike = 0.95
 ) -> Interval:
-    """Span a .632 or .632+ estimate and the out-of-bag one, with a margin on both sides.
+    """Span a corrected estimate and the out-of-bag one, with a margin on both sides.
 
-    The margin is z deviations of the replicates' out-of-bag scores. This is dcv's own heuristic:
-    published intervals have no width for a learner that fits its training rows perfectly.
+    The first may be too kind and the second is too harsh. The margin is z deviations of the
+    replicates' out-of-bag scores. This is dcv's own rule: published intervals take their spread
+    from apparent scores, which hardly vary where a model fits its training rows closely.
     """
     margin = -ndtri(tail_share(levels)) * for_levels(moments(replicates)[2], levels)
     ends = for_levels(estimate, levels), for_levels(out_of_bag, levels)
     return Interval(np.minimum(*ends) - margin, np.maximum(*ends) + margin)
-
-
-def optimism_corrected(
-    apparent: ArrayLike, on_all_rows: ArrayLike, on_own_sample: ArrayLike, levels: ArrayLike = 0.95
-) -> tuple[np.ndarray, BootstrapInterval]:
-    """Add to the apparent score the replicates' mean change from their sample to all rows.
-
-    Harrell, Lee and Mark (1996), "Multivariable prognostic models". The interval takes
-    percentiles of the change instead of its mean. Both are far too kind to a memoriser.
-    """
-    corrected = np.asarray(apparent, float)[..., None] + np.subtract(on_all_rows, on_own_sample)
-    return present_mean(corrected), percentile_interval(corrected, levels)

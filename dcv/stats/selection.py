@@ -1,6 +1,5 @@
 """Rules that choose among candidates, and the winner's score freed of the luck of that choice."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +8,10 @@ from scipy.special import chdtri, stdtrit
 
 from dcv.stats.bootstrap import percentile_interval, rows_per_block
 from dcv.stats.scores import as_gains, best_candidate, complete, present_mean, rounding_noise
+from dcv.stats.variance import CountScorer
 
 FIRST_ROUND = 3  # the splits scored before any candidate is judged
 _RACE_LEVEL, _BORROWED_DF = 0.95, 2
-
-# From (samples, units) counts to (candidates, samples) scores.
-CountScorer = Callable[[np.ndarray], np.ndarray]
 
 _FEW_UNITS = 6  # their draws mostly repeat, and each is scored once
 

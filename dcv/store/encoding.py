@@ -3,14 +3,15 @@
 import base64
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _NESTED = frozenset({list, dict})
 # Dataclasses and named tuples by their tags, which are part of the format, as their fields are.
-Records = Mapping[str, type]
+Records = Mapping[str, Callable[..., Any]]
 
 
 class Encoder:
@@ -42,6 +43,8 @@ class Encoder:
             if all(isinstance(key, str) and key != "$" for key in value):
                 return {key: self(item) for key, item in value.items()}
             return {"$": "dict", "items": [[self(key), self(item)] for key, item in value.items()]}
+        if isinstance(value, pd.Series | pd.DataFrame):  # a model's responses
+            return self._array(value.to_numpy())
         self.is_lossy = True
         return repr(value)
 

@@ -18,12 +18,14 @@ from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status, Warned
 from dcv.store.encoding import Encoder, decode
 from dcv.store.journal import Journal
 from dcv.store.keys import Keys
+from dcv.worker.sample import SampledRows
 from dcv.worker.scoring import Responses
 
 _RECORDS = {
     "Failure": Failure,
     "Keys": Keys,
     "Responses": Responses,
+    "SampledRows": SampledRows,
     "ShortcutUse": ShortcutUse,
     "Warned": Warned,
 }

@@ -6,13 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.anatomy import is_splitter
-from dcv.core.options import current_options
 from dcv.core.seeds import seeded
-from dcv.core.sklearn_private import scorer_parts
 from dcv.data.labels import label_codes
 from dcv.data.table import Table
 from dcv.metrics import Metric, block_metric
@@ -24,6 +21,7 @@ from dcv.splits.recipes import Splits
 from dcv.splits.safe import is_number, safe_splits
 from dcv.stats.bootstrap import rows_per_block
 from dcv.studies.data import StudyData, as_split_by
+from dcv.worker.sample import MOST_RESPONSES, RowSample, plain_targets
 
 # With more rows or groups than this outside the commonest class, an odd draw has no chance.
 _FEW_UNITS = 50
@@ -31,9 +29,10 @@ _NEED_SEVERAL_ROWS = (
     "auc f1 fbeta r2 d2_ precision recall jaccard balanced matthews explained kappa"
 )
 _ABSOLUTE_ON_ONE_ROW = "root_mean max_error median_absolute"
-_MOST_ROWS, _MOST_TRIALS = 2**20, 2**15  # over all candidates
-_MOST_TRIALS_BESIDE_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
-_MOST_ROWS_OF_A_HOLDOUT = 2**25  # it has no other source for an interval
+_MOST_TRIALS = 2**15  # over all candidates
+_MOST_TRIALS_OF_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
+_MOST_TRIALS_PREDICTED = 256
+_MOST_ROWS_OF_A_HOLDOUT = 2**25
 
 
 @dataclass(frozen=True)
@@ -61,21 +60,30 @@ class SplitRows:
         """The group, time and original number of each row, as far as they matter."""
         return row_metadata_of(self.labels, self.has_copies)
 
+    def sample(self, n_candidates: int) -> RowSample:
+        """Choose the held-out rows whose responses these candidates send back."""
+        groups = getattr(self.data, "lazy_groups", self.data.table.group_codes)
+        return RowSample.of(n_candidates, self.splits, groups, self.design.n_groups, MOST_RESPONSES)
 
-def split_rows(data: StudyData, cv: Any, classifies: bool, seed: int) -> SplitRows:
+
+def split_rows(
+    data: StudyData, cv: Any, classifies: bool, seed: int, repeats: int = 1
+) -> SplitRows:
     """Draw the splits, refuse any that would leak, and describe them."""
     cv = seeded(cv, seed) if is_splitter(cv) else cv
-    if found := data.own_splits(cv, seed):
+    if repeats == 1 and (found := data.own_splits(cv, seed)):
         splits, design = found
         has_copies = design.kind == "bootstrap"
     else:
         labels = as_split_by(cv, data.labels)
-        splits = safe_splits(cv, labels, classifies, seed)
+        splits = safe_splits(cv, labels, classifies, seed, repeats)
         design = design_of(splits, labels)
         has_copies = design.kind == "bootstrap" or bool(np.bincount(splits[0].train).max() > 1)
         if isinstance(splits, Resamples):
             design = replace(design, odd_draws=_odd_draws(labels, splits, classifies))
-    design = replace(design, splitter=_describe_splitter(cv, design, classifies))
+    splitter = _describe_splitter(cv, design, classifies)
+    splitter += f", repeated {repeats} times" if repeats > 1 else ""
+    design = replace(design, splitter=splitter, is_default=is_number(cv))
     return SplitRows(data, cv, seed, splits, design, has_copies)
 
 
@@ -106,31 +114,26 @@ def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:
             )
 
 
-def are_worth_keeping(
-    record: Record, metrics: Sequence[Metric], n_candidates: int, has_target: bool
-) -> bool:
-    """Whether held-out responses are cheap and useful enough to keep without being asked to."""
+def are_worth_keeping(record: Record, metrics: Sequence[Metric], n_candidates: int) -> bool:
+    """Whether all held-out responses are few and useful enough to keep without being asked to."""
     design = record.design
     n_trials = n_candidates * design.n_splits
     if design.kind == "holdout":
         return n_trials * design.test_size <= _MOST_ROWS_OF_A_HOLDOUT
-    if n_trials > _MOST_TRIALS or n_trials * design.test_size > _MOST_ROWS:
+    if n_trials * design.test_size > MOST_RESPONSES:
         return False
+    if record.call != "bootstrap":
+        return n_trials <= (_MOST_TRIALS_OF_FOLDS if design.repeat_size else _MOST_TRIALS)
     by_block = [block_metric(metric.scorer) for metric in metrics]
-    is_mean = [each is not None and each.row_kernel is not None for each in by_block]
-    if record.call == "bootstrap":
-        return any(is_mean) and bool({"632", "632+"} & {*record.estimates})
-    if design.kind == "folds" and any(measure.is_binary_f1 for measure in record.measures):
-        return True  # its interval reads how many rows were predicted positive
-    if design.in_time:  # to see whether errors come in runs
-        return has_target and any(by_block)
-    # A later, larger study can reuse only the stored trials that have them.
-    may_have_rivals = n_candidates > 1 or current_options().store is not None
-    if design.repeat_size:
-        shows_luck = is_mean[0] and n_trials <= _MOST_TRIALS_BESIDE_FOLDS
-    else:  # where splits overlap, only their rows can show the luck of a winner
-        shows_luck = bool(scorer_parts(metrics[0].scorer))
-    return shows_luck and may_have_rivals and not record.is_adaptive
+    has_mean = any(each is not None and each.row_kernel is not None for each in by_block)
+    return n_trials <= _MOST_TRIALS and has_mean and bool({"632", "632+"} & {*record.estimates})
+
+
+def keeps_predictions(design: Design, n_candidates: int) -> bool:
+    """Whether a study is small enough to predict for more than its metrics read."""
+    n_trials = n_candidates * design.n_splits
+    is_small = n_trials * design.test_size <= MOST_RESPONSES and design.kind != "bootstrap"
+    return is_small and (n_trials <= _MOST_TRIALS_PREDICTED or n_candidates == 1)
 
 
 def with_held_out(design: Design, table: Table, splits: Splits, positions: Any = None) -> Design:
@@ -139,20 +142,11 @@ def with_held_out(design: Design, table: Table, splits: Splits, positions: Any =
     rows = np.concatenate(tests)
     targets, weights, groups = (
         None if values is None else values[rows]
-        for values in (_plain_targets(table.y), table.weights, table.group_codes)
+        for values in (plain_targets(table.y), table.weights, table.group_codes)
     )
     starts = np.cumsum([0, *map(len, tests)])
     shown = rows if positions is None else positions[rows]
     return replace(design, held_out=HeldOut(shown, starts, targets, weights, groups))
-
-
-def _plain_targets(y: Any) -> np.ndarray | None:
-    if y is None or sp.issparse(y):
-        return None
-    values = np.asarray(y)
-    values = np.array(values.tolist()) if values.dtype == object else values
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    return None if values.dtype == object else values
 
 
 def _odd_draws(table: Table, splits: Resamples, classifies: bool) -> dict[str, np.ndarray]:

@@ -61,7 +61,7 @@ def evaluate(
     train_score : bool, default False
         Score each fit on its training rows too.
     predictions : bool, default False
-        Keep the held-out predictions.
+        Keep the held-out predictions, however many they are. A small study keeps them anyway.
     epochs : int, optional
         On partitioned data, stream models whose steps all have `partial_fit`, this many times.
     max_train_rows : int, optional

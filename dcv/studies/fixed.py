@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
@@ -16,13 +17,15 @@ from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Mea
 from dcv.results.recording import Examination, measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.shortcuts.registry import register_shortcut
+from dcv.stats.variance import effective_number
 from dcv.studies.opening import open_predictions
 from dcv.studies.responses import Drawing, RecordedSweep, Resampling, draw_samples
 from dcv.studies.runner import Runner, StudyStep
-from dcv.studies.scorers import NoModel, OfRows, StatisticsInARow
+from dcv.studies.scorers import NoModel, OfRows, StatisticsInARow, places_of_labels
 from dcv.studies.study import by_name
 from dcv.studies.types import ColumnLike, Scoring
 from dcv.worker.request import Candidate, Job, Request, Scorer
+from dcv.worker.sample import RowSample
 
 register_shortcut(RecordedSweep())
 register_shortcut(StatisticsInARow())
@@ -104,7 +107,8 @@ def bootstrap_statistic(
     n_replicates : int, default 2000
         The number of resamples.
     groups : array or column name, optional
-        Draw whole groups. A column named here stays in the data.
+        Draw whole groups. A column named here stays in the data. A group that is drawn twice is
+        two groups: its copies follow each other, and that column numbers them from 0.
     block : int, optional
         For a series: draw runs of this many neighbouring rows, which keep their order.
     random_state : int or None, default 0
@@ -133,14 +137,20 @@ def bootstrap_statistic(
     paired = {f"part_{number}": part for number, part in enumerate(others)}
     name = getattr(function, "__name__", "").strip("<>")
     drawing = _checked_drawing(n_replicates, groups, block, random_state)
+    resampling = draw_samples(num_samples(first), drawing)
+    of_rows = of_copies = Scorer(STATISTIC, OfRows(function, is_tuple), paired)
+    if groups is not None and (places := places_of_labels([first, *others], groups)):
+        starts = {"starts_group": ~pd.Series(np.asarray(groups).ravel()).duplicated().to_numpy()}
+        of_copies = Scorer(STATISTIC, OfRows(function, is_tuple, places), paired | starts)
     return _resample(
         "bootstrap_statistic",
         Job(first, None),
         {STATISTIC if name in ("", "lambda") else name: NoModel()},
         [Measure(STATISTIC, is_statistic=True)],
-        [Scorer(STATISTIC, OfRows(function, is_tuple), paired)],
-        draw_samples(num_samples(first), drawing),
+        [of_rows],
+        resampling,
         drawing,
+        of_resamples=[of_copies],
     )
 
 
@@ -158,8 +168,9 @@ def _resample(
     resampling: Resampling,
     drawing: Drawing,
     findings: Sequence[Note] = (),
+    of_resamples: Sequence[Scorer] = (),
 ) -> Results:
-    whole, drawn, jackknife, n_groups = resampling
+    whole, drawn, jackknife, n_groups, groups = resampling
     n_rows, seed = num_samples(job.X), drawing.seed
     design = Design(
         "fixed",
@@ -171,19 +182,28 @@ def _resample(
         n_groups=n_groups,
         in_time=drawing.block is not None,
         n_jackknife=len(jackknife),
+        n_effective_groups=effective_number(np.bincount(groups))
+        if isinstance(groups, np.ndarray)
+        else None,
     )
     settings: list[Any] = [{}] * len(models)
     record = record_of(
         call, (), settings, measures, design, seed, Examination(findings), names=tuple(models)
     )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
+    sample = RowSample.of(len(models), whole, groups, n_groups)
+    requests = {
+        APPARENT: Request(candidates, whole, scorers, seed, sample=sample),
+        MAIN: Request(candidates, drawn, of_resamples or scorers, seed),
+        JACKKNIFE: Request(candidates, jackknife, scorers, seed),
+    }
     runner = Runner(lambda: record)
     with runner.opened(job):
-        for table, samples in ((APPARENT, whole), (MAIN, drawn), (JACKKNIFE, jackknife)):
-            step = StudyStep(table, range(len(models)), Request(candidates, samples, scorers, seed))
+        for table, request in requests.items():
+            step = StudyStep(table, range(len(models)), request)
             if runner.run(step).failures and table == APPARENT:
                 note = next(trouble_notes(runner.results()._view))
                 error = ValueError(f"{note.candidate or call}: {note.message}")
                 error.add_note(note.traceback or "")
                 raise error
-    return runner.results(InMemory())
+    return runner.results(InMemory({scorer.name: scorer.function for scorer in scorers}))

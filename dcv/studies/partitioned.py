@@ -57,6 +57,10 @@ class PartitionedData:
         X, y, weights = map(self.parts.column, ("X", "y", "sample_weight"))
         return Table(X, y, weights=weights)
 
+    @property
+    def lazy_groups(self) -> Any:
+        return self.parts.column("groups")
+
     @cached_property
     def labels(self) -> Table:
         y, groups, time, weights = map(self.parts.labels, ("y", "groups", "time", "sample_weight"))
@@ -127,7 +131,7 @@ def read_partitioned_predictions(
         Sampled(source, OnTrainingRows(assignment), 0, source.n_rows, 0)
         for assignment in (Everything(), draws, table.dealt(n_parts, seed))
     )
-    resampling = Resampling(whole, drawn, jackknife, table.survey.n_groups)
+    resampling = Resampling(whole, drawn, jackknife, table.survey.n_groups, table.column("groups"))
     return Predictions(
         table.column("X"), table.column("y"), metrics, models, resampling, [_POISSON]
     )

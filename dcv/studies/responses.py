@@ -40,6 +40,7 @@ class Resampling(NamedTuple):
     drawn: Splits
     jackknife: Splits
     n_groups: int | None
+    groups: Any  # their numbers, or a partitioned column of their labels
 
 
 class Predictions(NamedTuple):
@@ -57,7 +58,7 @@ def draw_samples(n_rows: int, drawing: Drawing) -> Resampling:
     drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
     jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
     n_groups = None if codes is None else int(codes.max()) + 1
-    return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups)
+    return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups, codes)
 
 
 def read_predictions(

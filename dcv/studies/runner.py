@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
+from dcv.data.rows import LazyRows
 from dcv.results.record import MAIN, Record
 from dcv.results.recording import tables_from
 from dcv.results.results import InMemory, Results
+from dcv.results.row_errors import self_contained
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.session import Listener, Session
 from dcv.store.checkpointer import Checkpointer
@@ -40,6 +42,7 @@ class Runner:
         self._unwritten: list[StudyStep] = []
         self._writer: StudyWriter | None = None
         self._first_request: Request | None = None  # a rerun of the study makes it too
+        self._rescored: Record | None = None
 
     @contextmanager
     def opened(self, job: Job, n_jobs: int | None = None) -> Iterator[None]:
@@ -52,8 +55,18 @@ class Runner:
         try:
             with self.session:
                 yield
+                self._rescore_own_metrics(job)
         finally:
             del self.session  # it refers to this runner, and a cycle would keep fitted models alive
+
+    def _rescore_own_metrics(self, job: Job) -> None:
+        """Work out, for the run folder, the errors that need a metric of the user's own."""
+        if self._writer is None or self._describe is None or self._first_request is None:
+            return
+        if not job.mirrors_sklearn and not all(m.recipe for m in self._describe().measures):
+            scorers = {scorer.name: scorer.function for scorer in self._first_request.scorers}
+            y = None if isinstance(job.y, LazyRows) else job.y
+            self._rescored = self_contained(self.results(InMemory(scorers, y))._view)
 
     def _open_live_page(self, client: Any, dashboard: Any, progress: Any) -> Any:
         from dcv.dashboard.broadcast import Broadcast
@@ -120,7 +133,10 @@ class Runner:
             return
         writer = self._writer = self._writer or StudyWriter(trials.journal.folder)
         repeats = None if self._first_request is None else name_of(self._first_request)
-        writer.describe(trials, self._describe(), repeats)
+        record = self._describe()
+        if self._rescored is not None:
+            record = replace(record, design=self._rescored.design, test=self._rescored.test)
+        writer.describe(trials, record, repeats)
         for step in list(self._unwritten):
             place = (step.table, step.rows, step.request.first_split)
             if step.inner_work is None and (name := name_of(step.request)):

@@ -1,11 +1,12 @@
 """Scorers that give what a bootstrap needs besides its scores. They run on the workers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn import metrics
 from sklearn.base import BaseEstimator
 
@@ -61,9 +62,51 @@ class OfRows:
 
     function: Callable[[Any], Any]
     is_tuple: bool
+    # Where the data holds the labels of the groups: a part's position, and its column if any.
+    labels_at: tuple[tuple[int, int | None], ...] = ()
 
-    def __call__(self, model: Any, X: Any, y: Any = None, **others: Any) -> dict[str, float]:
-        return components(self.function((X, *others.values()) if self.is_tuple else X))
+    def __call__(
+        self, model: Any, X: Any, y: Any = None, starts_group: Any = None, **others: Any
+    ) -> dict[str, float]:
+        parts = [X, *others.values()]
+        for part, column in self.labels_at:
+            parts[part] = _relabelled(parts[part], column, starts_group.cumsum() - 1)
+        return components(self.function(tuple(parts) if self.is_tuple else parts[0]))
+
+
+def places_of_labels(parts: Sequence[Any], groups: Any) -> tuple[tuple[int, int | None], ...]:
+    """Find the parts of some data, and the columns of those, that are the same as the groups."""
+    labels, found = np.asarray(groups).ravel(), list[tuple[int, int | None]]()
+    for number, part in enumerate(parts):
+        shape: Any = getattr(part, "shape", (len(part),) if isinstance(part, list) else ())
+        if len(shape) == 1 and not np.ndim(next(iter(part))) and np.array_equal(part, labels):
+            found.append((number, None))
+        elif len(shape) == 2 and not sp.issparse(part):
+            cells, columns = getattr(part, "iloc", part), range(shape[1])
+            found += [(number, c) for c in columns if np.array_equal(cells[:, c], labels)]
+    return tuple(found)
+
+
+def _relabelled(part: Any, column: int | None, numbers: np.ndarray) -> Any:
+    """Put the numbers of the groups' copies in place of their labels; as text if those were."""
+    if column is None:
+        is_text = isinstance(next(iter(part)), str)
+        labels = numbers.astype(str) if is_text else numbers
+        if isinstance(part, pd.Series):
+            is_category = isinstance(part.dtype, pd.CategoricalDtype)
+            return pd.Series(labels, part.index, "category" if is_category else None, part.name)
+        if isinstance(part, np.ndarray | list):
+            return labels.tolist() if isinstance(part, list) else labels
+        return type(part)(part.name, labels)  # of polars
+    if isinstance(part, pd.DataFrame):
+        part = part.copy(deep=False)
+        part.isetitem(column, _relabelled(part.iloc[:, column], None, numbers).array)
+    elif isinstance(part, np.ndarray):
+        part = part.copy()
+        part[:, column] = numbers
+    else:
+        part = part.with_columns(_relabelled(part[:, column], None, numbers))
+    return part
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_scalar, get_tags
 
 from dcv.core.anatomy import is_estimator
+from dcv.core.options import current_options
 from dcv.core.seeds import checked_seed
 from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import private_copy
@@ -18,19 +19,22 @@ from dcv.metrics.names import default_metric, resolve_metrics
 from dcv.results.record import MAIN, Record, is_plain
 from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
-from dcv.studies.candidates import Candidates
+from dcv.studies.candidates import Candidates, check_early_stopping
 from dcv.studies.compat.tuning import SKLEARN_SEARCHES, is_plain_search
 from dcv.studies.data import StudyData
 from dcv.studies.design import (
     SplitRows,
     are_worth_keeping,
     check_metrics_suit,
+    keeps_predictions,
     split_rows,
     with_held_out,
 )
 from dcv.studies.opening import open_data
+from dcv.studies.refitting import Refitter
 from dcv.studies.runner import Runner, StudyStep
 from dcv.worker.request import Candidate, Fitting, Job, Request, Scorer
+from dcv.worker.sample import RowSample, plain_targets
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class StudyPlan:
     metrics: Sequence[Metric]
     record: Record
     y: Any  # a copy of the target, if a metric of the user's own will score kept responses again
+    sample: RowSample | None = None
     steps: Sequence[StudyStep] = ()
     settings: Sequence[Mapping[str, Any]] = ()  # of a search's candidates, as the user gave them
     test: StudyData | None = None  # the rows that a search sets aside
@@ -73,6 +78,7 @@ class StudyPlan:
             record.seed,
             parts=("test", "train") if record.train_score else ("test",),
             keep_responses=None if record.design.held_out is None else kept,
+            sample=self.sample,
         )
 
     def in_memory(self, **of_search: Any) -> InMemory:
@@ -109,6 +115,7 @@ class Study:
     remarks: tuple[str, ...] = ()  # how the command line read and prepared the data
 
     def __post_init__(self) -> None:
+        check_scalar(self.repeats, "repeats", Integral, min_val=1)
         # Whatever could differ between two runs is settled here.
         vars(self).update(
             models=named_models(self.models),
@@ -134,10 +141,12 @@ class Study:
         """Plan the study and run it, under the current options."""
         plan = self.plan()
         runner = Runner(lambda: plan.record)
-        with runner.opened(plan.job(Fitting(**self._limits))):
+        fitting = Fitting(**self._limits)
+        with runner.opened(plan.job(fitting)):
             for step in plan.steps:
                 runner.run(step)
-        return runner.results(plan.in_memory())
+        fits = (self.models, self.fit_params or {}, self.early_stopping)
+        return runner.results(plan.in_memory(refit=Refitter(*fits, plan.rows, fitting)))
 
     @property
     def _classifies(self) -> bool:
@@ -162,6 +171,7 @@ class Study:
 
     def _plan_of_models(self, **fields: Any) -> tuple[StudyPlan, list[Candidate]]:
         """Plan for models that are given whole. Their parameters are those with plain values."""
+        check_early_stopping(self.early_stopping, self.models.values())
         everything = (model.get_params() for model in self.models.values())
         settings = [{k: v for k, v in params.items() if is_plain(v)} for params in everything]
         plan = self._plan(self._open(), settings, len(settings), names=tuple(self.models), **fields)
@@ -189,7 +199,7 @@ class Study:
         is_default = self.scoring is None
         metrics = (default_metric(models, grids),) if is_default else resolve_metrics(self.scoring)
         measures = tuple(map(measure_of, metrics))
-        rows = split_rows(data, self.cv, self._classifies, seed)
+        rows = split_rows(data, self.cv, self._classifies, seed, self.repeats)
         check_metrics_suit(measures, rows.design)
         target = getattr(data.table.y, "name", None)
         record = record_of(
@@ -206,12 +216,20 @@ class Study:
             remarks=self.remarks,
             **fields,
         )
-        is_of_use = are_worth_keeping(record, metrics, n_candidates, self.y is not None)
-        if not (self.predictions or (is_of_use and data.has_cheap_labels)):
-            return StudyPlan(rows, metrics, record, None)
-        design = with_held_out(record.design, rows.labels, rows.splits, positions)
-        y = None if all(measure.recipe for measure in measures) else private_copy(whole.labels.y)
-        return StudyPlan(rows, metrics, replace(record, design=design), y)
+        is_of_use = data.has_cheap_labels and are_worth_keeping(record, metrics, n_candidates)
+        is_of_use = is_of_use and plain_targets(data.table.y) is not None
+        sample = rows.sample(n_candidates)
+        is_own = data.has_cheap_labels and not all(measure.recipe for measure in measures)
+        y = private_copy(whole.labels.y) if is_own else None
+        if not (self.predictions or is_of_use):
+            return StudyPlan(rows, metrics, record, y, sample)
+        record = replace(
+            record,
+            design=with_held_out(record.design, rows.labels, rows.splits, positions),
+            predictions=bool(self.predictions) or keeps_predictions(record.design, n_candidates),
+        )
+        # A later, larger study can reuse stored trials, and will look for a sample in them.
+        return StudyPlan(rows, metrics, record, y, sample if current_options().store else None)
 
 
 def _hides_search(model: Any) -> bool:

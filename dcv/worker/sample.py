@@ -1,12 +1,15 @@
 """The held-out rows that workers send back for intervals, when a study does not keep them all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from dcv.splits.bootstrap import Resamples
+from dcv.splits.hashing import hash_labels, scramble
 from dcv.splits.recipes import Splits
 
 MOST_RESPONSES = 2**20  # over all trials
@@ -26,6 +29,15 @@ class SampledRows(NamedTuple):
     groups: np.ndarray | None
     total: float
     is_whole: bool
+
+    @classmethod
+    def joined(cls, parts: Sequence["SampledRows"]) -> "SampledRows":
+        columns: Any = [
+            None if any(each is None for each in column) else np.concatenate(column)
+            for column in zip(*(part[:4] for part in parts), strict=True)
+        ]
+        total, is_whole = sum(p.total for p in parts), all(p.is_whole for p in parts)
+        return cls._make([*columns, total, is_whole])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,27 +66,25 @@ class RowSample:
         n_splits = min(len(splits), _REPLICATES if isinstance(splits, Resamples) else n_splits)
         share = float(min(1, n_rows / max(n_splits * test_size, 1)))
         if groups is not None and n_groups is None:
-            distinct, groups = np.unique(groups, return_inverse=True)
+            groups, distinct = pd.factorize(np.asarray(groups).ravel())
             n_groups = len(distinct)
         if share < 1 and share * (n_groups or 0) < _FEWEST_GROUPS:
             groups = None  # the split scores must then show how groups differ
         return cls(share, n_splits, groups)
 
-    def picks(self, units: np.ndarray) -> Any:
-        """Give the positions of the sampled rows, from their numbers or those of their groups."""
-        if self.share == 1:
-            return slice(None)
-        bits = units.astype(np.uint64) + np.uint64(1)
-        for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-            bits *= np.uint64(factor)
-            bits ^= bits >> np.uint64(31)
-        return np.flatnonzero(bits < np.uint64(self.share * 2**64))
-
-    def cut(self, rows: np.ndarray, weights: Any, groups: Any) -> tuple[Any, Any, Any, float]:
-        """Give the positions of the sample among rows, its weights and groups, and the total."""
-        picked = self.picks(rows if groups is None else groups)
-        own = (None if values is None else values[picked] for values in (weights, groups))
-        return picked, next(own), next(own), float(len(rows) if weights is None else weights.sum())
+    def cut(
+        self, rows: np.ndarray, y: np.ndarray, weights: Any, groups: Any
+    ) -> tuple[Any, SampledRows]:
+        """Find the sample among some test rows: its positions there, and its description."""
+        if groups is not None and groups.dtype.kind not in "iu":
+            groups = hash_labels(groups).view(np.int64)
+        picked: Any = slice(None)
+        if self.share < 1:
+            bits = scramble(rows if groups is None else groups, "sample")
+            picked = np.flatnonzero(bits < np.uint64(self.share * 2**64))
+        total = float(len(rows) if weights is None else weights.sum())
+        columns = [each if each is None else each[picked] for each in (rows, y, weights, groups)]
+        return picked, SampledRows._make([*columns, total, self.share == 1])
 
 
 def plain_targets(y: Any) -> np.ndarray | None:

@@ -1,7 +1,9 @@
 """From responses to scores: by block where a metric allows it, else through its scorer."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import repeat
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from dcv.metrics.recorded import Recorded
 from dcv.splits.recipes import Layout
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
+from dcv.worker.sample import RowSample, plain_targets
 from dcv.worker.steps import ScorerUse
 
 
@@ -45,8 +48,34 @@ class ResponseBlock:
         own = {method: block[position] for method, block in self.responses.items()}
         picked = {method: lines[split if len(lines) > 1 else 0] for method, lines in own.items()}
         if not isinstance(columns, slice):
-            picked = {method: response[columns] for method, response in picked.items()}
+            picked = {method: rows_of_response(each, columns) for method, each in picked.items()}
         return Responses(picked, self.classes)
+
+    def of_split(self, split: int, columns: Any) -> Iterator[Responses]:
+        """Yield the responses of each row of the table on one split."""
+        blocks = self.responses.values()
+        if not (blocks and all(type(block) is np.ndarray for block in blocks)):
+            return (self.of_cell(position, split, columns) for position in range(len(self.rows)))
+        lines = [block[:, split if block.shape[1] > 1 else 0][:, columns] for block in blocks]
+        by_method = map(dict, map(zip, repeat(self.responses), zip(*lines, strict=True)))
+        return map(Responses, by_method, repeat(self.classes))
+
+    def as_arrays(self) -> "ResponseBlock":
+        """Turn a trial's frames and lists into arrays; raise if they are no such things."""
+        if all(type(block) is np.ndarray for block in self.responses.values()):
+            return self
+        own = {method: block[0][0] for method, block in self.responses.items()}
+        plain = {m: r if _is_of_targets(r) else np.asarray(r) for m, r in own.items()}
+        return replace(self, responses={m: [[r]] for m, r in plain.items() if len(r)})
+
+
+def _is_of_targets(response: Any) -> bool:
+    """Whether it is a list with an array of probabilities for each of several targets."""
+    return isinstance(response, list) and bool(response) and np.ndim(response[0]) == 2
+
+
+def rows_of_response(response: Any, rows: np.ndarray) -> Any:
+    return [each[rows] for each in response] if _is_of_targets(response) else take(response, rows)
 
 
 @dataclass(frozen=True)
@@ -77,6 +106,8 @@ class ScoreWriter:
                 self._ask_for_the_rest(use, given, values, y)
         if given.part == "test" and self.request.keep_responses is not None:
             self._keep(given)
+        if given.part == "test" and self.request.sample is not None and uses:
+            self._keep_sample(self.request.sample, uses, given)
 
     def _block(self, given: ResponseBlock, weights: Any) -> Block | None:
         # The entry holds the weights, so that their id is not given to others.
@@ -149,5 +180,46 @@ class ScoreWriter:
         table = self.out.kept_table("responses")
         for split in range(self.out.shape[1]):
             _, columns = given.layout.of_split(split)
-            for position, row in enumerate(given.rows):
-                table[row, split] = given.of_cell(position, split, columns)
+            table[list(given.rows), split] = _objects(given.of_split(split, columns))
+
+    def _keep_sample(
+        self, sample: RowSample, uses: Sequence[ScorerUse], given: ResponseBlock
+    ) -> None:
+        weights = uses[0].params.get("sample_weight")
+        # Scores that read other columns could not be computed again from the sample.
+        if any(use.params.keys() - {"sample_weight"} for use in uses):
+            return
+        if any(use.params.get("sample_weight") is not weights for use in uses):
+            return
+        first = self.request.first_split + self.first_split
+        for split in range(min(self.out.shape[1], sample.n_splits - first)):
+            rows, columns = given.layout.of_split(split)
+            if found := self._sampled(sample, first + split, rows, weights):
+                picked, sampled = found
+                if not isinstance(picked, slice):
+                    columns = picked if isinstance(columns, slice) else columns[picked]
+                with suppress(TypeError, ValueError, IndexError):  # they are no arrays of rows
+                    cells = zip(given.as_arrays().of_split(split, columns), repeat(sampled))
+                    self.out.kept_table("sample")[list(given.rows), split] = _objects(cells)
+
+    def _sampled(self, sample: RowSample, split: int, rows: np.ndarray, weights: Any) -> Any:
+        """Describe a split's sample. All its trials share the answer."""
+        memo, key = self.job.memo, (RowSample, split)
+        if plain_targets not in memo:
+            memo[plain_targets] = plain_targets(self.job.y)
+        if memo[plain_targets] is None:
+            return None
+        known = memo.get(key, (None,) * 3)
+        if known[0] is not sample or known[1] is not weights or not np.array_equal(known[2], rows):
+            own = [v if v is None else np.asarray(take(v, rows)) for v in (weights, sample.groups)]
+            known = memo[key] = (
+                sample,
+                weights,
+                rows,
+                sample.cut(rows, memo[plain_targets][rows], *own),
+            )
+        return known[3]
+
+
+def _objects(items: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(items, object)

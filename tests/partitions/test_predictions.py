@@ -32,7 +32,7 @@ def test_replicates_are_the_metric_on_poisson_resamples(cuts, scoring, function,
     np.testing.assert_allclose(ours.scores.score, expected, rtol=1e-9)
     summary = ours.summary()
     assert summary.estimate[0] == pytest.approx(function(table.label, table.p), rel=1e-9)
-    assert summary.method[0] == "bca"
+    assert summary.method[0] == ("jackknife" if groups else "bca")
     assert "poisson_weights" in set(ours.notes.code)
 
 

@@ -6,9 +6,10 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 import dcv
-from dcv.partitions.assignments import hash_labels, poisson_counts
+from dcv.partitions.assignments import poisson_counts
 from dcv.partitions.table import PartitionedTable
 from dcv.splits import Bootstrap, Rolling
+from dcv.splits.hashing import hash_labels
 from tests.partitions.tables import CUTS, columns, cut, frame, pairs_of
 
 

@@ -50,9 +50,9 @@ def test_overlapping_splits_do_not_keep_the_winners_luck(cv, scoring):
 
 
 def test_overlapping_splits_without_their_rows_are_refused():
-    search = GridSearchCV(Column(), SPACE, cv=SHUFFLED, n_jobs=1).fit(noise(0), LABELS)
+    search = GridSearchCV(Column(), SPACE, cv=SHUFFLED, scoring=lambda fit, X, y: fit.score(X, y))
     with pytest.raises(ValueError, match="test_size"):
-        search.results_.best_estimate()
+        search.fit(noise(0), LABELS).results_.best_estimate()
 
 
 def test_the_best_model_of_a_bootstrap_does_not_keep_its_luck():

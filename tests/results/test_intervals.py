@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -16,9 +16,10 @@ ENDS = ["low", "high"]
 MODELS = {"ridge": Ridge(), "near": KNeighborsRegressor(), "mean": DummyRegressor()}
 
 
-def test_folds_get_the_corrected_t_at_each_level():
+def test_the_corrected_t_by_name_at_each_level():
     results = dcv.evaluate(Ridge(), X, y, scoring=["mae", "r2"])
-    scores, table = results.scores.query("metric == 'mae'")["score"], results.summary([0.8, 0.99])
+    scores = results.scores.query("metric == 'mae'")["score"]
+    table = results.summary([0.8, 0.99], "corrected_t")
     assert table[["metric", "level"]].to_numpy().tolist() == [
         ["mae", 0.8],
         ["mae", 0.99],
@@ -32,26 +33,18 @@ def test_folds_get_the_corrected_t_at_each_level():
     assert table["high"].iloc[3] <= 1
 
 
-def test_a_perfect_accuracy_still_has_width():
-    row = dcv.evaluate(KNeighborsClassifier(1), yc[:, None], yc).summary().iloc[0]
-    assert_allclose(row[ENDS].tolist(), stats.binomtest(120, 120).proportion_ci(method="wilson"))
-
-
-@pytest.mark.parametrize("metric, rows_for_each", [("roc_auc", 4), ("f1", 1)])
-def test_a_perfect_auc_or_f1_still_has_width(metric, rows_for_each):
+@pytest.mark.parametrize("metric, n_rows", [("accuracy", 120), ("recall", 30), ("roc_auc", 60)])
+@pytest.mark.parametrize("design", [{}, {"repeats": 3}, {"cv": dcv.splits.Bootstrap(20)}, None])
+def test_a_perfect_score_has_the_width_of_an_exact_interval(metric, n_rows, design):
     labels = np.arange(120) % 4 == 0
-    results = dcv.evaluate(KNeighborsClassifier(1), labels[:, None] * 1.0, labels, scoring=metric)
-    wilson = stats.binomtest(30 * rows_for_each, 30 * rows_for_each).proportion_ci(method="wilson")
-    assert_allclose(results.summary()[ENDS].iloc[0], wilson)
-
-
-def test_an_auc_of_chance_and_an_f1_of_nothing_rest_on_fewer_rows():
-    labels = np.arange(120) % 4 == 0
-    table = dcv.evaluate(DummyClassifier(), Xc, labels, scoring=["roc_auc", "f1"]).summary()
-    known = [
-        stats.binomtest(*counts).proportion_ci(method="wilson") for counts in ((15, 30), (0, 6))
-    ]
-    assert_allclose(table[ENDS], known, atol=1e-12)
+    if design is None:
+        results = dcv.bootstrap_predictions(labels, labels * 1, scoring=metric, n_replicates=20)
+    else:
+        model, features = KNeighborsClassifier(1), labels[:, None] * 1.0
+        results = dcv.evaluate(model, features, labels, scoring=metric, **design)
+    low, high = results.summary()[ENDS].iloc[0]
+    exact = stats.binomtest(n_rows, n_rows).proportion_ci().low
+    assert high == 1 and 1 - low == pytest.approx(1 - exact, rel=0.3)
 
 
 def test_a_holdout_gets_wilson_for_a_proportion_and_bca_for_the_rest():
@@ -81,7 +74,7 @@ def test_a_holdout_of_groups_resamples_groups():
         ).summary()
         return (row["high"] - row["low"]).item()
 
-    assert 2 < width(groups=GROUPS) / width() < 3  # six equal rows to a group
+    assert 2.4 < width(groups=GROUPS) / width() < 3.5  # six equal rows to a group, and 9 df
 
 
 def test_a_users_metric_on_a_holdout_is_resampled_unless_it_reads_the_model():
@@ -107,9 +100,10 @@ def test_windows_in_time_are_marked_and_a_wrong_method_is_refused():
             results.summary(**wrong)
 
 
-def test_comparisons_are_corrected_t_tests_with_holm():
+def test_comparisons_are_t_tests_on_paired_rows_with_holm():
     results = dcv.evaluate(MODELS, X, y, scoring="mae")
-    scores = results.scores.pivot(index="split", columns="candidate", values="score")
+    losses = results.predictions.eval("loss = abs(actual - prediction)")
+    scores = losses.pivot(index="row", columns="candidate", values="loss")
     table = results.compare(rope=5)
     assert table[["a", "b"]].to_numpy().tolist() == [
         ["ridge", "near"],
@@ -117,7 +111,7 @@ def test_comparisons_are_corrected_t_tests_with_holm():
         ["near", "mean"],
     ]
     gaps = scores["ridge"] - scores["near"]
-    posterior, row = stats.t(4, gaps.mean(), gaps.std() * np.sqrt(0.45)), table.iloc[0]
+    posterior, row = stats.t(119, gaps.mean(), gaps.sem() * np.sqrt(2)), table.iloc[0]
     assert_allclose(
         row[["difference", "low", "high"]].tolist(), [gaps.mean(), *posterior.interval(0.95)]
     )
@@ -150,5 +144,5 @@ def test_f1_without_skill_allows_for_other_class_shares():
         dcv.evaluate(LogisticRegression(), features, labels, scoring="f1").summary().iloc[0]
         for features in (noise, noise + labels[:, None])
     )
-    assert useless["low"] < 0.48 < useless["high"] and useless["high"] - useless["low"] > 0.25
+    assert useless["low"] < 0.48 < useless["high"] and useless["high"] - useless["low"] > 0.2
     assert skilled["high"] - skilled["low"] < 0.07

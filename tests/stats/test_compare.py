@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from dcv.stats.comparisons import compare_replicates, compare_splits, holm, holm_within
+from dcv.stats.variance import SplitDesign
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,12 +35,12 @@ def test_holm_within_a_family_that_is_packed_between_its_probes():
 
 def test_without_the_correction_it_is_the_paired_t_test():
     scores = scores_of(4)
-    found = compare_splits(scores, 0, 0.9)
+    found = compare_splits(scores, SplitDesign(0), 0.9)
     expected = stats.ttest_rel(scores[found.a], scores[found.b], axis=1)
     assert len(found.a) == 6
     assert_allclose([found.t, found.p], [expected.statistic, expected.pvalue])
     assert_allclose([found.low, found.high], expected.confidence_interval(0.9))
-    assert_allclose(compare_splits(scores, 0.3).t, expected.statistic / 2)
+    assert_allclose(compare_splits(scores, SplitDesign(0.3)).t, expected.statistic / 2)
 
 
 @pytest.mark.parametrize("greater_is_better", [True, False])
@@ -48,12 +49,12 @@ def test_practical_equivalence_is_the_mass_of_a_t_distribution(greater_is_better
     gaps = scores[0] - scores[1]
     posterior = stats.t(9, gaps.mean(), gaps.std(ddof=1) * np.sqrt(0.1 + 0.25))
     masses = np.diff(posterior.cdf([-np.inf, -0.3, 0.3, np.inf]))
-    found = compare_splits(scores, 0.25, rope=0.3, greater_is_better=greater_is_better)
+    found = compare_splits(scores, SplitDesign(0.25), rope=0.3, greater_is_better=greater_is_better)
     assert_allclose(np.ravel(found[-3:]), masses if greater_is_better else masses[::-1])
 
 
 def test_a_baseline_is_corrected_over_its_own_pairs():
-    found = compare_splits(scores_of(30), 0.1, [0.9, 0.95], baseline=2)
+    found = compare_splits(scores_of(30), SplitDesign(0.1), [0.9, 0.95], baseline=2)
     assert_array_equal(found.b, [2] * 29)
     assert found.low.shape == (29, 2)
     assert_allclose(found.p_adjusted.min(), 29 * found.p.min())
@@ -73,14 +74,14 @@ def test_the_leaders_pairs_are_corrected_over_all_pairs(n_candidates, spread, st
     t[(gaps == 0).all(axis=1)] = 0
     expected = np.empty((n_candidates, n_candidates))
     expected[a, b] = expected[b, a] = holm(2 * stats.t.sf(np.abs(t), 7))
-    found = compare_splits(scores, 0.1, leader=leader)
+    found = compare_splits(scores, SplitDesign(0.1), leader=leader)
     assert_array_equal(found.a, leader or np.nanargmax(scores.mean(axis=1)))
     assert_allclose(found.p_adjusted, expected[found.a, found.b], rtol=1e-9)
 
 
 def test_five_thousand_candidates_count_all_pairs_in_little_memory():
     tracemalloc.start()
-    found = compare_splits(scores_of(5000, spread=300), 0.1)
+    found = compare_splits(scores_of(5000, spread=300), SplitDesign(0.1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(found.a) == 4999
@@ -92,14 +93,18 @@ def test_five_thousand_candidates_count_all_pairs_in_little_memory():
 def test_differences_without_variance():
     base = np.array([0.5, 0.75, 0.25, 0.5])
     scores = [base, base, base * (1 + 1e-15), base + 0.125]
-    found = compare_splits(scores, 1 / 3, baseline=0, rope=0.01)
+    found = compare_splits(scores, SplitDesign(1 / 3), baseline=0, rope=0.01)
     assert_allclose([found.p, found.p_equal, 1 - found.p_better], [[1, 1, 0]] * 3, atol=1e-12)
-    stepped = compare_splits(scores, 1 / 3, baseline=0, resolution=0.125)
+    stepped = compare_splits(scores, SplitDesign(1 / 3), baseline=0, resolution=0.125)
     assert_allclose(stepped.t, [0, 0, 2 / np.sqrt(1 / 4 + 1 / 3)])
 
 
 def test_one_candidate_has_no_pairs():
-    assert len(compare_splits(scores_of(1), 0.1).p) == len(compare_replicates(scores_of(1)).p) == 0
+    assert (
+        len(compare_splits(scores_of(1), SplitDesign(0.1)).p)
+        == len(compare_replicates(scores_of(1)).p)
+        == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +112,7 @@ def test_one_candidate_has_no_pairs():
 )
 def test_bad_input_is_refused(n_splits, rope, message):
     with pytest.raises(ValueError, match=message):
-        compare_splits(scores_of(3, n_splits), 0.1, rope=rope)
+        compare_splits(scores_of(3, n_splits), SplitDesign(0.1), rope=rope)
 
 
 def test_bootstrap_comparison_by_hand():

@@ -3,7 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from dcv.stats.intervals import Interval, corrected_t_interval, wilson_interval
+from dcv.stats.intervals import Interval, bounded_interval, t_interval, wilson_interval
+from dcv.stats.scores import moments
+from dcv.stats.variance import SplitDesign, error_of_splits
+
+
+def corrected_t_interval(scores, test_to_train, levels=0.95):
+    n, mean, deviation = moments(scores)
+    return t_interval(mean, *error_of_splits(deviation, n, SplitDesign(test_to_train)), levels)
 
 
 def test_corrected_t_by_hand():
@@ -29,6 +36,19 @@ def test_wilson_matches_scipy():
         expected = stats.binomtest(right[i], 30).proportion_ci(levels[j], "wilson")
         assert_allclose([low[i, j], high[i, j]], expected, atol=1e-12)
     assert (high[2] == 1).all()
+
+
+def test_a_bounded_interval_is_wilsons_or_symmetric_in_logarithms():
+    share = bounded_interval(0.9, np.sqrt(0.9 * 0.1 / 30), 1e9, (0, 1), 0.95)
+    assert_allclose(share, stats.binomtest(27, 30).proportion_ci(method="wilson"))
+    stretch = np.exp(stats.t.ppf(0.975, 9) * 0.1)
+    assert_allclose(bounded_interval(2, 0.2, 9, (0, np.inf), 0.95), [2 / stretch, 2 * stretch])
+    assert_allclose(
+        bounded_interval(-1, 0.2, 9, (-np.inf, 1), 0.95), [1 - 2 * stretch, 1 - 2 / stretch]
+    )
+    assert_allclose(
+        bounded_interval(2, 0.2, 9, (-np.inf, np.inf), 0.95), t_interval(2, 0.2, 9, 0.95)
+    )
 
 
 def test_widening_and_clipping():

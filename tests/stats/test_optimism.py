@@ -8,10 +8,10 @@ from dcv.stats.no_information import (
     no_information_squared_error,
 )
 from dcv.stats.optimism import (
+    corrected_interval,
     optimism_corrected,
     out_of_bag_loss,
     point632,
-    point632_interval,
     point632_plus,
 )
 
@@ -39,13 +39,12 @@ def test_632_plus_by_hand(apparent, out_of_bag, chance, expected):
 
 def test_632_and_its_interval_by_hand():
     assert_allclose(point632([1, 0], [0.5, 1]), [0.684, 0.632])
-    found = point632_interval(0.7, 0.6, [0.5, 0.6, 0.7])
+    found = corrected_interval(0.7, 0.6, [0.5, 0.6, 0.7])
     assert_allclose(found, [0.6 - 0.1959964, 0.7 + 0.1959964], atol=1e-7)
 
 
 def test_optimism_by_hand():
-    estimate, interval = optimism_corrected(0.9, [0.8, 0.85, 0.7], [0.9, 0.95, 1], 0.5)
-    assert_allclose([estimate, interval.low, interval.high], [0.9 - 0.5 / 3, 0.7, 0.8])
+    assert_allclose(optimism_corrected(0.9, [0.8, 0.85, 0.7], [0.9, 0.95, 1]), 0.9 - 0.5 / 3)
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(1, 31)])

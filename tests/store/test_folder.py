@@ -155,7 +155,8 @@ def test_studies_of_version_1_give_the_tables_that_they_gave(study):
     folder = Path(__file__).parent / "version_1_studies"
     loaded = dcv.load(folder / study)
     for name, expected in json.loads((folder / f"{study}.json").read_text()).items():
-        table = loaded.summary() if name == "summary" else getattr(loaded, name)
+        method = "corrected_t" if "corrected_t" in expected.get("method", ()) else None
+        table = loaded.summary(method=method) if name == "summary" else getattr(loaded, name)
         for column, values in expected.items():
             found = json.loads(table[column].to_json(orient="values", double_precision=15))
             assert found == pytest.approx(values), (name, column)

@@ -40,7 +40,9 @@ class Spy(ClassifierMixin, BaseEstimator):
 def spied(call, *arguments, **keywords):
     """The results of a call, and each pair of training and asked rows."""
     Spy.seen.clear()
-    return call(*arguments, **keywords), list(Spy.seen)
+    results = call(*arguments, **keywords)
+    # One fit may be asked for both its labels and its probabilities.
+    return results, list({(id(a), b.tobytes()): (a, b) for a, b in Spy.seen}.values())
 
 
 class Offset(RegressorMixin, BaseEstimator):

@@ -244,3 +244,14 @@ def test_an_encoder_with_unshuffled_folds_is_not_given_a_seed():
     model = make_pipeline(TargetEncoder(shuffle=False), KNeighborsRegressor())
     found = dcv.evaluate(model, X.round(), y).scores["score"]
     assert_allclose(found, sk.cross_val_score(model, X.round(), y, cv=FOLDS))
+
+
+def test_any_model_can_be_refitted_with_the_rounds_of_its_trials():
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    models = {"ridge": Ridge(3), "boosted": HistGradientBoostingRegressor(learning_rate=0.9)}
+    results = dcv.evaluate(models, X, y, early_stopping=2)
+    assert_allclose(results.refit("ridge").coef_, Ridge(3).fit(X, y).coef_)
+    assert results.refit("boosted").n_iter_ == results.scores["n_rounds"].median() < 100
+    with pytest.raises(ValueError, match="needs a model that ends in"):
+        dcv.evaluate(Ridge(), X, y, early_stopping=2)

@@ -66,7 +66,10 @@ def test_a_dict_shares_its_draws_of_whole_groups(anywhere):
     results = dcv.bootstrap_predictions(y, sets, scoring="mae", n_replicates=50, groups=GROUPS)
     gaps = -np.array(by_hand(lambda rows: RISK[rows].mean(), 50, groups=GROUPS))
     row = results.compare().iloc[0]
-    assert_allclose([row["low"], row["high"]], np.quantile(gaps, [0.025, 0.975]))
+    drawn = results.scores.pivot(index="split", columns="candidate", values="score")
+    assert_allclose(drawn["off by one"] - drawn["off by more"], gaps)
+    by_group = stats.ttest_1samp(-pd.Series(RISK).groupby(GROUPS).mean(), 0)
+    assert_allclose([row["low"], row["high"]], by_group.confidence_interval())
     assert_allclose(row["difference"], -RISK.mean())
     assert row["verdict"] == "off by one is better"
 
@@ -93,7 +96,8 @@ def test_replicates_without_a_value_and_constant_ones_are_noted():
     results = dcv.bootstrap_predictions(rare, rare * 1.0, scoring="roc_auc", n_replicates=40)
     n_without = sum(by_hand(lambda rows: 0 not in rows, 40, n_rows=30))
     row = results.summary().iloc[0]
-    assert (row["n_failed"], row["method"], row["low"]) == (n_without, "percentile", 1)
+    assert (row["n_failed"], row["method"], row["high"]) == (n_without, "percentile", 1)
+    assert row["low"] < 0.7  # one case is all that it rests on
     assert {"undefined_metric", "bca_undefined"} <= set(results.notes["code"])
 
 

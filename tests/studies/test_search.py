@@ -26,7 +26,7 @@ def test_grid_and_random_searches_match_scikit_learn(anywhere):
     space = {"ridge__alpha": loguniform(0.1, 100)}
     known = sk.RandomizedSearchCV(model, space, n_iter=6, cv=FOLDS, random_state=0).fit(X.copy(), y)
     results = dcv.search(model, space, data, y, strategy="random", n_candidates=6)
-    assert_allclose(results.summary()["estimate"], known.cv_results_["mean_test_score"])
+    assert_allclose(results.summary()["mean"], known.cv_results_["mean_test_score"])
     assert results.best_params == known.best_params_
     assert_allclose(results.best_model.predict(X.copy()), known.predict(X.copy()))
     assert_array_equal(data, X)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from dcv.core.outcomes import Status
 from dcv.findings.finding import listed
-from dcv.results.comparison import compared, pairs_table
+from dcv.results.comparison import compared, open_question, pairs_table
 from dcv.results.display import counted, interval_target
-from dcv.results.intervals import checked_method, is_widened
+from dcv.results.intervals import checked_method
 from dcv.results.record import Measure, Record, brief
 from dcv.results.report.leaderboard import (
     Parameter,
@@ -32,8 +32,11 @@ _MOST_NAMED = 3
 _MOST_LISTED = 8
 _joined = partial(listed, most=_MOST_LISTED + 1)
 _INTERVALS = {
-    "corrected_t": "corrected resampled t intervals (Nadeau and Bengio), which allow for the "
-    "overlap between training sets",
+    "rows": "t intervals that take their variance from the held-out rows, groups or blocks of "
+    "time, with an allowance for the overlap between training sets, or from the corrected "
+    "resampled t (Nadeau and Bengio) where those do not suffice",
+    "jackknife": "jackknife t intervals over whole groups or blocks, widened to contain the BCa "
+    "bootstrap interval",
     "wilson": "Wilson score intervals",
     "percentile": "percentiles of the bootstrap replicates",
     "bca": "bias-corrected and accelerated (BCa) bootstrap intervals, or percentile intervals "
@@ -119,6 +122,7 @@ def _lead_sentences(metric: MetricScores, rivals: pd.DataFrame, level: float) ->
         yield f"{closest['b']} has the same score."
     elif is_close.iloc[0]:
         yield f"{gap} is within noise: this study cannot say which of the two is better."
+        yield open_question(closest)
     else:
         yield f"{gap} is more than noise."
     if len(others := tested["b"][1:]):
@@ -186,7 +190,8 @@ def methods_paragraph(view: View, level: float, n_rivals: int) -> str:
         *_interval_sentences(view, level),
     ]
     if n_rivals:
-        test = "corrected resampled t tests" if record.design.kind == "folds" else "the bootstrap"
+        tests = {"rows": "t tests with that variance", "jackknife": "jackknife t tests"}
+        test = tests.get(checked_method(view.metrics[0], None), "the bootstrap")
         holm = ", with Holm's correction over all pairs" if n_rivals > 1 else ""
         sentences.append(f"Candidates were compared in pairs on the same rows by {test}{holm}.")
     if view.table().kept.get("chosen") is not None:
@@ -257,17 +262,18 @@ def _interval_sentences(view: View, level: float) -> Iterator[str]:
     design = view.record.design
     scored = [metric for metric in view.metrics if not metric.measure.is_statistic]
     if scored:
-        mean = "mean " if design.kind in ("folds", "bootstrap") else ""
+        is_over_rows = design.kind == "folds" and design.is_default
+        mean = "mean " if design.kind in ("folds", "bootstrap") and not is_over_rows else ""
         has_choice = len(scored) > 1 and len(view.names) > 1
         ranking = "; the first ranks the candidates" if has_choice else ""
-        yield f"We report the {mean}{_joined([_full_name(b.measure) for b in scored])}{ranking}."
+        names = _joined([_full_name(b.measure) for b in scored])
+        names += " of the held-out rows" if is_over_rows else ""
+        yield f"We report the {mean}{names}{ranking}."
     used = dict.fromkeys(
         checked_method(m, None) for m in view.metrics if np.isfinite(m.scores).any()
     )
     if used:
         kinds = ", or ".join(_INTERVALS[method] for method in used)
         yield f"The {percent(level)} intervals are {kinds}."
-    if design.kind == "folds" and (widened := [b.measure.name for b in scored if is_widened(b)]):
-        yield f"For {_joined(widened)}, they were widened to contain a Wilson interval."
     if design.kind == "folds" and design.in_time:
         yield "They are approximate, since neighbouring windows may depend on each other."

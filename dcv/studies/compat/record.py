@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from dcv.core.sklearn_private import BaseSuccessiveHalving, calls_own_score, named_scorers
+from dcv.data.table import Table
 from dcv.findings.finding import attempt
 from dcv.findings.rows import findings_of_splits
 from dcv.findings.sample import read_target
@@ -46,8 +47,7 @@ def record_of_search(tuning: Tuning) -> Record:
         for number, (request, _) in enumerate(tuning.rounds)
         for each in request.candidates
     ]
-    lone_name = search.scoring if isinstance(search.scoring, str) else "score"
-    measures = _measures(last, lone_name, tuning.metric_names())
+    measures = _measures(last, _lone_name(search), tuning.metric_names())
     has_chosen = tuning.has_chosen and (callable(search.refit) or is_halving)
     # The features are not read, so that a drop-in call pays next to nothing for its findings.
     target = attempt(read_target, tuning.y, is_classifier(search.estimator))
@@ -71,15 +71,17 @@ def results_of(tuning: Tuning) -> Results:
     rounds = zip(tuning.rounds, tuning.outcomes, strict=True)
     tables = tables_from(record, ((MAIN, rows, 0, outcomes) for (_, rows), outcomes in rounds))
     best_model = getattr(search, "best_estimator_", None) if search.refit else None
-    in_memory = InMemory(settings=search.cv_results_["params"], best_model=best_model)
+    scorers = _scorers(tuning.rounds[-1][0], _lone_name(search), tuning.metric_names())
+    in_memory = InMemory(scorers, settings=search.cv_results_["params"], best_model=best_model)
     return Results(record, tables, in_memory)
 
 
 def _record(
     call: str, request: Request, cv: Any, settings: Any, measures: Any, found: Any, **fields: Any
 ) -> Record:
+    groups = None if request.sample is None else request.sample.groups
     design = replace(
-        design_of(request.splits),
+        design_of(request.splits, Table(range(request.splits.n_rows), groups=groups)),
         in_time=isinstance(cv, Rolling | TimeSeriesSplit),
         splitter="folds without shuffling" if is_number(cv) else splitter_text(cv),
     )
@@ -87,13 +89,22 @@ def _record(
     return record_of(call, models, settings, measures, design, request.seed, found, **fields)
 
 
-def _measures(
-    request: Request, lone_name: str = "score", found: Sequence[str] | None = None
-) -> list[Measure]:
+def _lone_name(search: Any) -> str:
+    return search.scoring if isinstance(search.scoring, str) else "score"
+
+
+def _scorers(request: Request, lone_name: str, found: Sequence[str] | None) -> dict[str, Any]:
     scorers = {scorer.name: scorer.function for scorer in request.scorers}
     if UNNAMED in scorers:
         lone = scorers[UNNAMED]
         scorers = named_scorers(lone) or dict.fromkeys(found or ()) or {lone_name: lone}
+    return scorers
+
+
+def _measures(
+    request: Request, lone_name: str = "score", found: Sequence[str] | None = None
+) -> list[Measure]:
+    scorers = _scorers(request, lone_name, found)
     return [_measure(name, scorer, request) for name, scorer in scorers.items()]
 
 
