@@ -260,7 +260,9 @@ def main() -> None:
     parser.add_argument("--cells", help="a CSV file to write every cell to")
     given = parser.parse_args()
     named = {each.name: each for each in SCENARIOS} | {each.__name__: each for each in CHECKS}
-    tasks = [task for name, task in named.items() if any(name.startswith(text) for text in given.texts)]
+    tasks = [
+        task for name, task in named.items() if any(name.startswith(text) for text in given.texts)
+    ]
     tables, lines, seconds = [], [], 0.0
     print("| Design | Data | Rows | Model | Median coverage | Lowest | Median width ", end="")
     print("| Under the aim (with a finding) |\n" + "|---" * 8 + "|")

@@ -17,6 +17,7 @@ from dcv.stats.scores import autocorrelation, moments
 _ENOUGH_GROUPS = 20
 _CLEAR_SKILL = 0.25  # the share of the way from a dummy's score to a perfect one
 _LARGE_GAP = 1 / 3
+_NOTICEABLE = 0.05  # of a score
 _HEAVY_KURTOSIS = 6  # twice the normal distribution's
 FEW_ROWS, _LARGE_SHARE = 5, 0.15
 _FEWEST_TESTED = 10
@@ -93,10 +94,10 @@ def extreme_score(scale: Scale, gain: float, replicates: np.ndarray) -> Finding 
 
 
 def mean_of_splits(scale: Scale, mean: float, over_rows: float, error: float) -> Finding | None:
-    """Report a mean of split scores that is over `error` from the score of the rows together."""
+    """Report a mean of split scores that is far from the score of the rows together."""
     dummy = np.nan if scale.dummy is None else scale.dummy
     turns = (mean - dummy) * (over_rows - dummy) < 0
-    if not abs(mean - over_rows) > (error / 2 if turns else error):
+    if not abs(mean - over_rows) > max(error / 2, 0 if turns else _NOTICEABLE * abs(over_rows)):
         return None
     text = (
         f"Its {scale.name} of {scale.show(mean)} is the plain mean of splits that are small or "

@@ -14,7 +14,7 @@ from dcv.core.outcomes import Outcomes, Part, Status
 from dcv.core.sklearn_private import scorer_parts
 from dcv.data.rows import LazyRows
 from dcv.metrics import Block, Targets, block_metric
-from dcv.metrics.mergeable import MergeableMetric, mergeable_metric
+from dcv.metrics.mergeable import MergeableMetric, SquaredErrors, mergeable_metric
 from dcv.partitions.assignments import Assignment
 from dcv.partitions.capacity import Capacity
 from dcv.partitions.source import Partition, Source, give_back_memory, role_of
@@ -249,6 +249,8 @@ class Scoresheet:
             for ((part, number), form), summary in sums:
                 use = replace(scoring.uses[number], scorer=partial(_score, form, summary[cell]))
                 writer.ask(use, part, cell, None, None, None, no_rows)
+                if part == "test" and isinstance(form, SquaredErrors) and not self.samples:
+                    out.kept_table("squares")[cell] = summary[cell]  # for the pooled estimate
             if model_of and (scoring.statistics or request.keep_models):
                 model = model_of(*cell)
                 for use, part in ((u, p) for u in scoring.statistics for p in request.parts):

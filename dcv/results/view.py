@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from dcv.core.outcomes import Outcomes, Part, Status
 from dcv.core.sklearn_private import num_samples
 from dcv.data.rows import take
 from dcv.metrics import block_metric
+from dcv.metrics.mergeable import SquaredErrors, mergeable_metric
 from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record, names_from_params
 from dcv.results.recording import scorer_of
 from dcv.results.rescoring import Rescorer, families_of, kept_cells, kept_rows, reads_responses
@@ -165,6 +166,8 @@ class MetricScores:
         values = self.means.copy()
         if not (self.methods or self.measure.name in (self.view.record.design.rescored or ())):
             return values
+        for number, score in self._pooled_from_sums():
+            values[number] = score
         for own, splits in self._alike(np.arange(len(values))):
             rows, responses = kept_rows(self.view.record.design, self.view.table(), own, splits)
             scores = self.scores[np.ix_(own, splits)]
@@ -182,6 +185,18 @@ class MetricScores:
             values[own] += np.where(np.abs(shift) > 1e-13 * np.abs(mean), shift, 0)
             values[own] = np.where(np.isnan(values[own]), found, values[own])
         return values
+
+    def _pooled_from_sums(self) -> Iterator[tuple[int, float]]:
+        """Score the candidates that were solved from sums over partitions, and predicted no row."""
+        form = mergeable_metric(self.scorer, None)
+        if isinstance(form, SquaredErrors) and (self._pools or self.is_row_mean):
+            for number, cells in enumerate(self.view.table().kept.get("squares", ())):
+                if all(each is not None for each in cells):
+                    yield number, self._sign * form.score(reduce(form.merge, cells))
+
+    @property
+    def _sign(self) -> int:
+        return 1 if self.greater_is_better else -1
 
     @cached_property
     def is_row_mean(self) -> bool:
@@ -237,8 +252,8 @@ class MetricScores:
             y = take(self.view.y, rows.numbers % num_samples(self.view.y))
             # One of the two may count the rows that were set aside, and the other not.
             y = y if np.array_equal(plain_targets(y), rows.targets) else None  # type: ignore[arg-type]
-        sign = 1 if self.greater_is_better else -1
-        return Rescorer(self.scorer, sign, rows, families_of(cells, self.methods), len(cells), y)
+        families = families_of(cells, self.methods)
+        return Rescorer(self.scorer, self._sign, rows, families, len(cells), y)
 
     @cached_property
     def undefined(self) -> np.ndarray:

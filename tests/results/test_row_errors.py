@@ -69,6 +69,15 @@ def test_partitions_send_back_their_rows(honest, fitting):
     assert width(results) == pytest.approx(honest, rel=0.05)
 
 
+def test_a_fit_from_sums_has_the_estimate_of_a_plain_one():
+    chunked = da.from_array(X, (50, 4)), da.from_array(y, 50)
+    solved = dcv.evaluate(Ridge(), *chunked, scoring=["r2", "rmse"])
+    with dcv.options(shortcuts=False):
+        plain = dcv.evaluate(Ridge(), *chunked, scoring=["r2", "rmse"])
+    assert "fit_exact" in set(solved.notes["code"])
+    assert_allclose(solved.summary()["estimate"], plain.summary()["estimate"])
+
+
 def test_a_study_too_large_to_keep_its_rows_keeps_a_sample(honest, monkeypatch):
     monkeypatch.setattr("dcv.studies.design.MOST_RESPONSES", 600)
     results = dcv.evaluate(GaussianNB(), FEATURES, EVENTS, scoring="brier")
