@@ -25,7 +25,7 @@ class _RespondsOnce:
 
     def __init__(self, model: Any, X: Any) -> None:
         self._model = model
-        self._respond = functools.cache(lambda method: getattr(model, method)(deep_copy(X)))
+        self._respond = functools.cache(lambda method: getattr(model, method)(X))
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -51,7 +51,7 @@ class _DecisionShortcut(Shortcut):
         fitted = fold.fit(0)
 
         def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
-            model = copy.copy(fitted)
+            model, X = copy.copy(fitted), deep_copy(X)  # a step inside may write to it
             if hasattr(model, "estimators_"):
                 model.estimators_ = [_RespondsOnce(each, X) for each in model.estimators_]
             else:

@@ -12,6 +12,7 @@ from tests.parity import answered_by, classification_data, same_search
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, tables
 from tests.shortcuts.separate_fits import refusals
 
+ROUNDING = 1e-13  # pandas 2 copies a frame into another layout, which orders a dot product anew
 CLASSIFIERS = [("a", LogisticRegression()), ("b", DecisionTreeClassifier(random_state=0))]
 REGRESSORS = [("a", Ridge()), ("gone", "drop"), ("b", DecisionTreeRegressor(random_state=0))]
 VOTES = [
@@ -22,20 +23,22 @@ VOTES = [
 
 
 @given(st.sampled_from(VOTES), st.data())
-def test_weights_answer_bit_for_bit(model, data):
+def test_weights_answer_as_separate_fits(model, data):
     n = len(model.estimators)
     weights = st.lists(st.sampled_from([0.5, 1, 3]), min_size=n, max_size=n)
     grid = {"weights": [None, data.draw(weights), data.draw(weights)]}
     table = data.draw(tables(isinstance(model, VotingClassifier)))
-    assert_like_separate_fits("voting weights", model, grid, *table)
+    assert_like_separate_fits("voting weights", model, grid, *table, tolerance=ROUNDING)
 
 
 @given(st.sampled_from(["auto", "predict_proba", "decision_function"]), tables(True))
-def test_thresholds_answer_bit_for_bit(method, table):
+def test_thresholds_answer_as_separate_fits(method, table):
     X, y, _ = table
     y = y == y[1]
     model = FixedThresholdClassifier(LogisticRegression(), response_method=method)
-    assert_like_separate_fits("thresholds", model, {"threshold": ["auto", 0.2, 0.7]}, X, y)
+    assert_like_separate_fits(
+        "thresholds", model, {"threshold": ["auto", 0.2, 0.7]}, X, y, tolerance=ROUNDING
+    )
 
 
 def test_text_labels_and_several_metrics():
