@@ -15,8 +15,7 @@ from dcv.results.recording import design_of
 from dcv.splits.drawn import Listed
 from dcv.studies.data import StudyData
 from dcv.studies.design import with_held_out
-from dcv.studies.refitting import Refitter
-from dcv.studies.refitting import refit as refit
+from dcv.studies.refitting import Refitter, refit
 from dcv.studies.runner import Runner, StudyStep
 from dcv.studies.study import StudyPlan
 from dcv.studies.wrappers import without_wrappers

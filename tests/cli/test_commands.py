@@ -64,7 +64,7 @@ def test_scores_are_those_of_scikit_learn_with_the_positive_class(rows):
     model = make_pipeline(prepare, LogisticRegression(max_iter=1000))
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     scorer = make_scorer(f1_score, pos_label="male")
-    assert row["estimate"] == pytest.approx(
+    assert row["mean"] == pytest.approx(
         cross_val_score(model, table, y, cv=folds, scoring=scorer).mean()
     )
 
@@ -77,7 +77,7 @@ def test_own_models_are_not_scaled_and_repeats_repeat(rows, numbers):
     folds = RepeatedKFold(n_splits=4, n_repeats=2, random_state=3)
     for row, model in ((own, Ridge()), (short, make_pipeline(StandardScaler(), Ridge()))):
         expected = cross_val_score(model, *numbers, cv=folds).mean()
-        assert row["estimate"] == pytest.approx(expected, rel=1e-9)
+        assert row["mean"] == pytest.approx(expected, rel=1e-9)
 
 
 def test_search(command, rows, numbers):
