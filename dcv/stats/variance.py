@@ -95,7 +95,10 @@ def share_that_flips(share: float, error: float, predicted: np.ndarray, hits: np
     cut = ndtri(np.clip(predicted, 1e-9, 1 - 1e-9))
     slope = (hits - share * predicted) * np.exp(cut**2 / 2) * np.sqrt(2 * np.pi)
     slope = np.maximum(slope * (abs(cut) < 5), abs(share - 0.5) / np.maximum(abs(cut), 1) + 1e-9)
-    return (ndtr(cut + error / slope) - ndtr(cut - error / slope)) / 2
+    # A model takes its level only from the part of the targets that it cannot explain.
+    spreads = share * (1 - share) * np.maximum(predicted * (1 - predicted), 1e-9)
+    shift = error * (1 - (hits - share * predicted) ** 2 / spreads) / slope
+    return (ndtr(cut + shift) - ndtr(cut - shift)) / 2
 
 
 class SplitDesign(NamedTuple):
