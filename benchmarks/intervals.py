@@ -2,9 +2,9 @@
 
     python benchmarks/intervals.py [TEXT ...] [--data-sets 400] [--processes 1]
 
-Runs the scenarios and checks whose names begin with any TEXT, and prints Markdown tables. A cell is one
-metric in one scenario. Estimates come from dcv's public calls, and true values from scikit-learn's
-metrics on fresh rows. Everything is seeded. The exit status is 1 if a cell misses its aim.
+Runs the scenarios and checks whose names begin with any TEXT, and prints Markdown tables. A cell is
+one metric in one scenario. Estimates come from dcv's public calls, and true values from
+scikit-learn's metrics on fresh rows. Everything is seeded. The exit status is 1 if a cell misses.
 """
 
 import argparse

@@ -2,8 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +31,10 @@ from dcv.cli.spec import (
     check_limit,
     given,
 )
-from dcv.core.seeds import derive_seed
-from dcv.data.table import Table
 from dcv.metrics import resolve_metrics
 from dcv.model_selection import GridSearchCV, KFold, RandomizedSearchCV, StratifiedKFold
 from dcv.splits import Holdout, Rolling
-from dcv.splits.safe import DEFAULT_FOLDS, Pair, safe_splits
+from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.strategies import Space
 from dcv.studies.bootstrap import BootstrapStudy
 from dcv.studies.candidates import check_early_stopping
@@ -115,7 +112,7 @@ def _of_design(spec: Spec, dataset: Dataset) -> tuple[type[Study], dict[str, Any
     if design.kind != "bootstrap":
         has_groups = spec.data.groups is not None
         cv = splitter(design, dataset.classifies, has_groups, dataset.in_time, spec.seed)
-        return Study, {"cv": cv}
+        return Study, {"cv": cv, "repeats": (design.kind == "folds" and design.repeats) or 1}
     if design.stratify and not dataset.classifies:
         raise ValueError("Only classes can be stratified, and this is regression.")
     return BootstrapStudy, {
@@ -183,31 +180,11 @@ def splitter(
     test_size: Any = _TEST_SIZE if design.test_size is None else design.test_size
     if design.kind == "holdout":
         return Holdout(test_size, seed, stratify=classifies)
-    if design.kind == "shuffle":
-        plain = sk.StratifiedShuffleSplit if classifies else sk.ShuffleSplit
-        kind = sk.GroupShuffleSplit if has_groups else plain
-        return kind(n_splits, test_size=test_size, random_state=seed)
-    if has_groups:
-        return RepeatedGroupFolds(n_folds, n_splits // n_folds, classifies, seed)
-    kind = sk.RepeatedStratifiedKFold if classifies else sk.RepeatedKFold
-    return kind(n_splits=n_folds, n_repeats=design.repeats, random_state=seed)
-
-
-@dataclass
-class RepeatedGroupFolds:
-    n_folds: int
-    n_repeats: int
-    classifies: bool
-    seed: int
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        return self.n_folds * self.n_repeats
-
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Pair]:
-        for repeat in range(self.n_repeats):
-            seed = derive_seed(self.seed, repeat)
-            folds = safe_splits(self.n_folds, Table(X, y, groups), self.classifies, seed)
-            yield from ((folds[n].train, folds[n].test) for n in range(len(folds)))
+    if design.kind == "folds":
+        return n_folds
+    plain = sk.StratifiedShuffleSplit if classifies else sk.ShuffleSplit
+    kind = sk.GroupShuffleSplit if has_groups else plain
+    return kind(n_splits, test_size=test_size, random_state=seed)
 
 
 def read_metrics(names: Iterable[str]) -> dict[str, Any]:

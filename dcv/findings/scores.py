@@ -19,7 +19,7 @@ _CLEAR_SKILL = 0.25  # the share of the way from a dummy's score to a perfect on
 _LARGE_GAP = 1 / 3
 _NOTICEABLE = 0.05  # of a score
 _HEAVY_KURTOSIS = 6  # twice the normal distribution's
-FEW_ROWS, _LARGE_SHARE = 5, 0.15
+FEW_ROWS = 5
 _FEWEST_TESTED = 10
 
 _FLAT = 0.05  # deviations of the split scores
@@ -75,13 +75,13 @@ def has_heavy_tails(errors: np.ndarray) -> bool:
     return bool(np.mean(squares**2) > _HEAVY_KURTOSIS * squares.mean() ** 2)
 
 
-def heavy_tails(name: str, n_rows: int, share: float) -> Finding | None:
-    """Report a score that owes much of its variance to the few rows with the largest errors."""
-    if not share > _LARGE_SHARE:
+def heavy_tails(scale: Scale, gain: float, without: float, error: float) -> Finding | None:
+    """Report a score that moves by more than its error `without` the few worst rows."""
+    if not without - gain > error:
         return None
     text = (
-        f"Its errors have heavy tails: the {FEW_ROWS} largest of {n_rows:,} make {share:.0%} of "
-        f"the variance of its {name}."
+        f"Its errors have heavy tails: without the {FEW_ROWS} largest, its {scale.name} would go "
+        f"from {scale.show(gain)} to {scale.show(without)}."
     )
     return Finding("heavy_tails", text)
 

@@ -1,5 +1,6 @@
 """The first pass: it reads only labels and columns that are not numbers, and sums them up."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dcv.data.rows import approximate_bytes
-from dcv.data.time import datetime_columns
+from dcv.data.time import datetime_columns, sorts_a_panel
 from dcv.partitions.source import Source
 from dcv.splits.hashing import hash_labels
 from dcv.store.digest import digest
@@ -30,8 +31,8 @@ class PartitionStats:
     classes: pd.Series | None = None  # the rows of each
     groups: pd.Series | None = None  # by hash, the label of the group's first row
     weights: np.ndarray = field(default_factory=lambda: np.zeros(2))  # their sum, and of squares
-    # For each column of dates: the first, the last, and whether they rise and fall.
-    dates: dict[tuple[bool, Any], tuple[Any, Any, bool, bool]] = field(default_factory=dict)
+    # For each column of dates: the first, the last, and whether they rise, fall, and sort a panel.
+    dates: dict[tuple[bool, Any], tuple[Any, Any, bool, bool, bool]] = field(default_factory=dict)
     digest: str = ""
 
 
@@ -64,7 +65,9 @@ def describe_partition(
         for column in datetime_columns(probe):
             stamps = pd.Index(column)
             trends = stamps.is_monotonic_increasing, stamps.is_monotonic_decreasing
-            found.dates[isinstance(column, pd.Index), column.name] = (*stamps[[0, -1]], *trends)
+            in_runs = any(trends) or sorts_a_panel(column, probe)
+            key = isinstance(column, pd.Index), column.name
+            found.dates[key] = (*stamps[[0, -1]], *trends, in_runs)
     return found
 
 
@@ -146,11 +149,21 @@ class Survey:
         dates = next(each.dates for each in self._stats if each.n_rows)
         return next((key for key in dates if key[0]), None)
 
+    def panel_dates(self) -> tuple[bool, Any] | None:
+        """Find the first dates that nine rows in ten are sorted by, within their entities."""
+        sizes: Counter[tuple[bool, Any]] = Counter()
+        for each in (each for each in self._stats if each.n_rows > 1):
+            for key, (*_, rises, falls, in_runs) in each.dates.items():
+                # A partition's first row is no evidence, and nor is a date that never changes.
+                sizes[key] += (each.n_rows - 1) * (in_runs and not (rises and falls))
+        least = 0.9 * sum(each.n_rows for each in self._stats)
+        return next((key for key, size in sizes.items() if size >= least), None)
+
     def sorting_dates(self) -> tuple[bool, Any] | None:
         """Find the first dates that the rows are sorted by: whether an index, and the name."""
         dated = [each.dates for each in self._stats if each.n_rows]
         for key in (key for key in dated[0] if all(key in dates for dates in dated)):
-            firsts, lasts, rises, falls = zip(*(dates[key] for dates in dated), strict=True)
+            firsts, lasts, rises, falls, _ = zip(*(dates[key] for dates in dated), strict=True)
             ends = pd.Index([end for pair in zip(firsts, lasts, strict=True) for end in pair])
             is_sorted = all(rises) and ends.is_monotonic_increasing
             is_sorted |= all(falls) and ends.is_monotonic_decreasing

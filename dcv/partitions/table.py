@@ -38,6 +38,8 @@ class PartitionedTable:
         if "sample_weight" in source.empty and not survey.weights[0]:
             raise ValueError("sample_weight must not be 0 for every row.")
         dates = survey.sorting_dates() if time is None else None
+        if dates is None and time is None and "groups" not in source.empty:
+            dates = survey.panel_dates()
         if dates is None and rolls and "time" not in source.empty:
             dates = survey.dated_index()
         if dates is not None:

@@ -15,12 +15,10 @@ from dcv.results.rescoring import Rescorer
 from dcv.results.row_errors import classes_of, resampled_holdout, row_errors
 from dcv.results.view import MetricScores, View
 from dcv.stats.scores import as_gains, present_mean
-from dcv.stats.variance import unit_deviations
 
 _LEVEL = 0.8  # a margin this wide is enough to call a difference unclear
 _MOST_CHECKED = 10
 _SHUFFLES, _CLEARLY = 20, 3  # in deviations of the shuffled scores
-_HALVES = 64
 
 
 def findings_of(view: View) -> Iterator[Note]:
@@ -105,12 +103,10 @@ def _tails(metric: MetricScores, candidate: int) -> Finding | None:
     _, units = np.unique(rows.numbers, return_inverse=True)
     sizes = np.bincount(units, np.abs(errors).sum(axis=1)) / np.bincount(units)
     is_usual = ~np.isin(units, sizes.argsort()[-rules.FEW_ROWS :])
-    seed = metric.view.record.seed
-    every, usual = (
-        np.square(unit_deviations(score, units, _HALVES, seed)).sum()
-        for score in (rescorer, lambda counts: rescorer(counts * is_usual))
-    )
-    return rules.heavy_tails(metric.measure.name, len(sizes), 1 - usual / every)
+    scores = rescorer(np.array([np.ones_like(is_usual), is_usual], np.uint8))[0]
+    gain, without = as_gains(scores, metric.greater_is_better)
+    error = float(np.linalg.norm(rescorer.deviations(units, metric.view.record.seed)))
+    return rules.heavy_tails(_scale(metric), gain, without, error)
 
 
 def _extreme(metric: MetricScores, candidate: int) -> Finding | None:

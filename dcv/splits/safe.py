@@ -45,7 +45,10 @@ def safe_splits(cv: Any, table: Table, classifies: bool, seed: int, repeats: int
     if repeats > 1:
         _check_repeatable(n_folds, table)
     if is_number(cv):
-        drawn = (_folds(n_folds, table, classifies, seed, repeat) for repeat in range(repeats))
+        # One generator through all repeats gives the folds of scikit-learn's repeated splitters.
+        stream = np.random.RandomState(seed) if table.groups is None else None
+        seeds = (stream or (derive_seed(seed, "repeat", n) if n else seed) for n in range(repeats))
+        drawn = (_folds(n_folds, table, classifies, each, n) for n, each in enumerate(seeds))
         return Listed(chain.from_iterable(drawn), table.n_rows)
     if type(cv) is Bootstrap:
         _refuse_resampling_in_time(table)
@@ -108,8 +111,7 @@ def _check_repeatable(cv: Any, table: Table) -> None:
     raise ValueError(f"repeats shuffles a number of folds anew, but {reason}.")
 
 
-def _folds(n_folds: int, table: Table, classifies: bool, seed: int, repeat: int) -> list[Pair]:
-    seed = derive_seed(seed, "repeat", repeat) if repeat else seed
+def _folds(n_folds: int, table: Table, classifies: bool, seed: Any, repeat: int) -> list[Pair]:
     if n_folds < 2:
         raise ValueError(
             f"cv={n_folds} is too few folds: it takes 2 or more. For one split, use "

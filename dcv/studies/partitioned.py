@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcv.data.table import Table
+from dcv.data.time import timestamps
 from dcv.metrics import Metric, resolve_metrics
 from dcv.metrics.recorded import Recorded
 from dcv.partitions import is_collection, is_partitioned
@@ -65,9 +66,12 @@ class PartitionedData:
     def labels(self) -> Table:
         y, groups, time, weights = map(self.parts.labels, ("y", "groups", "time", "sample_weight"))
         numbers = pd.DataFrame({"row": np.arange(self.parts.source.n_rows)}, copy=False)
-        if time is not None and not self.parts.time_is_given:
-            numbers.index, time = pd.Index(time), None
-        return study_table(numbers, y, self.cv, groups, time, weights)
+        if time is None or self.parts.time_is_given:
+            return study_table(numbers, y, self.cv, groups, time, weights)
+        numbers.index = pd.Index(time)
+        table = study_table(numbers, y, self.cv, groups, None, weights)
+        # Without its column of entities, a panel may not show here.
+        return replace(table, time=timestamps(numbers, None)) if table.time is None else table
 
     @property
     def can_be_gathered(self) -> bool:

@@ -92,3 +92,15 @@ def test_a_country_by_year_is_a_finding():
     X, y = X.to_frame(index=False), np.random.default_rng(0).normal(size=240)
     assert "'country'" in finding(X, y) and "'country'" in finding(X.sample(frac=1), y)
     assert finding(X.assign(year=X["year"].sample(frac=1, random_state=0).to_numpy()), y) is None
+
+
+@pytest.mark.parametrize("shape", [(3, 50), (240, 3)], ids=["one in each partition", "short"])
+def test_a_partitioned_panel_is_split_as_in_memory(shape):
+    import dask.dataframe as dd
+
+    for table in (panel(*shape), panel(*shape).sample(frac=1, random_state=0, ignore_index=True)):
+        here, there = (
+            dcv.evaluate(DummyRegressor(), rows, "x", cv=2, predictions=True).predictions["row"]
+            for rows in (table, dd.from_pandas(table, npartitions=3))
+        )
+        assert set(there) == set(here)
