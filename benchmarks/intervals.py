@@ -280,7 +280,8 @@ def main() -> None:
         cells = pd.concat(tables, ignore_index=True)
         width = cells.width[cells.design == "5-fold"].median()
         print(f"| Cells that miss, of {len(cells)} | {cells.misses.sum()} | 0 |")
-        print(f"| Median width for five folds | {width:.2f} | at most {WIDEST} |")
+        if not np.isnan(width):
+            print(f"| Median width for five folds | {width:.2f} | at most {WIDEST} |")
         misses = cells.misses.any() or width > WIDEST
         if given.cells:
             cells.to_csv(given.cells, index=False)

@@ -121,7 +121,7 @@ def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -
     """Take the error from the held-out units, and from the splits where those do not suffice."""
     design, value = metric.view.record.design, metric.estimates[candidates]
     rows = row_errors(metric, candidates)
-    error, df, has_rows = rows.error, rows.df, np.isfinite(rows.error)
+    error, df, has_rows = rows.error, _allowing_for_skew(metric, rows.df), np.isfinite(rows.error)
     if design.kind == "holdout":
         interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
         return Estimate(value, interval, np.where(has_rows, "rows", "none"))
@@ -171,11 +171,21 @@ def _resampled(
     if method == "bca":
         return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
     error = np.linalg.norm(jackknife_deviations(value, jackknife), axis=1)
-    df = np.full(len(value), units_df(design, jackknife))
+    df = _allowing_for_skew(metric, np.full(len(value), units_df(design, jackknife)))
     wide = Interval(*interval[:2]).covering(
         bounded_interval(value, error, df, metric.measure.bounds, levels)
     )
     return Estimate(value, interval._replace(low=wide.low, high=wide.high), method)
+
+
+def _allowing_for_skew(metric: MetricScores, df: np.ndarray) -> np.ndarray:
+    """Cut the degrees of freedom of groups to suit a kurtosis of 6 (Satterthwaite, 1946).
+
+    Groups' losses are skewed, so a few that lack a bad one seem both better and more alike.
+    """
+    if metric.view.record.design.n_groups is None or metric.measure.is_statistic:
+        return df
+    return np.maximum(0.4 * df, np.minimum(df, 2))
 
 
 def units_df(design: Design, jackknife: np.ndarray) -> float:

@@ -130,6 +130,10 @@ class Record:
     # By candidate: the seeds and rounds that its final fit has beside its own parameters.
     final_params: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Records that were pickled before this field existed must still open.
+        vars(self).update({"final_params": {}, **state})
+
     @property
     def is_adaptive(self) -> bool:
         return self.strategy not in (None, "grid", "random")

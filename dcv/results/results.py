@@ -169,8 +169,7 @@ class Results:
 
         Those of a search rebuild `best_model`, so they hold any seed and rounds that dcv chose.
         """
-        # Records that were pickled before this field existed must still open.
-        final = getattr(self._record, "final_params", {}).get(self._choice, {})
+        final = self._record.final_params.get(self._choice, {})
         return {**self._settings[self._choice], **final}
 
     @property
@@ -278,6 +277,7 @@ class Results:
                 raise ValueError(f"{_NOT_IN_MEMORY}, so they cannot run a first final test.")
             if final := self._in_memory.run_final_test(number, self._outcomes):
                 self._record, self._in_memory.best_model = final
+                del self._view  # it holds the earlier record
         return summary_table(view.on_test_rows(), level, candidates=[number])
 
     def save(self, folder: str | os.PathLike[str]) -> None:

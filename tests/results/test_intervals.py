@@ -74,7 +74,7 @@ def test_a_holdout_of_groups_resamples_groups():
         ).summary()
         return (row["high"] - row["low"]).item()
 
-    assert 2.4 < width(groups=GROUPS) / width() < 3.5  # six equal rows to a group, and 9 df
+    assert 2.4 < width(groups=GROUPS) / width() < 4.6  # six equal rows to a group, and few groups
 
 
 def test_a_users_metric_on_a_holdout_is_resampled_unless_it_reads_the_model():

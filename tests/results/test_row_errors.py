@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.datasets import make_moons, make_multilabel_classification
@@ -216,7 +217,9 @@ def test_few_groups_of_fixed_predictions_get_a_t_quantile():
     results = dcv.bootstrap_predictions(
         np.zeros(80) + 0.5, errors[groups] + 0.5, groups=groups, scoring="mae"
     )
-    assert width(results) == pytest.approx(2 * 2.365 * errors.std(ddof=1) / np.sqrt(8), rel=0.03)
+    assert width(results) == pytest.approx(
+        2 * stats.t.ppf(0.975, 0.4 * 7) * errors.std(ddof=1) / np.sqrt(8), rel=0.03
+    )
 
 
 @pytest.mark.parametrize("form", ["column", "series", "part", "array"])
