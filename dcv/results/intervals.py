@@ -107,13 +107,14 @@ def _unseen_errors(
     design, steps = metric.view.record.design, row_errors(metric, candidates).steps
     reach = -np.log(tail_share(levels))
     low, high = (value[:, None] + step[:, None] * reach for step in steps.T)
-    if design.kind in ("folds", "holdout") and np.isfinite(metric.measure.bounds).all():
+    bounds, lacks_rows = metric.measure.bounds, np.isnan(steps[:, :1])
+    if design.kind in ("bootstrap", "fixed"):  # their replicates fail only at a bound
+        lacks_rows &= np.isin(value, bounds)[:, None]
+    if lacks_rows.any() and np.isfinite(bounds).all():
         # Without the rows, a share is taken to be no surer than one of the rarer class.
         share = 1 if metric.is_row_mean else design.rarer_share or 1
         least = _wilson(metric, candidates, levels, share)
-        low, high = (
-            np.where(np.isnan(steps[:, :1]), *ends) for ends in zip(least, (low, high), strict=True)
-        )
+        low, high = np.where(lacks_rows, least.low, low), np.where(lacks_rows, least.high, high)
     return Interval(low, high)
 
 

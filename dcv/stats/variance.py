@@ -93,8 +93,10 @@ def share_that_flips(share: float, error: float, predicted: np.ndarray, hits: np
     across its threshold. Rows are taken to have a normal score, and a chance that is linear in it.
     """
     cut = ndtri(np.clip(predicted, 1e-9, 1 - 1e-9))
-    slope = (hits - share * predicted) * np.exp(cut**2 / 2) * np.sqrt(2 * np.pi)
-    slope = np.maximum(slope * (abs(cut) < 5), abs(share - 0.5) / np.maximum(abs(cut), 1) + 1e-9)
+    # The skill and the distance from a tie are themselves uncertain, so each loses an error.
+    skill = hits - share * predicted - error * np.sqrt(predicted * (1 - predicted))
+    slope = skill * np.exp(cut**2 / 2) * np.sqrt(2 * np.pi) * (abs(cut) < 5)
+    slope = np.maximum(slope, max(abs(share - 0.5) - error, 1e-9) / np.maximum(abs(cut), 1))
     # A model takes its level only from the part of the targets that it cannot explain.
     spreads = share * (1 - share) * np.maximum(predicted * (1 - predicted), 1e-9)
     shift = error * (1 - (hits - share * predicted) ** 2 / spreads) / slope

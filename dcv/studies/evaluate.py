@@ -80,6 +80,6 @@ def evaluate(
     >>> from sklearn.linear_model import Ridge
     >>> results = evaluate(Ridge(0.1), *load_diabetes(return_X_y=True), scoring="mae")
     >>> results.summary()[["estimate", "low", "high"]].round().to_numpy()
-    array([[44., 42., 47.]])
+    array([[44., 40., 49.]])
     """
     return Study(**locals()).run()

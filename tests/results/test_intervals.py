@@ -144,5 +144,5 @@ def test_f1_without_skill_allows_for_other_class_shares():
         dcv.evaluate(LogisticRegression(), features, labels, scoring="f1").summary().iloc[0]
         for features in (noise, noise + labels[:, None])
     )
-    assert useless["low"] < 0.48 < useless["high"] and useless["high"] - useless["low"] > 0.2
+    assert useless["low"] < 0.48 < useless["high"] and useless["high"] - useless["low"] > 0.25
     assert skilled["high"] - skilled["low"] < 0.07

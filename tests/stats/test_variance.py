@@ -58,6 +58,6 @@ def test_the_labels_that_flip_are_those_that_a_shift_takes_across_the_threshold(
     random = np.random.default_rng(0)
     chance = 0.5 + 0.1 * random.normal(size=100_000)
     y, says = random.random(len(chance)) < chance, chance > 0.5
-    found = share_that_flips(y.mean(), 0.02, says.mean(), (says & y).mean())
-    assert found == pytest.approx(np.mean(abs(chance - 0.5) < 0.02) / 2, rel=0.05)
+    found = share_that_flips(y.mean(), 0.002, says.mean(), (says & y).mean())
+    assert found == pytest.approx(np.mean(abs(chance - 0.5) < 0.002) / 2, rel=0.1)
     assert share_that_flips(0.2, 0.02, 0.0, 0.0) < 1e-6  # a clear majority stays

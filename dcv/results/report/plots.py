@@ -258,7 +258,7 @@ def _plot_race(metric: MetricScores, levels: Sequence[float]) -> Chart:
 def _trajectories_by_splits(metric: MetricScores) -> list[_Trajectory]:
     trajectories = []
     for number in best_first(metric).tolist():
-        scores = metric.scores[number]
+        scores = metric.centred_scores[number]
         if len(splits := np.flatnonzero(np.isfinite(scores))):
             means = scores[splits].cumsum() / np.arange(1, len(splits) + 1)
             steps = np.linspace(0, len(splits) - 1, min(len(splits), _MOST_STEPS)).astype(int)
