@@ -34,7 +34,7 @@ ALPHAS = {"alpha": [0.1, 100]}
 
 @pytest.fixture(autouse=True)
 def few_replicates(monkeypatch):
-    monkeypatch.setattr("dcv.results.rescoring._REPLICATES", 100)
+    monkeypatch.setattr("dcv.results.row_errors._REPLICATES", 100)
 
 
 class OwnScore(Ridge):
