@@ -88,7 +88,12 @@ def heavy_tails(scale: Scale, gain: float, without: float, error: float) -> Find
 
 def extreme_score(scale: Scale, gain: float, replicates: np.ndarray) -> Finding | None:
     """Report a score, such as a maximum, that no resample of the rows makes worse."""
-    if not scale.worst < gain <= np.nanmin(replicates) < np.nanmax(replicates):
+    if (
+        not scale.worst
+        < gain
+        <= np.fmin.reduce(replicates, None)
+        < np.fmax.reduce(replicates, None)
+    ):
         return None
     return Finding("extreme_score", f"Its {scale.name} is that of its worst rows alone.")
 
