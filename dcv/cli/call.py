@@ -35,7 +35,7 @@ from dcv.metrics import resolve_metrics
 from dcv.model_selection import GridSearchCV, KFold, RandomizedSearchCV, StratifiedKFold
 from dcv.splits import Holdout, Rolling
 from dcv.splits.safe import DEFAULT_FOLDS
-from dcv.strategies import Space
+from dcv.strategies.space import Space
 from dcv.studies.bootstrap import BootstrapStudy
 from dcv.studies.candidates import check_early_stopping
 from dcv.studies.search import SearchStudy, checked_count

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ from dcv.worker.plan import MappedFunction, Plan, Twins, Unit
 from dcv.worker.request import Job, Request, Scorer
 from dcv.worker.steps import CandidatePath, Node, ScorerUse, Siblings
 from dcv.worker.trial import PlainFit
+
+_MOST_UNITS_IN_OPEN_ENDED_GROUP = 3
 
 
 def make_plan(
@@ -93,6 +96,8 @@ class Planner:
         has_users_extras = any(map(is_users_code, code))
         for path in self.paths:
             path.last.may_use_global_generator |= has_users_extras
+            if request.is_open_ended:
+                _mark_lasting(path.last.path[:-1])
         left: Sequence[int] = range(len(self.paths))
         if isinstance(self.job.X, LazyRows):
             left = self.job.X.plan_units(self)
@@ -239,7 +244,20 @@ class Planner:
                 groups[branches[0]].append((place, number))
             else:
                 groups[number].append(([], number))
-        return [[number for _, number in sorted(group)] for group in groups.values()]
+        ordered = [[number for _, number in sorted(group)] for group in groups.values()]
+        if not self.request.is_open_ended:
+            return ordered
+        # A group runs split by split, so only small ones finish their candidates early.
+        size = _MOST_UNITS_IN_OPEN_ENDED_GROUP
+        small = [group[at : at + size] for group in ordered for at in range(0, len(group), size)]
+        return sorted(small, key=lambda group: min(self.units[n].candidates[0] for n in group))
+
+
+def _mark_lasting(steps: Sequence[Node]) -> None:
+    """Name the first steps that a search leaves as they are, alike in all its requests."""
+    key: tuple[int, ...] = ()
+    for node in takewhile(lambda node: not node.overrides, steps):
+        node.lasting_key = key = (*key, id(node.estimator))
 
 
 def _code_in_rows(job: Job) -> set[Any]:

@@ -4,9 +4,8 @@ Parameters are turned into such values here, and into the names of candidates.
 """
 
 import math
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -134,38 +133,16 @@ class Record:
         # Records that were pickled before this field existed must still open.
         vars(self).update({"final_params": {}, **state})
 
+    time_budget: float | None = None  # in seconds
+
     @property
     def is_adaptive(self) -> bool:
-        return self.strategy not in (None, "grid", "random")
+        """Whether the scores or the time decide which trials run."""
+        return self.strategy not in (None, "grid", "random") or self.time_budget is not None
 
     def shape(self, table: str) -> tuple[int, int]:
         widths = {MAIN: self.design.n_splits, JACKKNIFE: self.design.n_jackknife}
         return len(self.params), widths.get(table, 1)
-
-
-def is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple):
-        return all(map(is_plain, value))
-    return value is None or isinstance(
-        value, str | int | float | np.integer | np.floating | np.bool_
-    )
-
-
-def plain_params(settings: Iterable[Mapping[str, Any]]) -> tuple[dict[str, Any], ...]:
-    shown: dict[int, tuple[Any, str]] = {}  # an estimator's repr is slow, and grids repeat it
-
-    def plain(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(plain, value))
-        if type(value) is dict:
-            return {plain(key): plain(item) for key, item in value.items()}
-        if is_plain(value):
-            return value.item() if isinstance(value, np.generic) else value
-        if id(value) not in shown:
-            shown[id(value)] = (value, " ".join(re.sub(r" at 0x\w+", "", repr(value)).split()))
-        return shown[id(value)][1]
-
-    return tuple({name: plain(value) for name, value in params.items()} for params in settings)
 
 
 def params_texts(settings: Sequence[Mapping[str, Any]]) -> list[str]:

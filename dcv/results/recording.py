@@ -10,13 +10,14 @@ import numpy as np
 from sklearn import metrics
 
 from dcv.core.outcomes import Outcomes
+from dcv.core.plain import is_plain, plain_params
 from dcv.core.sklearn_private import knowing_classes, scorer_parts
 from dcv.data.table import Table
 from dcv.findings.finding import Finding, attempt
 from dcv.findings.sample import Target, class_shares
 from dcv.findings.scores import dummy_score
 from dcv.metrics import Metric
-from dcv.results.record import TESTED, Design, Measure, Note, Record, is_plain, plain_params
+from dcv.results.record import TESTED, Design, Measure, Note, Record
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.drawn import EachRowOut
 from dcv.splits.recipes import Splits

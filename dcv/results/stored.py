@@ -13,7 +13,7 @@ import numpy as np
 
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes
-from dcv.results.record import Design, HeldOut, Measure, Note, Record
+from dcv.results.record import MAIN, Design, HeldOut, Measure, Note, Record
 from dcv.results.recording import tables_from
 from dcv.store.encoding import Encoder, decode, fields_of
 from dcv.store.journal import Journal
@@ -58,6 +58,13 @@ class StudyWriter:
             body["record"] = Encoder(_RECORDS)(changed)
             trials.journal.append("study", self._name, body)
 
+    def earlier(self, journal: Journal) -> tuple[Record, dict[str, Outcomes]] | None:
+        """Read the earlier run of this study that has the most finished trials, if there is one."""
+        key, names = _key_of(journal, self._name), journal.subjects("study")
+        runs = (_read(journal, n) for n in names if n != self._name and _key_of(journal, n) == key)
+        runs = (run for run in runs if MAIN in run[1])
+        return max(runs, key=lambda run: run[1][MAIN].finished.sum(), default=None)
+
     def link(self, trials: Trials, table: str, rows: Sequence[int], first: int, name: str) -> None:
         body = {"table": table, "rows": list(rows), "first_column": first, "request": name}
         trials.journal.append("place", self._name, Encoder({})(body))
@@ -92,27 +99,35 @@ def load_study(
     folder: str | os.PathLike[str], study: int | None
 ) -> tuple[Record, dict[str, Outcomes]]:
     with closing(Journal(folder, writes=False)) as journal:
-        name = _choose(journal, study)
-        fields: dict[str, Any] = {}
-        try:
-            for body in journal.read("study", name):
-                fields.update(decode(body["record"], {**_RECORDS, "Design": _design}))
-            record = Record(**fields)
-        except (KeyError, TypeError) as error:
-            raise StoreError(f"The study in {journal.folder} is damaged: {error!r}.") from error
-        trials = Trials(journal)
-        parts = (
-            (place["table"], place["rows"], place["first_column"], outcomes)
-            for place in journal.read("place", name)
-            if (outcomes := trials.read(place["request"])) is not None
-        )
-        return record, tables_from(record, parts)
+        return _read(journal, _choose(journal, study))
+
+
+def _read(journal: Journal, name: str) -> tuple[Record, dict[str, Outcomes]]:
+    fields: dict[str, Any] = {}
+    try:
+        for body in journal.read("study", name):
+            fields.update(decode(body["record"], {**_RECORDS, "Design": _design}))
+        record = Record(**fields)
+    except (KeyError, TypeError) as error:
+        raise StoreError(f"The study in {journal.folder} is damaged: {error!r}.") from error
+    trials = Trials(journal)
+    parts = (
+        (place["table"], place["rows"], place["first_column"], outcomes)
+        for place in journal.read("place", name)
+        if (outcomes := trials.read(place["request"])) is not None
+    )
+    return record, tables_from(record, parts)
+
+
+def _key_of(journal: Journal, name: str) -> str:
+    """Give what the runs of one study have in common."""
+    return next((b["repeats"] for b in journal.read("study", name) if b.get("repeats")), name)
 
 
 def _choose(journal: Journal, study: int | None) -> str:
     latest: dict[str, str] = {}
     for name in journal.subjects("study"):
-        key = next((b["repeats"] for b in journal.read("study", name) if b.get("repeats")), name)
+        key = _key_of(journal, name)
         latest.pop(key, None)
         latest[key] = name
     names = list(latest.values())

@@ -18,12 +18,12 @@ from dcv.core.outcomes import Outcomes
 from dcv.data.rows import approximate_bytes
 from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.local.workers import LocalWorkers, running_workers, start_workers
-from dcv.scheduler.loop import Executor, RunBatch, RunLoop
+from dcv.scheduler.loop import Deadline, Executor, OnBlock, RunBatch, RunLoop
 from dcv.scheduler.placement import OWN_CODE_STAYS, Placement, moving_pays, place, reason_to_stay
 from dcv.scheduler.progress import Progress
 from dcv.scheduler.queue import Assignment
 from dcv.scheduler.threads import at_most_native_threads, keep_freed_memory, n_cores
-from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
+from dcv.worker.batch import Batch, BlockResult, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
@@ -66,16 +66,23 @@ class Dispatcher:
         self._cleanup = ExitStack()
         self._progress = self._cleanup.enter_context(Progress(options))
         self._cluster: OnCluster | None = None
+        self._stream: RunLoop | None = None  # for plans that are started while others run
+        self._is_sent = True
         self._seconds_spent = 0.0  # in earlier rounds that could have moved
 
     def run(
         self,
         plans: Sequence[Plan],
         tables: Sequence[Outcomes],
-        on_block: Callable[[TrialBlock, Outcomes], None],
+        on_block: OnBlock,
+        deadline: Deadline | None = None,
     ) -> None:
         """Fill the unfinished cells of each plan's table, and report each block as it arrives."""
+        while self.advance(None):  # a loop has the slots to itself
+            pass
+        self._stream = None
         loop, where = RunLoop(plans, tables, on_block, self._lock), self._placement
+        loop.deadline = deadline
         self._progress.follow(loop)
         if not loop.queue.n_left:
             return
@@ -102,12 +109,68 @@ class Dispatcher:
         except BaseException:
             self._close_cluster()
             raise
+        if loop.was_cut_short:
+            self._close_cluster()
+
+    def start(
+        self,
+        plans: Sequence[Plan],
+        tables: Sequence[Outcomes],
+        on_block: OnBlock,
+        deadline: Deadline | None = None,
+    ) -> None:
+        """Put plans behind those that workers are running, to be driven by `advance`.
+
+        Where work has not gone to workers, and none are asked for, this runs them to their end.
+        """
+        where = self._placement
+        is_asked = not where.only_if_it_pays and (
+            where.cluster is not None or where.n_local_workers
+        )
+        has_moved = self._cluster is not None and not reason_to_stay(plans, self.options, 0)
+        if not (is_asked or has_moved):
+            return self.run(plans, tables, on_block, deadline)
+        if self._stream is None:
+            self._stream = RunLoop([], [], on_block, self._lock)
+            self._progress.follow(self._stream)
+        self._stream.add(plans, tables, on_block)
+        self._is_sent = False
+        return None
+
+    def advance(self, deadline: Deadline | None) -> bool:
+        """Drive what was started until a batch comes back. Say whether any of it is left."""
+        if (loop := self._stream) is None or not (loop.queue.n_left or loop.is_busy):
+            return False
+        try:
+            if not self._is_sent or self._cluster is None:
+                done = Plan(None, [], [], [])  # it keeps the place of a plan that has finished
+                pairs = zip(loop.plans, loop.tables, strict=True)
+                plans = [done if table.finished.all() else plan for plan, table in pairs]
+                needs_start = self._placement.n_local_workers and self._cluster is None
+                self._send(plans, True, self._start() if needs_start else None)
+                self._is_sent = True
+            loop.deadline = deadline
+            assert self._cluster is not None
+            while not (loop.over.is_set() or loop.turn(self._cluster)):
+                pass
+        except BaseException:
+            self.give_up()
+            raise
+        if loop.over.is_set() and loop.is_busy:
+            self.give_up()
+        return self._stream is not None and not loop.over.is_set()
+
+    def give_up(self) -> None:
+        """Leave unfinished whatever was started."""
+        if self._stream is not None and self._stream.is_busy:
+            self._close_cluster()
+        self._stream = None
 
     def count_slots(self, plans: Sequence[Plan]) -> int:
         """Count the batches of these plans that could run at once."""
         where = self._placement
         if where.cluster is not None:
-            return len((self._cluster or self._open(None)).slots())
+            return max(1, len((self._cluster or self._open(None)).slots()))
         stays = where.only_if_it_pays and reason_to_stay(plans, self.options, 0)
         return 1 if stays else max(1, where.n_local_workers)
 
@@ -126,6 +189,8 @@ class Dispatcher:
         began = time.monotonic() - self._seconds_spent
 
         def pays(seconds_left: float, are_connected: bool) -> bool:
+            if loop.deadline is not None and seconds_left:  # more work will follow this
+                seconds_left += loop.deadline.seconds_left()
             return moving_pays(time.monotonic() - began, seconds_left, n_bytes, are_connected)
 
         run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans, False)

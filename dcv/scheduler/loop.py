@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from dcv.core.interrupts import interrupts_raised_again
@@ -20,6 +21,7 @@ _SILENT_SECONDS = 60.0
 _log = logging.getLogger("dcv")
 
 RunBatch = Callable[[Assignment], Sequence[BlockResult]]
+OnBlock = Callable[[TrialBlock, Outcomes], None]
 
 
 class BatchResult(NamedTuple):
@@ -47,6 +49,18 @@ class Executor(Protocol):
         """End the wait in `collect`."""
 
 
+class Deadline(Protocol):
+    """Ends a loop before its plans are finished. It is asked with the loop's lock held."""
+
+    def is_due(self) -> bool:
+        """Whether to begin nothing more."""
+
+    def is_past(self) -> bool:
+        """Whether to give up what is running, too."""
+
+    def seconds_left(self) -> float: ...
+
+
 class RunLoop:
     """Fills the tables of plans that run together.
 
@@ -57,22 +71,41 @@ class RunLoop:
         self,
         plans: Sequence[Plan],
         tables: Sequence[Outcomes],
-        on_block: Callable[[TrialBlock, Outcomes], None],
+        on_block: OnBlock,
         lock: AbstractContextManager[object],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.plans, self.tables, self.lock, self.clock = plans, tables, lock, clock
-        self.queue = WorkQueue(plans, [table.status for table in tables], clock)
+        self.plans, self.tables, self.lock, self.clock = list(plans), list(tables), lock, clock
+        self.queue = WorkQueue(self.plans, [table.status for table in tables], clock)
         self.over = threading.Event()
-        self._on_block = on_block
+        self.deadline: Deadline | None = None
+        self.was_cut_short = False  # whether workers were left with batches
+        self._on_block = [(0, on_block)] * len(plans)  # each with the first of its plans
         self._running: dict[Hashable, list[Assignment]] = defaultdict(list)
         self._wake: Callable[[], None] = lambda: None
         self._quiet_since: float | None = clock()  # None once the wait has been reported
+
+    def add(self, plans: Sequence[Plan], tables: Sequence[Outcomes], on_block: OnBlock) -> None:
+        """Queue more plans behind the others. `on_block` numbers them from 0."""
+        with self.lock:
+            self._on_block += [(len(self.plans), on_block)] * len(plans)
+            for plan, table in zip(plans, tables, strict=True):
+                self.plans.append(plan)
+                self.tables.append(table)
+                self.queue.add_plan(len(self.plans) - 1, table.status)
+            if self.queue.n_left:
+                self.over.clear()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any batch has yet to come back."""
+        return any(self._running.values())
 
     def run_here(self, run: RunBatch, is_relieved: Callable[[], bool] = lambda: False) -> None:
         """Run batches on this thread until none is left. Once relieved, finish only the claim."""
         while not self.over.is_set():
             with self.lock:
+                self._heed_deadline()
                 if is_relieved() and CALLER not in self.queue.claims:
                     return
                 if (assignment := self.queue.take_block(CALLER, _CALLERS_BATCH_SECONDS)) is None:
@@ -91,16 +124,28 @@ class RunLoop:
             self._wake = executor.wake
         try:
             while not self.over.is_set():
-                self._fill(executor, n_cores_held())
-                executor.expect(self.work_left)
-                self._take_in(executor.collect())
-                self._report_long_wait()
+                self.turn(executor, n_cores_held())
         finally:
             with self.lock:
+                self.was_cut_short = any(held for s, held in self._running.items() if s != CALLER)
                 for slot in self._running.keys() - {CALLER}:
                     for assignment in self._running.pop(slot):
                         self.queue.settle(assignment, (), is_lost=False)
                 self.queue.keep_claims_of({CALLER})
+
+    def turn(self, executor: Executor, n_cores_held: int = 0) -> bool:
+        """Fill the free slots and wait a moment. Say whether anything came back."""
+        self._fill(executor, n_cores_held)
+        executor.expect(self.work_left)
+        self._take_in(arrivals := executor.collect())
+        self._report_long_wait()
+        return bool(arrivals)
+
+    def _heed_deadline(self) -> None:
+        if self.deadline is not None and self.deadline.is_due():
+            self.queue.drop_all()
+            if not self.is_busy or self.deadline.is_past():
+                self.stop()
 
     def stop(self) -> None:
         self.over.set()
@@ -130,6 +175,7 @@ class RunLoop:
         slots, queue, running = executor.slots(), self.queue, self._running
         # Ctrl-C waits for these steps, which would be left half done.
         with self.lock, interrupts_raised_again(at_once=False):
+            self._heed_deadline()
             queue.keep_claims_of({*slots, CALLER})
             if running[CALLER] or CALLER in queue.claims:
                 slots = slots[: max(0, len(slots) - n_cores_held)]
@@ -168,8 +214,9 @@ class RunLoop:
                     block, self._quiet_since = entry.block, self.clock()
                     rows = block.candidates(self.plans[block.plan])
                     self.tables[block.plan].paste(result.outcomes, rows, block.splits.start)
-                    self._on_block(block, result.outcomes)
-            if not self.queue.n_left and not any(self._running.values()):
+                    first, on_block = self._on_block[block.plan]
+                    on_block(replace(block, plan=block.plan - first), result.outcomes)
+            if not (self.queue.n_left or self.is_busy):
                 self.over.set()
 
     def _report_long_wait(self) -> None:

@@ -59,7 +59,7 @@ class Progress:
                 show(self.state())
 
     def state(self) -> ProgressState:
-        if self._latest is None:
+        if self._latest is None or not self._latest[0].plans:
             return ProgressState(0, 0, "planning", "")
         loop, before = self._latest
         with loop.lock:
@@ -88,15 +88,18 @@ def _counts(loop: RunLoop, of_trials: bool) -> np.ndarray:
 
 def _best_so_far(loop: RunLoop) -> str:
     """Give the best mean of the first metric, among the candidates that have come furthest."""
-    request, outcomes = loop.plans[0].request, loop.tables[0]
-    if request is None or not (names := outcomes.metric_names()):
+    request, found = loop.plans[0].request, []
+    if request is None or not (names := loop.tables[0].metric_names()):
         return ""
     scorer = next((s for s in request.scorers if s.name in names), None)
     name = scorer.name if scorer else names[0]
-    scores = outcomes.scores["test", name]
-    counts = np.isfinite(scores).sum(axis=1)
-    if not counts.any():
+    # The plans of an open-ended search are parts of one table.
+    for table in loop.tables if request.is_open_ended else loop.tables[:1]:
+        scores = table.scores.get(("test", name), np.zeros((1, 0)))
+        counts = np.isfinite(scores).sum(axis=1)
+        if counts.any():
+            found.append((counts.max(), np.nanmean(scores[counts == counts.max()], axis=1).max()))
+    if not found:
         return ""
-    best = np.nanmean(scores[counts == counts.max()], axis=1).max()
     sign = -1 if scorer and scorer.lower_is_better else 1
-    return f"best {name if name.isprintable() and name else 'score'} {sign * best:.4g}"
+    return f"best {name if name.isprintable() and name else 'score'} {sign * max(found)[1]:.4g}"

@@ -99,16 +99,32 @@ class WorkQueue:
         self._is_by_cost = False
         self._heap: list[tuple[tuple[float, int, int], int, QueuedBlock]] = []
         self._tie_breaks = itertools.count()
-        groups = ((number, units) for number, plan in enumerate(plans) for units in plan.groups)
-        for group, (number, units) in enumerate(groups):
-            block = TrialBlock(number, tuple(units), range(statuses[number].shape[1]))
-            status = statuses[number][block.candidates(plans[number])]
-            for entry in self._unfinished(QueuedBlock(block, group), status):
+        self._groups = itertools.count()
+        self._n_dropped = 0  # of the first plans, nothing more is handed out
+        for number, status in enumerate(statuses):
+            self.add_plan(number, status)
+
+    def add_plan(self, number: int, status: np.ndarray) -> None:
+        """Queue the unfinished trials of one of the plans, which may have grown in number."""
+        plan = self._plans[number]
+        for units, group in zip(plan.groups, self._groups, strict=False):
+            block = TrialBlock(number, tuple(units), range(status.shape[1]))
+            for entry in self._unfinished(
+                QueuedBlock(block, group), status[block.candidates(plan)]
+            ):
                 self._add(entry)
 
+    def drop_all(self) -> None:
+        """Forget what waits, and whatever the running batches will give back."""
+        self._heap, self.claims, self.n_left, self._n_dropped = [], {}, 0, len(self._plans)
+
     def sort_by_cost(self) -> None:
-        """From now on, hand out one split of each unmeasured group first, then the costliest."""
-        self._is_by_cost, self._began = True, self._clock()
+        """From now on, hand out one split of each unmeasured group first, then the costliest.
+
+        Open-ended plans keep their order, since they may never be finished.
+        """
+        self._is_by_cost = not any(plan.is_open_ended for plan in self._plans)
+        self._began = self._clock()
         self._heap = sorted((self._rank(entry), tie, entry) for _, tie, entry in self._heap)
 
     def take_block(self, slot: Hashable, seconds: float) -> Assignment | None:
@@ -149,8 +165,9 @@ class WorkQueue:
             self._push(self.claims.pop(slot))
 
     def _add(self, entry: QueuedBlock) -> None:
-        self.n_left += entry.size
-        self._push(entry)
+        if entry.block.plan >= self._n_dropped:
+            self.n_left += entry.size
+            self._push(entry)
 
     def _push(self, entry: QueuedBlock) -> None:
         heapq.heappush(self._heap, (self._rank(entry), next(self._tie_breaks), entry))
@@ -221,7 +238,7 @@ class WorkQueue:
         """Return what is left of a block: to the slot's claim, if it may hold the first steps."""
         block, claimed = entry.block, self.claims.get(slot, entry.with_(units=()))
         is_same_split = (claimed.group, claimed.block.splits) == (entry.group, block.splits)
-        if is_same_split and len(block.splits) == 1:
+        if is_same_split and len(block.splits) == 1 and block.plan >= self._n_dropped:
             self.claims[slot] = entry.with_(units=block.units + claimed.block.units)
             self.n_left += entry.size
         else:

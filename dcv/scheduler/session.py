@@ -1,6 +1,7 @@
 """One public call's use of the engine: it plans requests, runs them and keeps their outcomes."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -16,15 +17,18 @@ from dcv.core.outcomes import Outcomes, Status
 from dcv.planning.cutting import cut_plans
 from dcv.planning.planner import make_plan, plan_map
 from dcv.scheduler.dispatch import Dispatcher, OpenLivePage
+from dcv.scheduler.loop import Deadline, OnBlock
 from dcv.scheduler.placement import is_inside_worker
 from dcv.store.checkpointer import Checkpointer
 from dcv.worker.batch import TrialBlock, forget_splits
-from dcv.worker.plan import Unit
+from dcv.worker.plan import Plan, Unit
 from dcv.worker.request import Job, Request
 from dcv.worker.split_data import JobData
 
 # Told of outcomes as they arrive: the candidates and the splits that they are for.
 Listener = Callable[[Sequence[int], range, Outcomes], None]
+_OnOutcomes = Callable[[int, Sequence[int], range, Outcomes], None]  # first, the request's place
+_PAUSE_TO_WRITING = 50
 # The caller holds this much of a mapped function's results at a time.
 _MAPPED_BYTES = 48 * 2**20
 
@@ -55,6 +59,8 @@ class Session:
             options = replace(options, store=None, progress=False)
         self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
         self._cleanup = ExitStack()
+        self._latest_plans: Sequence[Plan] = ()
+        self._next_write = 0.0
 
     def __enter__(self) -> Self:
         self._checkpointer = Checkpointer(self.job, self.options)
@@ -108,17 +114,61 @@ class Session:
         self, requests: Sequence[Request], listeners: Sequence[Listener | None] = ()
     ) -> list[Outcomes]:
         """Run these requests together, and give the outcomes of each."""
-        runs = [self._checkpointer.begin(request, self._run_afresh) for request in requests]
+        tables, on_outcomes = self._begin(requests, listeners)
         self._write_study()
+        self._fill(requests, tables, on_outcomes)
+        return tables
+
+    def start(
+        self,
+        requests: Sequence[Request],
+        listeners: Sequence[Listener],
+        deadline: Deadline | None = None,
+    ) -> None:
+        """Begin requests while earlier ones may still run; `advance` goes on with them all.
+
+        The listeners also hear of what was stored.
+        """
+        tables, on_outcomes = self._begin(requests, listeners)
+        for listener, table in zip(listeners, tables, strict=True):
+            listener(range(table.shape[0]), range(table.shape[1]), table)
+        # A study's record grows with its candidates, so writing it each time would not do.
+        if (now := time.monotonic()) > self._next_write:
+            self._write_study()
+            self._next_write = now + _PAUSE_TO_WRITING * (time.monotonic() - now)
+        plans, on_block, _ = self._plan(requests, tables, on_outcomes)
+        self._latest_plans = plans
+        self._dispatcher.start(plans, tables, on_block, deadline)
+
+    def advance(self, deadline: Deadline | None = None) -> bool:
+        """Run what was started until something ends. Say whether any of it is left."""
+        return self._dispatcher.advance(deadline)
+
+    def outcomes_of(self, request: Request) -> Outcomes | None:
+        """Give the table of a request that has begun."""
+        run = self._checkpointer.run_of(request)
+        return None if run is None else run.outcomes
+
+    @property
+    def journal(self) -> Any:
+        """The run folder's journal, if there is one."""
+        return self._checkpointer.trials and self._checkpointer.trials.journal
+
+    def count_slots(self) -> int:
+        """Count the trials like those last started that could run at once."""
+        return self._dispatcher.count_slots(self._latest_plans)
+
+    def _begin(
+        self, requests: Sequence[Request], listeners: Sequence[Listener | None]
+    ) -> tuple[list[Outcomes], _OnOutcomes]:
+        runs = [self._checkpointer.begin(request, self._run_afresh) for request in requests]
 
         def on_outcomes(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
             self._checkpointer.keep(runs[number].name, rows, splits.start, new)
             if listeners and (listener := listeners[number]):
                 listener(rows, splits, new)
 
-        tables = [run.outcomes for run in runs]
-        self._fill(requests, tables, on_outcomes)
-        return tables
+        return [run.outcomes for run in runs], on_outcomes
 
     def _run_afresh(self, request: Request) -> Outcomes:
         """Run a request without reading or writing the run folder."""
@@ -127,33 +177,13 @@ class Session:
         return table
 
     def _fill(
-        self,
-        requests: Sequence[Request],
-        tables: Sequence[Outcomes],
-        on_outcomes: Callable[[int, Sequence[int], range, Outcomes], None],
+        self, requests: Sequence[Request], tables: Sequence[Outcomes], on_outcomes: _OnOutcomes
     ) -> None:
-        pairs = list(zip(requests, tables, strict=True))
-        plans = [make_plan(self.job, each, self.options, table.finished) for each, table in pairs]
-
-        def copy_to_twins(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
-            if copied := plans[number].twins.copy(new, rows, splits, tables[number]):
-                on_outcomes(number, copied[0], splits, copied[1])
-
-        for number, (plan, table) in enumerate(zip(plans, tables, strict=True)):
-            copy_to_twins(number, range(table.shape[0]), range(table.shape[1]), table)
-            for candidate, declined in plan.declined.items():
-                if n_to_run := int((table.status[candidate] < Status.OK).sum()):
-                    table.shortcuts[declined] += n_to_run
-            for unit in (unit for unit in plan.units if unit.runs_in_caller):
-                self._run_in_caller(unit, table, partial(on_outcomes, number))
-
-        def take_in(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
-            on_outcomes(number, rows, splits, new)
-            copy_to_twins(number, rows, splits, new)
+        plans, on_whole_block, take_in = self._plan(requests, tables, on_outcomes)
 
         def on_block(block: TrialBlock, new: Outcomes) -> None:
             if block.plan < len(plans):
-                return take_in(block.plan, block.candidates(plans[block.plan]), block.splits, new)
+                return on_whole_block(block, new)
             each = pieces[block.plan - len(plans)]
             for splits, joined in each.join(self.job, block):
                 tables[each.number].paste(joined, each.family.candidates, splits.start)
@@ -171,6 +201,33 @@ class Session:
                 plans[each.number].groups.append([each.unit])
             self._dispatcher.run(plans, tables, on_block)
         forget_splits(self.job)
+
+    def _plan(
+        self, requests: Sequence[Request], tables: Sequence[Outcomes], on_outcomes: _OnOutcomes
+    ) -> tuple[list[Plan], OnBlock, _OnOutcomes]:
+        """Make the plans and do the caller's part of them. Give the functions for what follows."""
+        pairs = list(zip(requests, tables, strict=True))
+        plans = [make_plan(self.job, each, self.options, table.finished) for each, table in pairs]
+
+        def copy_to_twins(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
+            if copied := plans[number].twins.copy(new, rows, splits, tables[number]):
+                on_outcomes(number, copied[0], splits, copied[1])
+
+        def take_in(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
+            on_outcomes(number, rows, splits, new)
+            copy_to_twins(number, rows, splits, new)
+
+        def on_block(block: TrialBlock, new: Outcomes) -> None:
+            take_in(block.plan, block.candidates(plans[block.plan]), block.splits, new)
+
+        for number, (plan, table) in enumerate(zip(plans, tables, strict=True)):
+            copy_to_twins(number, range(table.shape[0]), range(table.shape[1]), table)
+            for candidate, declined in plan.declined.items():
+                if n_to_run := int((table.status[candidate] < Status.OK).sum()):
+                    table.shortcuts[declined] += n_to_run
+            for unit in (unit for unit in plan.units if unit.runs_in_caller):
+                self._run_in_caller(unit, table, partial(on_outcomes, number))
+        return plans, on_block, take_in
 
     def _run_in_caller(self, unit: Unit, table: Outcomes, listener: Listener) -> None:
         data, rows = JobData(self.job), np.array(unit.candidates)

@@ -237,7 +237,7 @@ class CatBoostRounds(SizesShortcut):
 
     name = "CatBoost rounds"
     estimators = both_kinds("catboost.CatBoost")
-    varies = _CATBOOST_SIZES
+    varies = sizes = _CATBOOST_SIZES
     knows = names(
         """allow_writing_files auto_class_weights bagging_temperature boost_from_average
         boosting_type bootstrap_type border_count cat_features class_weights colsample_bylevel depth

@@ -46,7 +46,7 @@ class SizesShortcut(Shortcut):
     """Base of shortcuts that fit the largest member, and read the others off its stages."""
 
     size: ClassVar[str] = "n_estimators"
-    varies = frozenset({size})
+    varies = sizes = frozenset({size})
     fit_params = frozenset({"sample_weight"})
 
     def size_of(self, params: Params) -> Any:
@@ -186,7 +186,7 @@ class HistogramBoostingRounds(GradientBoostingRounds):
     name = "histogram boosting rounds"
     estimators = both_kinds("sklearn.ensemble.HistGradientBoosting")
     size = "max_iter"
-    varies = frozenset({size})
+    varies = sizes = frozenset({size})
     knows = _BOOSTING_PARAMETERS | names(
         """categorical_features class_weight early_stopping interaction_cst l2_regularization
         max_bins monotonic_cst quantile scoring"""
@@ -273,6 +273,7 @@ class BaggingSizes(SizesShortcut):
     """Shortcut for every size of a bagging ensemble, whose models draw their seeds in turn."""
 
     name = "bagging sizes"
+    averages = True
     estimators = both_kinds("sklearn.ensemble.Bagging")
     knows = names(
         """bootstrap bootstrap_features estimator max_features max_samples n_jobs oob_score

@@ -21,6 +21,7 @@ class Epochs(Iterations):
     """Shortcut that keeps the weights as they are after each member's last epoch."""
 
     name = "network epochs"
+    sizes = Iterations.varies
     estimators = both_kinds("sklearn.neural_network.MLP")
 
     def objection(self, kind: type, params: Params) -> str | None:

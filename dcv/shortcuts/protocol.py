@@ -56,6 +56,9 @@ class BaseShortcut(ABC):
     # Its families on a split then run one after another, unless other cores are idle, and share
     # `Fold.memo`. `fewest_members` counts them all together.
     uses_memo: ClassVar[bool] = False
+    # Parameters that count trees, rounds or epochs, so that one fit answers all smaller values.
+    sizes: ClassVar[frozenset[str]] = frozenset()
+    averages: ClassVar[bool] = False  # whether those are independent, and more never hurt
 
     @property
     def fewest_in_family(self) -> int:

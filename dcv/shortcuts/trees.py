@@ -57,7 +57,8 @@ class ForestSizes(SumShortcut):
     knows = _PARAMETERS - varies
     fewest_members = 1  # even one forest is spared the overhead around each tree
     fit_params = frozenset({"sample_weight"})
-    uses_memo = True
+    uses_memo = averages = True
+    sizes = frozenset({"n_estimators"})
 
     def objection(self, kind: type, params: Params) -> str | None:
         if callable(params.get("oob_score")):

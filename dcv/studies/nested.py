@@ -19,10 +19,10 @@ from sklearn.utils import get_tags
 from dcv.core.anatomy import is_estimator, package_of
 from dcv.core.errors import ClusterError, StoreError
 from dcv.core.outcomes import Outcomes, Warned
+from dcv.core.plain import plain_params
 from dcv.core.seeds import derive_seed
 from dcv.core.sklearn_private import calls_own_score, num_samples, rows_of_params, scorer_parts
 from dcv.data.rows import take
-from dcv.results.record import plain_params
 from dcv.scheduler.session import Listener, Session
 from dcv.splits.derived import Permuted, Some, Within
 from dcv.studies.compat.record import results_of

@@ -13,6 +13,7 @@ from dcv.results.recording import tables_from
 from dcv.results.results import InMemory, Results
 from dcv.results.row_errors import self_contained
 from dcv.results.stored import StudyWriter
+from dcv.scheduler.loop import Deadline
 from dcv.scheduler.session import Listener, Session
 from dcv.store.checkpointer import Checkpointer
 from dcv.studies.nested import flattened, has_search_to_flatten, with_inner_work
@@ -92,12 +93,42 @@ class Runner:
             listener(range(request.shape[0]), range(request.shape[1]), outcomes)
         return outcomes
 
-    def _run_together(
-        self, steps: list[StudyStep], listeners: Sequence[Listener | None] = ()
-    ) -> list[Outcomes]:
+    def start(
+        self, steps: Sequence[StudyStep], listeners: Sequence[Listener], deadline: Deadline | None
+    ) -> None:
+        """Begin steps of the main table while others may run; `session.advance` goes on."""
+        if any(has_search_to_flatten(step.request) for step in steps):
+            # These run in lockstep, so the time is looked at between candidates.
+            for step, listener in zip(steps, listeners, strict=True):
+                for row, candidate in enumerate(step.request.candidates):
+                    if not (deadline and deadline.is_due()):
+                        request = replace(step.request, candidates=[candidate])
+                        outcomes = self.run(StudyStep(MAIN, [step.rows[row]], request))
+                        listener([row], range(outcomes.shape[1]), outcomes)
+            return
+        self._first_request = self._first_request or steps[0].request
+        self._add(steps)
+        self.session.start([step.request for step in steps], listeners, deadline)
+
+    def end_started(self) -> None:
+        """Take the started steps as they stand, finished or not."""
+        with self.session.lock:
+            for step in [step for step, outcomes in self._steps.items() if outcomes is None]:
+                self._steps[step] = self.session.outcomes_of(step.request)
+
+    def earlier_run(self) -> tuple[Record, dict[str, Outcomes]] | None:
+        """Read from the run folder an earlier run that began as this one did."""
+        return None if self._writer is None else self._writer.earlier(self.session.journal)
+
+    def _add(self, steps: Sequence[StudyStep]) -> None:
         with self.session.lock:
             self._steps.update(dict.fromkeys(steps))
             self._unwritten += steps
+
+    def _run_together(
+        self, steps: list[StudyStep], listeners: Sequence[Listener | None] = ()
+    ) -> list[Outcomes]:
+        self._add(steps)
         found = self.session.run([step.request for step in steps], listeners)
         found = list(map(with_inner_work, found, (step.inner_work for step in steps)))
         with self.session.lock:

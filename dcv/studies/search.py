@@ -1,35 +1,50 @@
 """`dcv.search`."""
 
-from collections.abc import Mapping
+import math
+import time as clock
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
-from numbers import Integral
+from itertools import islice
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from dcv.core.anatomy import is_splitter
 from dcv.core.errors import did_you_mean
+from dcv.core.options import current_options
+from dcv.core.plain import plain_params
 from dcv.core.sklearn_private import num_samples, rows_of_params
-from dcv.results.record import MAIN, plain_params
+from dcv.results.record import MAIN
 from dcv.results.results import Results
-from dcv.splits.derived import Some
 from dcv.splits.safe import is_number, set_aside
-from dcv.stats.scores import as_gains
-from dcv.strategies import Bayes, Exhaustive, Halving, Race, Space, Strategy
+from dcv.strategies.auto import Auto
+from dcv.strategies.elimination import Exhaustive, Halving, Race
+from dcv.strategies.proposals import Bayes
+from dcv.strategies.protocol import Strategy
+from dcv.strategies.sizes import Sizes
+from dcv.strategies.space import Space
 from dcv.studies.candidates import Candidates, check_early_stopping, checked_fit_params
 from dcv.studies.data import StudyData, joined
 from dcv.studies.final_fit import FinalFit, design_of_test
 from dcv.studies.refitting import Refitter
 from dcv.studies.runner import StudyStep
+from dcv.studies.searching import SearchRun
 from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import CV, ColumnLike, Features, Grid, Scoring
-from dcv.worker.request import Fitting
+from dcv.worker.request import Fitting, Request
 
 _FIXED_LISTS = {"grid": Exhaustive, "random": Exhaustive, "halving": Halving, "race": Race}
-_DEFAULT_CANDIDATES = {"grid": 0, "random": 10, "halving": 50, "race": 50, "bayes": 30}
+_DEFAULT_CANDIDATES = {"grid": 0, "random": 10, "halving": 50, "race": 50, "bayes": 30, "auto": 60}
+# With a time budget, so many candidates bound the memory, and so many are reckoned with.
+_MOST_CANDIDATES = 100_000
+_LIKELY_CANDIDATES = {"random": 1000, "bayes": 200, "auto": 200, "halving": 200, "race": 200}
 
 
 def search(
@@ -38,8 +53,9 @@ def search(
     X: Features,
     y: ColumnLike = None,
     *,
-    strategy: Literal["grid", "random", "halving", "race", "bayes"] = "grid",
+    strategy: Literal["grid", "random", "halving", "race", "bayes", "auto"] = "grid",
     n_candidates: int | None = None,
+    time_budget: float | str | timedelta | None = None,
     test_size: float | None = None,
     test: tuple[Features, ColumnLike] | Features | None = None,
     refit: bool = True,
@@ -64,18 +80,22 @@ def search(
     model : estimator
         It is cloned, and seeded from `random_state` wherever it has no seed.
     space : dict, or list of dicts
-        For each parameter, a list of values or a distribution from `scipy.stats`.
+        For each parameter, a list of values, or a distribution from `scipy.stats` or optuna.
     X : array, sparse matrix, list or data frame
         Or a Dask array or frame, or the path of Parquet files, which only the workers read.
     y : array or column name, optional
         The target. A column that any argument names is not a feature.
-    strategy : "grid", "random", "halving", "race" or "bayes", default "grid"
+    strategy : "grid", "random", "halving", "race", "bayes" or "auto", default "grid"
         "halving" gives the best third of the candidates three times the splits, round by round.
         "race" drops a candidate once it clearly cannot gain. "bayes" proposes candidates from the
-        scores so far, and needs optuna.
+        scores so far. "auto" seeks the best winner for the time, with such proposals, few splits
+        for most of them, and few trees or rounds at first. Those two need optuna.
     n_candidates : int, optional
-        How many to draw: by default 10 for "random" and 30 for "bayes". "halving" and "race"
-        take the whole grid, or 50 if the space has a distribution.
+        How many to draw: by default 10 for "random", 30 for "bayes" and 60 for "auto". "halving"
+        and "race" take the whole grid, or 50 if the space has a distribution.
+    time_budget : seconds, or a duration such as "2h", optional
+        End the search when this is spent; the refit follows. The number of candidates then has no
+        default limit.
     test_size : float or int, optional
         The share or number of rows to set aside for `final_test()`: of whole groups with `groups`,
         the latest with `time`, and keeping the shares of the classes.
@@ -151,6 +171,7 @@ class SearchStudy(Study):
     space: Any
     strategy: str = "grid"
     n_candidates: int | None = None
+    time_budget: Any = None
     test_size: float | None = None
     test: Any = None
     refit: bool = True
@@ -158,14 +179,23 @@ class SearchStudy(Study):
     def plan(self) -> SearchPlan:
         space, n_drawn = self._space_and_count()
         check_early_stopping(self.early_stopping, [*self.models.values(), space.parts])
-        settings = []
-        if self.strategy != "bayes":
-            settings = space.sample(n_drawn, self.random_state) if n_drawn else space.grid()
+        settings, budget = [], checked_budget(self.time_budget)
+        if self.strategy in _FIXED_LISTS and n_drawn:
+            n_first = _DEFAULT_CANDIDATES[self.strategy] if self._is_unlimited else n_drawn
+            settings = list(islice(space.draws(self.random_state, n_drawn), n_first))
+        elif self.strategy in _FIXED_LISTS:
+            settings = space.grid()
         whole = self._open()
         searched, test = self._set_aside(whole)
-        n_candidates = len(settings) or n_drawn
+        n_likely = _LIKELY_CANDIDATES[self.strategy] if self._is_unlimited and n_drawn else n_drawn
         plan = self._plan(
-            whole, settings, n_candidates, searched, space.parts, strategy=self.strategy
+            whole,
+            settings,
+            space.at_most(n_likely) or len(settings),
+            searched,
+            space.parts,
+            strategy=self.strategy,
+            time_budget=budget,
         )
         if test is not None:
             plan.scorers(test)  # checks the weights before any work
@@ -181,25 +211,24 @@ class SearchStudy(Study):
         )
 
     def run(self) -> Results:
-        plan = self.plan()
+        began, plan = clock.monotonic(), self.plan()
         strategy, maker = self._strategy(plan), self._candidates(plan)
         candidates = list(plan.steps[0].request.candidates)
         final = FinalFit(plan, self._refitter(plan, strategy))
         runner, params = final.runner, plan.record.params
+
+        def request_for(numbers: Sequence[int]) -> Request:
+            nonlocal params
+            if new := strategy.settings[len(candidates) :]:
+                candidates.extend(map(maker.make, new))
+                params += plain_params(new)
+                final.update(params=params)
+            return plan.request([candidates[number] for number in numbers])
+
+        is_open_ended = self.time_budget is not None or self.strategy not in _FIXED_LISTS
         with final.opened():
-            while (ask := strategy.ask()) is not None:
-                if new := strategy.settings[len(candidates) :]:
-                    candidates += map(maker.make, new)
-                    params += plain_params(new)
-                    final.update(params=params)
-                request = plan.request([candidates[number] for number in ask.candidates])
-                if len(ask.splits) < len(request.splits):
-                    some = Some(request.splits, ask.splits)
-                    request = replace(request, splits=some, first_split=ask.splits.start)
-                runner.run(StudyStep(MAIN, ask.candidates, request))
-                metric = runner.results()._view.metrics[0]
-                strategy.tell(as_gains(metric.scores, metric.greater_is_better), metric.counted)
-            winner = metric.leader
+            SearchRun(strategy, runner, plan.record, request_for, began, is_open_ended).run()
+            winner = runner.results()._view.metrics[0].leader
             best_model = None if winner is None else final.choose(winner, bool(self.refit))
         return runner.results(
             plan.in_memory(settings=strategy.settings, best_model=best_model, **final.for_results())
@@ -254,14 +283,62 @@ class SearchStudy(Study):
         return joined(searched, test), fit_params
 
     def _strategy(self, plan: StudyPlan) -> Strategy:
-        n_splits = len(plan.rows.splits)
-        if self.strategy != "bayes":
-            return _FIXED_LISTS[self.strategy](list(plan.settings), n_splits)
-        return Bayes(*self._space_and_count(), n_splits, self.random_state)
+        (space, n_drawn), seed = self._space_and_count(), self.random_state
+        design, n_splits = plan.rows.design, len(plan.rows.splits)
+        if self.strategy in _FIXED_LISTS:
+            more = islice(space.draws(seed, n_drawn), len(plan.settings), None)
+            is_endless = self._is_unlimited and n_drawn
+            return _FIXED_LISTS[self.strategy](
+                list(plan.settings), n_splits, more if is_endless else None
+            )
+        if self.strategy == "bayes":
+            return Bayes(space, n_drawn, n_splits, seed)
+        (model,) = self.models.values()
+        return Auto(
+            space, self._sizes(space), n_drawn, n_splits, design.test_size, seed, model.get_params()
+        )
+
+    def _sizes(self, space: Space) -> Sizes | None:
+        """Find the parameter of which one fit scores every smaller value, if the space has one."""
+        (model,), prefix = self.models.values(), ""
+        while getattr(model, "steps", None):
+            name, model = model.steps[-1]
+            if any(prefix + name in part for part in space.parts):
+                return None
+            prefix += f"{name}__"
+        has_shortcuts = current_options().shortcuts and self.early_stopping is None
+        return Sizes.find(space, type(model), prefix) if has_shortcuts else None
+
+    @property
+    def _is_unlimited(self) -> bool:
+        return self.time_budget is not None and self.n_candidates is None
 
     def _space_and_count(self) -> tuple[Space, int]:
         space = Space(self.space)
-        return space, checked_count(self.strategy, self.n_candidates, space)
+        n_drawn = checked_count(self.strategy, self.n_candidates, space)
+        return space, _MOST_CANDIDATES if n_drawn and self._is_unlimited else n_drawn
+
+
+def checked_budget(budget: Any) -> float | None:
+    """Turn a time budget into seconds."""
+    if budget is None:
+        return None
+    seconds = math.nan
+    with suppress(ValueError, TypeError, AttributeError):
+        if isinstance(budget, timedelta | np.timedelta64):
+            seconds = pd.Timedelta(budget).total_seconds()
+        elif not isinstance(budget, bool):
+            # Text without a unit is seconds too, where pandas would take nanoseconds.
+            is_bare = isinstance(budget, Real) or not any(
+                map(str.isalpha, budget.replace(":", "h"))
+            )
+            seconds = float(budget) if is_bare else pd.Timedelta(budget).total_seconds()
+    if not 0 < seconds < math.inf:
+        raise ValueError(
+            f"time_budget must be a number of seconds above 0, or a duration such as '90s', "
+            f"'20min' or '2h'; got {budget!r}."
+        )
+    return seconds
 
 
 def checked_count(strategy: Any, n_candidates: Any, space: Space) -> int:

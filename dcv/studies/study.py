@@ -11,12 +11,13 @@ from sklearn.utils import check_scalar, get_tags
 
 from dcv.core.anatomy import is_estimator
 from dcv.core.options import current_options
+from dcv.core.plain import is_plain
 from dcv.core.seeds import checked_seed
 from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import private_copy
 from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
-from dcv.results.record import MAIN, Record, is_plain
+from dcv.results.record import MAIN, Record
 from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates, check_early_stopping

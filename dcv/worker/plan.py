@@ -92,6 +92,10 @@ class Plan:
     may_use_global_generator: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    @property
+    def is_open_ended(self) -> bool:
+        return self.request is not None and self.request.is_open_ended
+
     def task_name(self, unit: int) -> str:
         return self.task_names[self.units[unit].candidates[0]]
 

@@ -58,6 +58,9 @@ class Request:
     statistic: Callable[[Any], Any] | None = None
     # One estimator goes through this many splits in a row, keeping its state.
     carry: int = 1
+    # It is one of many in a search, or may be cut short. Its candidates are then run in their
+    # order, and each process keeps the steps that they all begin with.
+    is_open_ended: bool = False
     # Entered around each fit with (candidate, split, estimator, X, y, fit arguments).
     around_fit: Callable[..., AbstractContextManager[Any]] | None = None
 

@@ -19,7 +19,15 @@ from dcv.core.anatomy import fingerprint
 from dcv.core.outcomes import Outcomes, Part, ShortcutUse, Warned
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import named_scorers, rows_of_params, safe_split
-from dcv.data.rows import LazyRows, are_equal, copies_deeply, deep_copy, holds_containers, take
+from dcv.data.rows import (
+    LazyRows,
+    approximate_bytes,
+    are_equal,
+    copies_deeply,
+    deep_copy,
+    holds_containers,
+    take,
+)
 from dcv.splits.recipes import Split
 from dcv.splits.safe import Pair
 from dcv.worker.boosters import keep_catboost_quiet
@@ -32,6 +40,8 @@ from dcv.worker.steps import Node
 # "fit" is what `fit_transform` gave; "train" is the same rows through `transform`, which differs.
 # Under early stopping, the "validation" rows are among those of "train", but not of "fit".
 Rows = Part | Literal["fit", "validation"]
+
+_MOST_LASTING_BYTES = 512 * 2**20  # of the rows that a process keeps from request to request
 
 
 class SplitData:
@@ -199,7 +209,20 @@ class SharedSteps(SplitData):
         self._rows: dict[Rows, Any] = {}
         self._resampled_targets: Any = None
         self._is_derived = False
-        start = time.perf_counter()
+        lasting = self.job.memo.setdefault(SharedSteps, {})
+        key = (nodes[-1].lasting_key, len(nodes), self.ids(), self.first.stopping)
+        if key in lasting:
+            vars(self).update(lasting[key][1], seconds=0.0)
+            return
+        self._run(memo)
+        if nodes[-1].lasting_key and nodes[-1].is_shareable and not nodes[0].siblings:
+            n_bytes = sum(map(approximate_bytes, self._rows.values()))
+            if n_bytes + sum(size for size, _ in list(lasting.values())) <= _MOST_LASTING_BYTES:
+                names = ("_fitted", "_rows", "_resampled_targets", "warnings", "used_rng")
+                lasting[key] = n_bytes, {name: vars(self)[name] for name in names}
+
+    def _run(self, memo: dict[Any, Any]) -> None:
+        nodes, start = self.nodes, time.perf_counter()
         with TrialSeeder(self.job.must_repeat) as seeder, recording_warnings() as caught:
             siblings = nodes[0].siblings if len(nodes) == 1 else None
             if siblings and siblings.shortcut:

@@ -32,6 +32,7 @@ class Node:
     stopping: Stopping | None = None
     row_metadata: Any = None
     n_candidates: int = 0
+    lasting_key: tuple[int, ...] = ()  # if later requests have this very step, it is kept for them
     siblings: "Siblings | None" = None
     # These are learnt by each process as it fits the step.
     is_shareable: bool = True
@@ -63,6 +64,10 @@ class Node:
     def is_plain(self) -> bool:
         """Whether it was built as scikit-learn's own, with no other estimator or code inside."""
         return self._blank is not None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.n_candidates > 1 or bool(self.siblings or self.lasting_key)
 
     @cached_property
     def path(self) -> tuple["Node", ...]:

@@ -44,7 +44,7 @@ class PlainFit(Unit):
 
     def _run_trial(self, data: JobData, number: int, carried: Any) -> "Trial":
         last = self.path.last
-        shared = [node for node in last.path[:-1] if node.n_candidates > 1 or node.siblings]
+        shared = [node for node in last.path[:-1] if node.is_shared]
         rows = data.split(self.request, number, last, shared)
         trial = Trial(rows, self.candidates[0], self.path, carried)
         trial.run()

@@ -19,7 +19,7 @@ def fake_plan(group_sizes, **fields):
         SimpleNamespace(candidates=(n,), splits_at_once=1, shortcut=None) for n in range(ends[-1])
     ]
     usual = {"has_users_code": False, "has_callbacks": False, "request": None}
-    return SimpleNamespace(units=units, groups=groups, **usual | fields)
+    return SimpleNamespace(is_open_ended=False, units=units, groups=groups, **usual | fields)
 
 
 class Study:

@@ -1,0 +1,1 @@
+"""Which trials to run next. A strategy asks and is told; it never runs anything itself."""

@@ -1,0 +1,141 @@
+"""Candidates that are proposed from the scores so far, by optuna."""
+
+import math
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from dcv.strategies.protocol import Ask, Params, Standing
+from dcv.strategies.space import Space
+
+N_RANDOM = 10  # proposals come before any that follow the scores
+_FEWEST_IN_FLIGHT = 4
+_TRIES = 10  # for a proposal that is new
+_SPARES = 10_000
+
+_verbosity_lock = threading.Lock()
+
+
+class Proposer:
+    """Proposes new points of a space, by a tree-structured Parzen estimator.
+
+    Points that still wait for their scores count as bad ones, so that proposals differ.
+    """
+
+    def __init__(self, space: Space, seed: int, strategy: str) -> None:
+        try:
+            import optuna
+        except ImportError as error:
+            raise ImportError(
+                f"strategy={strategy!r} needs optuna. Install it with: pip install 'dcv[bayes]'"
+            ) from error
+        self.points: list[Params] = []
+        self._space, self._optuna = space, optuna
+        self._numbers: dict[Any, int] = {}
+        self._waiting: dict[int, list[Any]] = {}  # optuna's trials, by point
+        self._values: dict[int, float] = {}
+        # The last resort when proposals repeat, as they do in a small space.
+        self._spares = space.draws(seed, _SPARES)
+        with self._quietly():
+            sampler = optuna.samplers.TPESampler(
+                n_startup_trials=N_RANDOM, seed=seed, multivariate=True, constant_liar=True
+            )
+            self._study = optuna.create_study(direction="maximize", sampler=sampler)
+
+    def propose(self, near: Params | None = None) -> int | None:
+        """Add a new point and give its number; None if there is none.
+
+        It takes from `near` the values that the space has.
+        """
+        with self._quietly():
+            if near is not None:
+                self._study.enqueue_trial(self._space.coordinates(near))
+            for _ in range(_TRIES):
+                trial, n_before = self._study.ask(), len(self.points)
+                number = self._number(self._space.suggest(trial))
+                if number in self._values:
+                    self._study.tell(trial, self._values[number])
+                else:
+                    self._waiting.setdefault(number, []).append(trial)
+                if number == n_before:
+                    return number
+        n_before = len(self.points)
+        return next((n_before for each in self._spares if self._number(each) == n_before), None)
+
+    def adopt(self, params: Params) -> int:
+        """Add a point that an earlier run proposed, and give its number."""
+        if (key := self._space.key(params)) not in self._numbers:
+            with self._quietly():
+                self._study.enqueue_trial(self._space.coordinates(params))
+                self._space.suggest(trial := self._study.ask())
+            self._waiting[self._number(params)] = [trial]
+        return self._numbers[key]
+
+    def tell(self, number: int, gain: float) -> None:
+        """Take a point's score. A failure counts as the worst, so that its region is left alone."""
+        # Rounded, since a shortcut's last digits must not reorder tied candidates.
+        self._values[number] = float(f"{gain:.10g}") if np.isfinite(gain) else -np.inf
+        with self._quietly():
+            for trial in self._waiting.pop(number, ()):
+                self._study.tell(trial, self._values[number])
+
+    def _number(self, params: Params) -> int:
+        key = self._space.key(params)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.points)
+            self.points.append(params)
+        return self._numbers[key]
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        logging = self._optuna.logging
+        with _verbosity_lock, warnings.catch_warnings():
+            warnings.simplefilter("ignore", self._optuna.exceptions.ExperimentalWarning)
+            before = logging.get_verbosity()
+            logging.set_verbosity(logging.ERROR)
+            try:
+                yield
+            finally:
+                logging.set_verbosity(before)
+
+
+class Bayes:
+    """Bayesian optimisation: each proposal is scored on every split.
+
+    A proposal knows the scores of all but the last few, however soon those come. How many those are
+    follows from the number of slots, so timing decides nothing.
+    """
+
+    def __init__(self, space: Space, n_candidates: int, n_splits: int, seed: int) -> None:
+        self._proposer = Proposer(space, seed, "bayes")
+        self.settings = self._proposer.points
+        self._n_candidates, self._splits = space.at_most(n_candidates), range(n_splits)
+        self._untold: deque[int] = deque()
+
+    def ask(self, standing: Standing) -> Ask | None:
+        width = max(_FEWEST_IN_FLIGHT, math.ceil(1.5 * standing.n_slots / len(self._splits)))
+        start = len(self.settings)
+        while len(self.settings) < self._n_candidates:
+            if len(self.settings) >= N_RANDOM and not self._tell_all_but(width - 1, standing):
+                break
+            if (number := self._proposer.propose()) is None:
+                self._n_candidates = len(self.settings)
+            else:
+                self._untold.append(number)
+        new = range(start, len(self.settings))
+        return Ask(new, self._splits) if new else None
+
+    def _tell_all_but(self, n_last: int, standing: Standing) -> bool:
+        """Pass on the scores in the order of the proposals. False if one has yet to come."""
+        while len(self._untold) > n_last:
+            number = self._untold[0]
+            if number >= len(standing.finished) or not standing.finished[number].all():
+                return False
+            gains = standing.gains[self._untold.popleft(), standing.counted]
+            self._proposer.tell(number, gains.mean() if len(gains) else np.nan)
+        return True
