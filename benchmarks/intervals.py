@@ -25,6 +25,7 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring, get_scorer
 
 import dcv
+from dcv.metrics.names import _SHORT_NAMES
 from dcv.splits import Rolling
 
 AIM, WIDEST = 0.92, 1.5  # coverage; the median width of five folds over the narrowest honest one
@@ -33,16 +34,6 @@ TRUTH_FITS, TRUTH_ROWS, ROWS_FOR_ONE_MODEL = 150, 2400, 240_000
 SEARCHED_FOR_FINDINGS = 100  # data sets
 REASONS = ("few_groups", "autocorrelated_losses", "heavy_tails", "extreme_score")
 
-SHORT_NAMES = {
-    "mae": "neg_mean_absolute_error",
-    "mse": "neg_mean_squared_error",
-    "rmse": "neg_root_mean_squared_error",
-    "msle": "neg_mean_squared_log_error",
-    "mape": "neg_mean_absolute_percentage_error",
-    "max_error": "neg_max_error",
-    "log_loss": "neg_log_loss",
-    "brier": "neg_brier_score",
-}
 OF_AMOUNTS = [
     "r2",
     "mse",
@@ -115,12 +106,12 @@ class Scenario(NamedTuple):
     def score(self, fitted: Any, sample: Sample, rows: Any, n_tested: int) -> list[float]:
         """Score a model on fresh rows. The largest error is of `n_tested` rows at a time."""
         X, y = sample.X[rows], sample.y[rows]
-        scorers = {name: get_scorer(SHORT_NAMES.get(name, name)) for name in self.metrics}
+        scorers = {name: get_scorer(_SHORT_NAMES.get(name, name)) for name in self.metrics}
         scores = check_scoring(fitted, scorers)(fitted, X, y)
         if "max_error" in scores:
             errors = np.abs(fitted.predict(X) - y)[: len(y) - len(y) % n_tested]
             scores["max_error"] = -errors.reshape(-1, n_tested).max(axis=1).mean()
-        return [-scores[name] if name in SHORT_NAMES else scores[name] for name in self.metrics]
+        return [-scores[name] if name in _SHORT_NAMES else scores[name] for name in self.metrics]
 
 
 def _scenarios(design: str, *cases: tuple) -> list[Scenario]:

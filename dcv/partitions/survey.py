@@ -67,7 +67,7 @@ def describe_partition(
             trends = stamps.is_monotonic_increasing, stamps.is_monotonic_decreasing
             in_runs = any(trends) or sorts_a_panel(column, probe)
             key = isinstance(column, pd.Index), column.name
-            found.dates[key] = (*stamps[[0, -1]], *trends, in_runs)
+            found.dates[key] = (stamps[0], stamps[-1], *trends, in_runs)
     return found
 
 
