@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar, get_tags
 
-from dcv.core.anatomy import is_estimator
+from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.options import current_options
 from dcv.core.plain import is_plain
 from dcv.core.seeds import checked_seed
@@ -51,6 +51,7 @@ class StudyPlan:
     record: Record
     y: Any  # a copy of the target, if a metric of the user's own will score kept responses again
     sample: RowSample | None = None
+    kept_methods: tuple[str, ...] = ()  # beside those that the metrics read
     steps: Sequence[StudyStep] = ()
     settings: Sequence[Mapping[str, Any]] = ()  # of a search's candidates, as the user gave them
     test: StudyData | None = None  # the rows that a search sets aside
@@ -70,8 +71,9 @@ class StudyPlan:
     def request(self, candidates: Sequence[Candidate]) -> Request:
         """Ask for these candidates on every split."""
         record = self.record
-        methods = ("predict", "predict_proba") if record.predictions else ()
-        kept = tuple(m for m in methods if all(hasattr(c.estimator, m) for c in candidates))
+        kept = tuple(
+            m for m in self.kept_methods if all(hasattr(c.estimator, m) for c in candidates)
+        )
         return Request(
             candidates,
             self.rows.splits,
@@ -230,7 +232,18 @@ class Study:
             predictions=bool(self.predictions) or keeps_predictions(record.design, n_candidates),
         )
         # A later, larger study can reuse stored trials, and will look for a sample in them.
-        return StudyPlan(rows, metrics, record, y, sample if current_options().store else None)
+        stored = sample if current_options().store else None
+        methods = ("predict", "predict_proba") if record.predictions else ()
+        if grids and not self.predictions and _fits_probabilities(models, grids):
+            methods = methods[:1]
+        return StudyPlan(rows, metrics, record, y, stored, methods)
+
+
+def _fits_probabilities(models: Sequence[Any], grids: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether probabilities would take fits of their own, as an SVC's do."""
+    parts = filter(is_estimator, Anatomy().parts([models, grids]))
+    is_tuned = any(name.endswith("probability") for grid in grids for name in grid)
+    return is_tuned or any(getattr(part, "probability", False) is True for part in parts)
 
 
 def _hides_search(model: Any) -> bool:

@@ -132,3 +132,11 @@ def test_twins_in_every_place(anywhere):
     _, search = same_search(SVC(), grid, X, y, return_train_score=True)
     assert search.results_.work.n_fits == 9
     assert np.all(search.cv_results_["mean_fit_time"] > 0)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("predictions", [False, True])
+def test_a_search_keeps_an_svms_probabilities_only_if_asked(predictions):
+    model, (X, y) = SVC(probability=True), classification_data()
+    results = dcv.search(model, {"C": [1, 2]}, X, y, predictions=predictions)
+    assert any("proba" in str(name) for name in results.predictions) == predictions

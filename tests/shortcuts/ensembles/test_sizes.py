@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
+import dcv
 from dcv.core.outcomes import Status
 from tests.parity import (
     answered_by,
@@ -73,3 +74,17 @@ def test_small_members_survive_the_failure_of_the_largest():
     assert outcomes.status.ravel().tolist() == [Status.OK, Status.FAILED]
     want = model.set_params(n_estimators=1).fit(X[20:], y[20:]).score(X[:20], y[:20])
     assert np.isclose(outcomes.scores["test", "score"][0, 0], want, rtol=1e-12)
+
+
+@pytest.mark.parametrize("design", ["groups", "time"])
+@pytest.mark.parametrize("name", MODELS)
+def test_in_a_random_search_under_groups_or_time(name, design):
+    X, y = classification_data(120)
+    model = MODELS[name]()
+    space = {"max_iter" if hasattr(model, "max_iter") else "n_estimators": range(1, 7)}
+    settings = {design: np.arange(120) // 4, "strategy": "random", "n_candidates": 3, "cv": 2}
+    shared = dcv.search(model, space, X, y, refit=False, **settings)
+    with dcv.options(shortcuts=False):
+        alone = dcv.search(model, space, X, y, refit=False, **settings)
+    assert (shared.work.n_fits, alone.work.n_fits) == (2, 6)
+    assert shared.scores["score"].equals(alone.scores["score"])
