@@ -173,6 +173,8 @@ class Planner:
         """Whether a step may get an equivalent model: if asked for, or if nobody could tell."""
         if self.options.exact is not None:
             return not self.options.exact
+        if self.request.is_open_ended:  # timing would decide what is fitted together
+            return False
         splits = getattr(self.request.splits, "whole", self.request.splits)
         if isinstance(splits, Resamples) and not self.job.mirrors_sklearn:
             return True

@@ -9,8 +9,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dcv.core.errors import ClusterError
-from dcv.scheduler import dispatch
-from dcv.scheduler.dispatch import Handover
+from dcv.scheduler import handover
+from dcv.scheduler.handover import Handover
 from dcv.scheduler.loop import CALLER
 from dcv.scheduler.placement import moving_pays
 from tests.scheduler.fakes import FakeWorkers, Study
@@ -27,13 +27,13 @@ class Machine:
         self.executor = FakeWorkers(study, 2)
         self.executor.collect = self._collect
         self._n_looks, self._is_fitting = 0, True
-        monkeypatch.setattr(dispatch, "n_cores", lambda: 2)
-        monkeypatch.setattr(dispatch, "_POLL_SECONDS", 1e-4)
-        monkeypatch.setattr(dispatch, "running_workers", lambda: self if is_warm else None)
+        monkeypatch.setattr(handover, "n_cores", lambda: 2)
+        monkeypatch.setattr(handover, "_POLL_SECONDS", 1e-4)
+        monkeypatch.setattr(handover, "running_workers", lambda: self if is_warm else None)
         now = study.loop.clock
         fake_time = SimpleNamespace(monotonic=now, process_time=lambda: n_busy * now())
         fake_time.sleep = lambda seconds: None
-        monkeypatch.setattr(dispatch, "time", fake_time)
+        monkeypatch.setattr(handover, "time", fake_time)
 
     @property
     def is_up(self):
@@ -182,7 +182,7 @@ def test_a_fit_that_keeps_the_gil_is_paused_while_the_thread_connects(monkeypatc
     """With a switch interval this long, the thread runs only if the fit lets it."""
     study, interval, is_connected = Study([1], 2, lambda unit: 1), sys.getswitchinterval(), []
     workers = SimpleNamespace(is_up=True, is_connected=True)
-    monkeypatch.setattr(dispatch, "running_workers", lambda: workers)
+    monkeypatch.setattr(handover, "running_workers", lambda: workers)
 
     def connect(workers):
         for _ in range(100):

@@ -68,3 +68,8 @@ def test_cut_trees_repeat_resume_and_are_not_taken_for_seeded_ones(tmp_path):
     with dcv.options(store=tmp_path):
         assert [scores(None), scores(0), scores(None)] == [cut, grown, cut]
     assert cut != grown
+
+
+def test_a_search_that_time_may_cut_short_grows_its_trees():
+    results = dcv.search(RandomForestRegressor(3), DEPTHS, *regression_data(), time_budget="1h")
+    assert "tree shapes" not in used(results)
