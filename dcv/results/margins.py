@@ -3,13 +3,69 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import fdtri
 
+from dcv.results.rescoring import Rescorer, kept_rows
+from dcv.results.row_errors import units_of
 from dcv.results.view import MetricScores
+from dcv.stats.selection import FIRST_ROUND
+from dcv.stats.variance import effective_number
 from dcv.strategies.protocol import Errors
+
+_FEWEST_UNITS = 10
+_SPLITS_DIFFER = 0.95
 
 
 def paired_errors(
     metric: MetricScores, candidates: Sequence[int], leader: int, splits: range
 ) -> Errors:
-    """Give the errors of the candidates' gaps to the leader, from the rows of these splits."""
-    return Errors(np.full(len(candidates), np.nan), np.nan)
+    """Give the errors of the candidates' gaps to the leader, from the rows of these splits.
+
+    The splits' scores speak where the rows cannot, or differ by more than the rows explain.
+    """
+    numbers, used = np.array([leader, *candidates]), np.array(splits)[metric.counted[splits]]
+    with np.errstate(all="ignore"):
+        errors, df = _by_rows(metric, numbers, used)
+        if (n_splits := len(used)) > 1:
+            scores = _paired(metric.scores[np.ix_(numbers, used)])
+            plain = scores.std(axis=1, ddof=1) / np.sqrt(n_splits)
+            differ = plain**2 > fdtri(n_splits - 1, df, _SPLITS_DIFFER) * errors**2
+            errors = np.where(differ | np.isnan(errors) & (n_splits >= FIRST_ROUND), plain, errors)
+    return Errors(errors[1:], float(errors[0]))
+
+
+def _paired(values: np.ndarray) -> np.ndarray:
+    """Keep the first row, which is the leader's, and turn the others into gaps to it."""
+    return np.vstack([values[:1], values[1:] - values[0]])
+
+
+def _by_rows(
+    metric: MetricScores, numbers: np.ndarray, splits: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Give the error of the first's score and of the others' gaps, and the degrees of freedom."""
+    record, errors = metric.view.record, np.full(len(numbers), np.nan)
+    has_rows = metric.view.has_rows[np.ix_(numbers, splits)]
+    kept = splits[has_rows[0]]
+    alike = np.flatnonzero(has_rows[:, has_rows[0]].all(axis=1))
+    if (rescorer := _rescorer(metric, numbers[alike], kept)) is None:
+        return errors, np.nan
+    rows, units = rescorer.rows, units_of(record.design, rescorer)
+    n_units = effective_number(np.bincount(units, rows.weights))
+    if n_units < _FEWEST_UNITS or (record.design.n_groups and rows.groups is None):
+        return errors, np.nan
+    # The scores are of all the rows tested, of which these may be a sample.
+    share = (len(units) if rows.weights is None else rows.weights.sum()) / rows.totals.sum()
+    if record.design.in_time:
+        share = 1.0  # more rows of the same blocks may tell little more
+    share = min(share, 1.0) * len(kept) / len(splits)
+    deviations = _paired(rescorer.deviations(units, record.seed))
+    errors[alike] = np.linalg.norm(deviations, axis=1) * np.sqrt(share)
+    return errors, n_units - 1
+
+
+def _rescorer(metric: MetricScores, numbers: np.ndarray, splits: np.ndarray) -> Rescorer | None:
+    """Make a rescorer of the rows that these trials kept, be they all or a sample."""
+    if not (metric.methods and len(splits)):
+        return None
+    rows, responses = kept_rows(metric.view.record.design, metric.view.table(), numbers, splits)
+    return metric._rescorer(rows, responses()) if len(rows.numbers) else None

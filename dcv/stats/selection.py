@@ -12,6 +12,7 @@ from dcv.stats.variance import CountScorer
 
 FIRST_ROUND = 3  # the splits scored before any candidate is judged
 _RACE_LEVEL, _BORROWED_DF = 0.95, 2
+_LUCKY_ERRORS, _WORTHWHILE_ERRORS = 1.28, 0.75
 
 _FEW_UNITS = 6  # their draws mostly repeat, and each is scored once
 
@@ -80,6 +81,19 @@ def _beaten(gains: np.ndarray, rival: int, slack: float) -> np.ndarray:
     return gaps.mean(axis=1) + slack > np.maximum(margin, rounding_noise(gains[rival]))
 
 
+def may_overtake(
+    gaps: np.ndarray, errors: np.ndarray, leader_error: float, share: float
+) -> np.ndarray:
+    """Mark the candidates that may yet end clearly ahead of the leader, or have no known error.
+
+    They trail by `gaps` on this `share` of the splits. The other splits can move a gap by
+    `error sqrt(1 - share)`, and the leader's final score has `sqrt(share)` of its present error.
+    A candidate stays if it has a chance in ten to end ahead by three quarters of that.
+    """
+    reach = _LUCKY_ERRORS * errors * np.sqrt(1 - share)
+    return ~(gaps + _WORTHWHILE_ERRORS * leader_error * np.sqrt(share) > reach)
+
+
 class CorrectedScore(NamedTuple):
     """An estimate of the winner's score that allows for its selection, with an interval."""
 
@@ -96,6 +110,8 @@ def selection_corrected(
     greater_is_better: bool = True,
     n_replicates: int = 1000,
     seed: int = 0,
+    head_start: ArrayLike = 0.0,
+    relative_to: int | None = None,
 ) -> CorrectedScore:
     """Resample the units, pick the best candidate on those drawn, and score it on the rest.
 
@@ -103,6 +119,9 @@ def selection_corrected(
     mean over the draws, with percentiles as its interval. This is the BBC-CV of Tsamardinos,
     Greasidou and Borboudakis (2018), "Bootstrapping the out-of-sample predictions for efficient
     and accurate cross-validation".
+
+    `head_start` is added to the candidates' scores when one is picked, for what other units have
+    shown. With `relative_to`, the result is the gap to that candidate on the same units.
     """
     if n_units < 2:
         raise ValueError("Correcting for selection needs at least 2 rows, groups or splits.")
@@ -118,7 +137,10 @@ def selection_corrected(
         if n_units <= _FEW_UNITS:
             counts, which = np.unique(counts, axis=0, return_inverse=True)
         if len(counts):
-            blocks.append(_winners_scores(score, counts, greater_is_better)[which])
+            gains = as_gains(score(counts) + np.reshape(head_start, (-1, 1)), greater_is_better)
+            left_out = score((counts == 0).astype(counts.dtype))
+            left_out = left_out if relative_to is None else left_out - left_out[relative_to]
+            blocks.append(_winners_scores(gains, left_out)[which])
     return _corrected(np.concatenate(blocks), levels)
 
 
@@ -162,10 +184,9 @@ def mean_scorer(values: ArrayLike, weights: ArrayLike | None = None) -> CountSco
     return score
 
 
-def _winners_scores(score: CountScorer, counts: np.ndarray, greater_is_better: bool) -> np.ndarray:
+def _winners_scores(gains: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """Score each draw's winner on the units left out; NaN if either side has no score."""
-    gains = as_gains(score(counts), greater_is_better)
     missing = np.isnan(gains)
     gains[missing] = -np.inf
-    winners = gains.argmax(axis=0), np.arange(len(counts))
-    return np.where(missing[winners], np.nan, score((counts == 0).astype(counts.dtype))[winners])
+    winners = gains.argmax(axis=0), np.arange(gains.shape[1])
+    return np.where(missing[winners], np.nan, left_out[winners])

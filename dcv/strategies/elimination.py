@@ -1,14 +1,16 @@
 """Strategies for a list of candidates, which may drop some of them round by round."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from dcv.stats.scores import complete, present_mean
-from dcv.stats.selection import FIRST_ROUND, race_survivors
-from dcv.strategies.protocol import Ask, Params, Standing
+from dcv.stats.selection import FIRST_ROUND, may_overtake, race_survivors
+from dcv.strategies.protocol import Ask, Errors, Params, Standing
+
+ErrorsTo = Callable[[int], Errors]
 
 _LARGEST_BATCH = 2000
 _HALVING_FACTOR = 3
@@ -32,8 +34,11 @@ class Exhaustive:
         """Say how many splits the running candidates should have after the next round."""
         return self.n_splits
 
-    def survivors(self, gains: np.ndarray) -> np.ndarray:
-        """Give a mask or an index of those that go on, from their scores on the same splits."""
+    def survivors(self, gains: np.ndarray, errors: ErrorsTo) -> np.ndarray:
+        """Give a mask or an index of those that go on, from their scores on the same splits.
+
+        `errors` gives those of their gaps to the one at some position.
+        """
         return np.ones(len(gains), bool)
 
     def ask(self, standing: Standing) -> Ask | None:
@@ -69,7 +74,13 @@ class Exhaustive:
             self._running = running[:0]
         else:
             so_far = gains[np.ix_(running, is_due[running[0]])]
-            self._running = np.sort(running[self.survivors(so_far)]) if so_far.size else running
+            splits = range(self._reached[running[0]])
+
+            def errors(leader: int) -> Errors:
+                return standing.errors(running.tolist(), running[leader], splits)
+
+            kept = self.survivors(so_far, errors) if so_far.size else slice(None)
+            self._running = np.sort(running[kept])
 
     def _best_dropped(self, gains: np.ndarray, has_no_gap: np.ndarray) -> np.ndarray:
         """Pick the last candidate dropped, to take over when all that were left have failed."""
@@ -87,17 +98,31 @@ class Halving(Exhaustive):
         n_later_rounds = math.ceil(math.log(len(self._running), _HALVING_FACTOR) - 1e-9) - 1
         return max(reached + 1, math.ceil(self.n_splits / _HALVING_FACTOR**n_later_rounds))
 
-    def survivors(self, gains: np.ndarray) -> np.ndarray:
+    def survivors(self, gains: np.ndarray, errors: ErrorsTo) -> np.ndarray:
         best_first = np.argsort(-gains.mean(axis=1), kind="stable")
         return best_first[: math.ceil(len(gains) / _HALVING_FACTOR)]
 
 
 class Race(Exhaustive):
-    """Strategy that drops a candidate once it clearly cannot beat the leader by much."""
+    """Strategy that drops a candidate once its rows or its splits show that it cannot gain much."""
+
+    first_round = 1
 
     def next_stop(self, reached: int) -> int:
         # One more split tells less and less, so later rounds are longer.
-        return max(FIRST_ROUND, reached + 1 + reached // 6)
+        return max(self.first_round, reached + 1 + reached // 6)
 
-    def survivors(self, gains: np.ndarray) -> np.ndarray:
-        return race_survivors(gains, negligible=_NEGLIGIBLE_ERRORS / math.sqrt(self.n_splits))
+    def survivors(self, gains: np.ndarray, errors: ErrorsTo) -> np.ndarray:
+        means, share = gains.mean(axis=1), gains.shape[1] / self.n_splits
+        leader = int(means.argmax())
+        keep = race_survivors(gains, negligible=_NEGLIGIBLE_ERRORS / math.sqrt(self.n_splits))
+        if keep.sum() > 1:
+            keep &= may_overtake(means[leader] - means, *errors(leader), share)
+        keep[leader] = True
+        return keep
+
+
+class RaceInTime(Race):
+    """A race that waits for later windows, since the first trains on the fewest rows."""
+
+    first_round = FIRST_ROUND

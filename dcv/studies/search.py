@@ -25,7 +25,7 @@ from dcv.results.record import MAIN
 from dcv.results.results import Results
 from dcv.splits.safe import is_number, set_aside
 from dcv.strategies.auto import Auto
-from dcv.strategies.elimination import Exhaustive, Halving, Race
+from dcv.strategies.elimination import Exhaustive, Halving, Race, RaceInTime
 from dcv.strategies.proposals import Bayes
 from dcv.strategies.protocol import Strategy
 from dcv.strategies.sizes import Sizes
@@ -288,9 +288,9 @@ class SearchStudy(Study):
         if self.strategy in _FIXED_LISTS:
             more = islice(space.draws(seed, n_drawn), len(plan.settings), None)
             is_endless = self._is_unlimited and n_drawn
-            return _FIXED_LISTS[self.strategy](
-                list(plan.settings), n_splits, more if is_endless else None
-            )
+            kind = _FIXED_LISTS[self.strategy]
+            kind = RaceInTime if kind is Race and design.in_time else kind
+            return kind(list(plan.settings), n_splits, more if is_endless else None)
         if self.strategy == "bayes":
             return Bayes(space, n_drawn, n_splits, seed)
         (model,) = self.models.values()

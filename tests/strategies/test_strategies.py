@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 import sklearn.model_selection as sk
 from numpy.testing import assert_allclose
-from scipy.stats import randint, uniform
+from scipy.stats import randint, sem, uniform
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dcv
+from dcv.results.margins import paired_errors
 from tests.studies.cases import NUMBERED, Offset, X, y
 
 MODEL = make_pipeline(StandardScaler(), Ridge())
@@ -38,8 +40,8 @@ def test_a_strategy_runs_some_of_the_grids_trials_the_same_anywhere(strategy, an
     assert chosen["n_splits"] == 20
     assert chosen["estimate"] > best["estimate"] - best["std"] / np.sqrt(20)
     assert results.compare()["p"].notna().all()
-    with pytest.raises(ValueError, match="test_size"):
-        results.best_estimate()
+    estimate, low, high = results.best_estimate()
+    assert low < estimate <= chosen["estimate"] < high
 
 
 def test_halving_gives_a_third_three_times_the_splits():
@@ -84,3 +86,45 @@ def test_bayes_tries_each_point_of_a_small_space_once_and_survives_failures():
         "offset=2",
     ]
     assert results.best_params == {"offset": 0}
+
+
+@pytest.mark.parametrize("n_rows", [500, 400_000])  # of the latter, a sample is kept
+def test_paired_errors_are_those_of_the_rows_losses(n_rows):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 2))
+    y, alphas = X[:, 0] + random.normal(size=n_rows), np.linspace(0, n_rows, 30)
+    results = dcv.search(Ridge(), {"alpha": alphas}, X, y, cv=sk.KFold(), scoring="mae")
+    found, n = paired_errors(results._view.metrics[0], [29, 0], 0, range(1)), n_rows // 5
+    first, last = (abs(Ridge(a).fit(X[n:], y[n:]).predict(X[:n]) - y[:n]) for a in alphas[[0, -1]])
+    assert_allclose(found.of_gaps, [sem(last - first), 0], rtol=0.05, atol=1e-12)
+    assert_allclose(found.of_leader, sem(first), rtol=0.05)
+
+
+def test_copies_in_a_group_do_not_shrink_paired_errors():
+    def error(times):
+        rows = np.arange(len(y)).repeat(times)
+        how = {"cv": sk.PredefinedSplit(rows % 2), "groups": rows, "scoring": "rmse"}
+        results = dcv.search(Ridge(), {"alpha": [0, 1e12]}, X[rows], y[rows], **how)
+        return paired_errors(results._view.metrics[0], [1], 0, range(1)).of_gaps
+
+    assert_allclose(error(9), error(1), equal_nan=False)
+
+
+@pytest.mark.parametrize(("known", "n_splits"), [({}, 1), ({"time": np.arange(len(y))}, 3)])
+def test_a_race_drops_a_hopeless_candidate_after_one_fold_but_not_one_window(known, n_splits):
+    results = dcv.search(Ridge(), {"alpha": [1e6, 1]}, X, y, strategy="race", **known)
+    assert results.summary()["n_splits"].tolist() == [n_splits, 5]
+
+
+@pytest.mark.parametrize("strategy", ["halving", "race"])
+def test_the_luck_of_dropping_candidates_is_taken_out(strategy):
+    found, model = [], DummyClassifier(strategy="uniform")
+    for seed in range(8):
+        space = {"random_state": range(30 * seed, 30 * seed + 30)}
+        labels = np.random.default_rng(seed).permutation(100) % 2
+        results = dcv.search(model, space, X[:100], labels, cv=sk.KFold(2), strategy=strategy)
+        own = results.summary().query("rank == 1")["estimate"].iloc[0]
+        found.append((own, results.best_estimate()["estimate"]))
+    naive, corrected = np.mean(found, axis=0)
+    assert naive > 0.57
+    assert abs(corrected - 0.5) < 0.035
