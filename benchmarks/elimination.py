@@ -31,6 +31,7 @@ TASKS = {
     "random forest, ROC AUC": (RandomForestClassifier(8), FOREST, "roc_auc"),
 }
 N_ROWS = 1500
+FIRST_SEED = 10  # the rule's margins were chosen on the seeds below it
 
 
 def timed_search(task: str, seed: int, strategy: str) -> tuple[Any, float]:
@@ -57,9 +58,9 @@ def errors_behind(full: Any, race: Any) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-sets", type=int, default=10, help="for each task")
+    parser.add_argument("--data-sets", type=int, default=15, help="for each task")
     rows = []
-    for seed in range(parser.parse_args().data_sets):
+    for seed in range(FIRST_SEED, FIRST_SEED + parser.parse_args().data_sets):
         for task in TASKS:
             (full, whole), (race, part) = (timed_search(task, seed, s) for s in ("random", "race"))
             trials = len(race.scores) / len(full.scores)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from populations import Line, Nearest, linear
+from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error
@@ -47,6 +48,36 @@ def useless_candidates(n_data_sets: int) -> Iterator[Row]:
     yield "Its `best_estimate()`", f"{corrected:.3f}", "0.475 to 0.525"
     yield "That interval covers 0.5", f"{covered:.1%}", ""
     yield "`compare()` finds a difference", f"{differs:.1%}", "at most 5%"
+
+
+def after_strategies(n_data_sets: int) -> Iterator[Row]:
+    """30 such classifiers on five folds of 200 rows, whose true accuracies are known.
+
+    In noise every column is useless. Otherwise the classes lie 0 to 1.2 deviations apart.
+    """
+    searches: dict[str, dict[str, Any]] = {
+        "grid": {},
+        "random": {"n_candidates": 15},
+        "halving": {},
+        "race": {},
+        "bayes": {"n_candidates": 15},
+        "auto": {"n_candidates": 15},
+    }
+    for data, gaps in {"noise": np.zeros(30), "signal": np.linspace(0, 1.2, 30)}.items():
+        for strategy, how in searches.items():
+            random, found = np.random.default_rng(4), []
+            for seed in range(n_data_sets):
+                y = random.integers(2, size=200)
+                X = random.normal(size=(200, 30)) + np.outer(y, gaps)
+                how = {**how, "strategy": strategy, "refit": False, "random_state": seed}
+                results = dcv.search(OneColumn(), {"column": list(range(30))}, X, y, **how)
+                truth = norm.cdf(gaps[results.best_params["column"]] / 2)
+                own = results.summary().query("rank == 1").estimate.iloc[0]
+                estimate, low, high = results.best_estimate()
+                found.append((own - truth, estimate - truth, low <= truth <= high))
+            naive, bias, covered = np.mean(found, axis=0)
+            what = f"`{strategy}` on {data}: bias of the score, of `best_estimate()`; its coverage"
+            yield what, f"{naive:+.3f}, {bias:+.3f}; {covered:.1%}", "within 0.025; 92% or more"
 
 
 def bootstrapped_candidates(n_data_sets: int) -> Iterator[Row]:
@@ -140,4 +171,4 @@ def _share_that_differ(kind: Any, design: dict[str, Any], slope: float, n_data_s
     return float(np.mean(found))
 
 
-CHECKS = (equal_models, useless_candidates, bootstrapped_candidates, few_folds, racing)
+CHECKS = (equal_models, useless_candidates, after_strategies, bootstrapped_candidates, few_folds, racing)

@@ -38,7 +38,7 @@ from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.strategies.space import Space
 from dcv.studies.bootstrap import BootstrapStudy
 from dcv.studies.candidates import check_early_stopping
-from dcv.studies.search import SearchStudy, checked_count
+from dcv.studies.search import SearchStudy, checked_budget, checked_count
 from dcv.studies.study import Study
 
 _KEYS = {
@@ -65,6 +65,7 @@ class Call(NamedTuple):
 def make_call(spec: Spec, notes: list[str]) -> Call:
     """Build the study. Whatever can be checked without the data is checked before it is read."""
     n_splits, scoring = count_splits(spec.design), read_metrics(spec.metrics)
+    checked_budget(spec.search.time_budget)
     own = own_models(spec.models)
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
     hint, rolls = implied_task(spec, own.values()), spec.design.kind == "rolling"
@@ -92,6 +93,7 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
             "space": space,
             "strategy": _strategy(space, spec.search),
             "n_candidates": spec.search.candidates,
+            "time_budget": spec.search.time_budget,
             "test_size": spec.search.test_size,
             "refit": False,
         }
@@ -139,10 +141,11 @@ def _nested(
     model: Any, space: dict[str, Any], n_candidates: int, search: Search, scoring: Any, cv: Any
 ) -> Any:
     strategy, scorer = _strategy(space, search), resolve_metrics(scoring)[0].scorer
-    if strategy not in ("grid", "random") or search.test_size is not None:
+    if strategy not in ("grid", "random") or given(search).keys() & {"test_size", "time_budget"}:
         raise ValueError(
             "Models that are compared or bootstrapped are tuned inside each split, by the strategy "
-            "'grid' or 'random' and without a test_size. For the others, keep just one model."
+            "'grid' or 'random' and without a test_size or time_budget. For those and for other "
+            "strategies, keep just one model and do not bootstrap it."
         )
     if strategy == "random":
         return RandomizedSearchCV(model, space, n_iter=n_candidates, scoring=scorer, cv=cv)

@@ -40,7 +40,10 @@ searching = _together(
            help="A list (1,5,None), a range (1..50, log:0.01..100) or steps of one "
                 "(log:0.01..100:9)."),
     option("--strategy", metavar="NAME",
-           help="grid, random, halving, race or bayes. [default: grid, or random for a range]"),
+           help="grid, random, halving, race, bayes or auto. "
+                "[default: grid, or random for a range]"),
+    option("--time-budget", metavar="TIME",
+           help="End the search after so many seconds, or a duration such as 20min or 2h."),
     option("--candidates", type=click.IntRange(1), metavar="N", help="How many to draw."),
     option("--test-size", type=float, metavar="SHARE", help="Set rows aside to test the winner."),
 )  # fmt: skip

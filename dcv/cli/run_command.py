@@ -20,7 +20,7 @@ from dcv.scheduler.placement import place
 from dcv.scheduler.threads import native_threads
 from dcv.splits.safe import DEFAULT_FOLDS
 from dcv.studies.candidates import has_booster
-from dcv.studies.search import SearchStudy
+from dcv.studies.search import SearchStudy, checked_budget
 from dcv.worker.batch import Batch, BlockResult, TrialBlock, run_batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
@@ -44,8 +44,12 @@ def run_command(spec: Spec, form: str, is_dry: bool) -> None:
         try:
             with dcv.options(store=folder):
                 results = call.study.run()
-                if spec.search.test_size is not None and results.summary()["n_failed"].min() == 0:
+                if spec.search.test_size is not None and results._view.winner is not None:
                     results.final_test()
+        except ValueError as error:
+            if not hasattr(error, "results"):
+                raise
+            results = error.results  # every fit failed, and the report says why
         except KeyboardInterrupt as interrupt:
             if getattr(interrupt, "results", None) is None:
                 raise
@@ -89,15 +93,22 @@ def dry_run(call: Call, form: str) -> None:
     if not isinstance(study, SearchStudy):
         for name, n in call.n_candidates.items():
             say(f"Each fit of {name} is a search: {n:,} candidates on {DEFAULT_FOLDS} folds.")
-    elif study.strategy in ("halving", "race"):
-        say("These are upper bounds, since the strategy drops candidates on the way.")
+        return
+    if study.strategy in ("halving", "race", "auto"):
+        say(
+            "These figures give each candidate every split, but the strategy drops most on the way."
+        )
+    if (budget := checked_budget(study.time_budget)) is not None:
+        more = ", and draws further candidates until then" if study.draws_until_due else ""
+        say(f"The search ends after {_duration(budget)} at the latest{more}.")
 
 
 def _cost(call: Call, name: str) -> dict[str, object]:
     study = replace(call.study, models={name: call.study.models[name]})
     if not has_booster(study.models):
         study = replace(study, early_stopping=None)
-    if isinstance(study, SearchStudy) and study.strategy == "bayes":  # it plans no candidates
+    if isinstance(study, SearchStudy) and study.strategy in ("bayes", "auto"):
+        # These plan no candidates, so random ones stand in.
         study = replace(study, strategy="random", n_candidates=call.n_candidates[name])
     planned = study.plan()
     job, request = planned.job(), planned.steps[-1].request

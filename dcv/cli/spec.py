@@ -92,6 +92,7 @@ class DesignSection(Section):
 class Search(Section):
     strategy: str | None = None
     candidates: Count | None = None
+    time_budget: float | str | None = None
     test_size: int | float | None = None
 
 

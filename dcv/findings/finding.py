@@ -28,6 +28,10 @@ ADVICE = {
     "no_better_than_dummy": "Check the features and the target, or try another kind of model.",
     "train_test_gap": "A simpler model or more rows may do better. Report the held-out score.",
     "edge_of_grid": "Extend the range on that side.",
+    "pair_of_values": "Write a list if just those two are meant.",
+    "unknown_parameter": "Correct the name, since the library does nothing with it.",
+    "idle_parameter": "Check that the model's other settings let it act, or take it out of the "
+    "space.",
     "unstable_scores": "Find the odd splits in scores, and look there for outliers or drift.",
     "autocorrelated_losses": "The interval may be too narrow. Use windows, or blocks in "
     "dcv.bootstrap_predictions, that are much longer than the errors last.",

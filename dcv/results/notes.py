@@ -9,6 +9,7 @@ import pandas as pd
 
 from dcv.core.outcomes import Failure, ShortcutUse, Status, Warned
 from dcv.results.findings import findings_of
+from dcv.results.idle import idle_parameters
 from dcv.results.intervals import default_estimate
 from dcv.results.record import APPARENT, FINAL, FIT_METHODS, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import View
@@ -138,4 +139,6 @@ def trouble_notes(view: View) -> Iterator[Note]:
 
 def notes_table(view: View) -> pd.DataFrame:
     notes = [*trouble_notes(view), *_intervals(view), *_fit_methods(view), *findings_of(view)]
+    if view.record.call == "search":
+        notes += (Note(found.code, found.message) for found in idle_parameters(view))
     return pd.DataFrame(notes, columns=list(Note._fields)).astype({"count": int})

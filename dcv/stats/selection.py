@@ -12,7 +12,7 @@ from dcv.stats.variance import CountScorer
 
 FIRST_ROUND = 3  # the splits scored before any candidate is judged
 _RACE_LEVEL, _BORROWED_DF = 0.95, 2
-_LUCKY_ERRORS, _WORTHWHILE_ERRORS = 1.28, 0.75
+_LUCKY_ERRORS = 2
 
 _FEW_UNITS = 6  # their draws mostly repeat, and each is scored once
 
@@ -82,16 +82,16 @@ def _beaten(gains: np.ndarray, rival: int, slack: float) -> np.ndarray:
 
 
 def may_overtake(
-    gaps: np.ndarray, errors: np.ndarray, leader_error: float, share: float
+    gaps: np.ndarray, errors: np.ndarray, leader_error: float, share: float, negligible: float
 ) -> np.ndarray:
     """Mark the candidates that may yet end clearly ahead of the leader, or have no known error.
 
     They trail by `gaps` on this `share` of the splits. The other splits can move a gap by
     `error sqrt(1 - share)`, and the leader's final score has `sqrt(share)` of its present error.
-    A candidate stays if it has a chance in ten to end ahead by three quarters of that.
+    A candidate stays if two such moves would put it ahead by `negligible` times that.
     """
     reach = _LUCKY_ERRORS * errors * np.sqrt(1 - share)
-    return ~(gaps + _WORTHWHILE_ERRORS * leader_error * np.sqrt(share) > reach)
+    return ~(gaps + negligible * leader_error * np.sqrt(share) > reach)
 
 
 class CorrectedScore(NamedTuple):

@@ -117,7 +117,7 @@ class Race(Exhaustive):
         leader = int(means.argmax())
         keep = race_survivors(gains, negligible=_NEGLIGIBLE_ERRORS / math.sqrt(self.n_splits))
         if keep.sum() > 1:
-            keep &= may_overtake(means[leader] - means, *errors(leader), share)
+            keep &= may_overtake(means[leader] - means, *errors(leader), share, _NEGLIGIBLE_ERRORS)
         keep[leader] = True
         return keep
 

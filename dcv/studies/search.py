@@ -19,9 +19,12 @@ from sklearn.utils import get_tags
 from dcv.core.anatomy import is_splitter
 from dcv.core.errors import did_you_mean
 from dcv.core.options import current_options
+from dcv.core.outcomes import Status
 from dcv.core.plain import plain_params
 from dcv.core.sklearn_private import num_samples, rows_of_params
-from dcv.results.record import MAIN
+from dcv.findings.spaces import pairs_of_values, unknown_parameters
+from dcv.results.notes import trouble_notes
+from dcv.results.record import MAIN, Note
 from dcv.results.results import Results
 from dcv.splits.safe import is_number, set_aside
 from dcv.strategies.auto import Auto
@@ -140,6 +143,11 @@ def search(
     Results
         With `best_params`, `best_model`, `best_estimate()` and `final_test()`.
 
+    Raises
+    ------
+    ValueError
+        If every fit failed. It names the cause, and has the results as `results`.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -197,6 +205,10 @@ class SearchStudy(Study):
             strategy=self.strategy,
             time_budget=budget,
         )
+        found = [*unknown_parameters(*self.models.values(), space.parts)]
+        found += pairs_of_values(space.parts) if n_drawn else ()
+        notes = (*plan.record.findings, *(Note(each.code, each.message) for each in found))
+        plan = replace(plan, record=replace(plan.record, findings=notes))
         if test is not None:
             plan.scorers(test)  # checks the weights before any work
             record = replace(plan.record, test=design_of_test(test, plan.rows.design.n_rows))
@@ -230,9 +242,11 @@ class SearchStudy(Study):
             SearchRun(strategy, runner, plan.record, request_for, began, is_open_ended).run()
             winner = runner.results()._view.metrics[0].leader
             best_model = None if winner is None else final.choose(winner, bool(self.refit))
-        return runner.results(
+        results = runner.results(
             plan.in_memory(settings=strategy.settings, best_model=best_model, **final.for_results())
         )
+        _check_some_fit_worked(results)
+        return results
 
     def _set_aside(
         self, whole: StudyData
@@ -310,6 +324,12 @@ class SearchStudy(Study):
         return Sizes.find(space, type(model), prefix) if has_shortcuts else None
 
     @property
+    def draws_until_due(self) -> bool:
+        """Whether only the time budget limits the number of candidates."""
+        space, n_drawn = self._space_and_count()
+        return self._is_unlimited and bool(n_drawn and space.drawn)
+
+    @property
     def _is_unlimited(self) -> bool:
         return self.time_budget is not None and self.n_candidates is None
 
@@ -317,6 +337,18 @@ class SearchStudy(Study):
         space = Space(self.space)
         n_drawn = checked_count(self.strategy, self.n_candidates, space)
         return space, _MOST_CANDIDATES if n_drawn and self._is_unlimited else n_drawn
+
+
+def _check_some_fit_worked(results: Results) -> None:
+    """Raise with the commonest cause if every fit failed. The error carries the results."""
+    table = results._view.table()
+    if table.failures and not (table.status == Status.OK).any():
+        cause = max(trouble_notes(results._view), key=lambda n: (n.code != "warning", n.count))
+        error = ValueError(f"Every fit of the search failed. {cause.message}")
+        vars(error).update(results=results)
+        if cause.traceback:
+            error.add_note(cause.traceback)
+        raise error
 
 
 def checked_budget(budget: Any) -> float | None:
