@@ -36,6 +36,7 @@ class Failure:
     traceback: str
     metric: str | None = None
     transient: bool = False
+    had_model: bool = False  # the scorer called the model itself, so either may be at fault
 
     @classmethod
     def of(cls, error: BaseException, metric: str | None = None) -> "Failure":

@@ -32,6 +32,7 @@ from dcv.shortcuts.protocol import (
     SweepShortcut,
 )
 from dcv.splits.bootstrap import Resamples
+from dcv.worker.boosters import reads_only_predictions, score_of_predictions
 from dcv.worker.families import FamilyOnSplit, FamilyOnSplits, ScoresWithoutFits
 from dcv.worker.plan import MappedFunction, Plan, Twins, Unit
 from dcv.worker.request import Job, Request, Scorer
@@ -129,9 +130,12 @@ class Planner:
         own_score = score_method_of(type(last.estimator))
         if candidate.finish is not None or (template is not None and self.job.y is None):
             own_score = None
-        key = own_score if own_score is None or own_score in USUAL_SCORES else "other"
+        is_usual = own_score is None or own_score in USUAL_SCORES
+        predicts = not is_usual and reads_only_predictions(own_score, last)
+        key = own_score if is_usual or predicts else "other"
         if key not in self._uses:
-            self._uses[key] = tuple(_use_of(each, own_score) for each in self.request.scorers)
+            uses = (_use_of(each, own_score, predicts) for each in self.request.scorers)
+            self._uses[key] = tuple(uses)
         return CandidatePath(last, template, self._uses[key])
 
     def families(
@@ -287,7 +291,7 @@ def _code_of(scorer: Scorer) -> Any:
     return [each for each in members.values() if not calls_own_score(each)], dict(scorer.params)
 
 
-def _use_of(scorer: Scorer, own_score: Any) -> ScorerUse:
+def _use_of(scorer: Scorer, own_score: Any, only_predicts: bool) -> ScorerUse:
     name, function, params = scorer.name, scorer.function, scorer.params
     only_weights = params.keys() <= {"sample_weight"}
     if parts := scorer_parts(function):
@@ -297,6 +301,9 @@ def _use_of(scorer: Scorer, own_score: Any) -> ScorerUse:
         return ScorerUse(name, function, params, "whole model")
     if own_score in USUAL_SCORES and only_weights:
         return ScorerUse(name, own_score, params, "responses", ("predict",), _metric_of(own_score))
+    if only_predicts and not params:
+        of_predictions = functools.partial(score_of_predictions, own_score)
+        return ScorerUse(name, of_predictions, params, "responses", ("predict",))
     return ScorerUse(name, function, params, "last step")
 
 

@@ -258,11 +258,15 @@ class MetricScores:
     @cached_property
     def undefined(self) -> np.ndarray:
         """The splits on which models were fitted, yet none has a score."""
-        status = self.view.table().status
-        n_fitted = (status == Status.OK).sum(axis=0)
-        # One model alone proves nothing about a split, while a sound rival has yet to try it.
+        table = self.view.table()
+        status, is_fitted = table.status, table.status == Status.OK
+        has_responded = is_fitted.copy()
+        for failure, cells in table.failures.items():
+            has_responded[tuple(np.transpose(cells))] &= not failure.had_model
+        # While a sound rival has yet to try a split, it takes two models that gave their responses.
         rivals = (status[(status <= Status.OK).all(axis=1)] < Status.OK).any(axis=0)
-        return (n_fitted > rivals) & np.isnan(self.scores).all(axis=0)
+        is_shown = np.where(rivals, has_responded.sum(axis=0) > 1, is_fitted.any(axis=0))
+        return is_shown & np.isnan(self.scores).all(axis=0)
 
     @cached_property
     def counted(self) -> np.ndarray:

@@ -49,7 +49,8 @@ class XGBoostRounds(SizesShortcut):
         num_class num_parallel_tree objective quantile_alpha random_state reg_alpha reg_lambda
         sampling_method scale_pos_weight seed subsample tree_method tweedie_variance_power
         use_label_encoder validate_parameters verbosity lambda min_split_loss
-        disable_default_eval_metric max_cached_hist_node seed_per_iteration silent"""
+        disable_default_eval_metric max_cached_hist_node seed_per_iteration silent predictor
+        verbose"""
     )
     fit_params = names("sample_weight verbose")
     uses_memo = True
@@ -131,6 +132,7 @@ _LIGHTGBM_REGRESSIONS = names(
     """regression regression_l1 regression_l2 l1 l2 mae mse rmse huber fair quantile mape poisson
     gamma tweedie"""
 )
+_LIGHTGBM_MODES = ("boosting", "boosting_type")
 _LIGHTGBM_OBJECTIVES = {
     "LGBMClassifier": (None, "binary", "multiclass", "softmax"),
     "LGBMRegressor": (None, *_LIGHTGBM_REGRESSIONS),
@@ -161,13 +163,13 @@ class LightGBMRounds(SizesShortcut):
         min_data_in_leaf monotone_constraints monotone_constraints_method monotone_penalty n_jobs
         nthread num_class num_threads objective poisson_max_delta_step random_seed random_state
         reg_sqrt scale_pos_weight seed sigmoid subsample_for_bin tweedie_variance_power use_missing
-        verbose verbosity zero_as_missing"""
+        verbose verbosity zero_as_missing boosting silent"""
     )
     fit_params = names("categorical_feature feature_name sample_weight")
     uses_memo = True
 
     def objection(self, kind: type, params: Params) -> str | None:
-        if params["boosting_type"] not in ("gbdt", "goss"):
+        if any(params.get(name, "gbdt") not in ("gbdt", "goss") for name in _LIGHTGBM_MODES):
             return "later rounds of this boosting type change the weight of earlier ones"
         if params["objective"] not in _LIGHTGBM_OBJECTIVES[kind.__name__]:
             return "it does not know the objective"
@@ -204,6 +206,9 @@ class LightGBMRounds(SizesShortcut):
 
         new = fold.build(member)
         of_bins = {k: v for k, v in self.fixed(params).items() if k not in _LIGHTGBM_TRAINING}
+        # The least size of a leaf filters the columns, and other parameters can raise it to 2.
+        if any(params.get(name) in (0, 1) for name in ("min_child_samples", "min_data_in_leaf")):
+            of_bins = self.fixed(params)
         first, shown = remembered(fold, BINNED_ONCE, of_bins, first_fit, BINNED_ONCE)
         if is_classifier(first) and len(first.classes_) < 2:
             raise Decline("there is only one class")
@@ -255,7 +260,7 @@ class CatBoostRounds(SizesShortcut):
         return None if len(given) > 1 else (*given, _CATBOOST_DEFAULT_ROUNDS)[0]
 
     def objection(self, kind: type, params: Params) -> str | None:
-        if not {"learning_rate", "eta"} & params.keys():
+        if params.get("learning_rate") is None and params.get("eta") is None:
             return "without a learning_rate, CatBoost chooses one by the number of rounds"
         if params.get("task_type", "CPU") != "CPU":
             return "it is proven on the CPU only"

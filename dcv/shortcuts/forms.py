@@ -11,9 +11,6 @@ from typing import Any, NamedTuple
 from dcv.shortcuts.protocol import Params, both_kinds
 from dcv.shortcuts.registry import is_class
 
-# These change how a fit runs and what it prints, so they keep their values, but are not compared.
-INCIDENTAL = frozenset({"n_jobs", "verbose"})
-
 
 class Reduction(NamedTuple):
     """A value to give a parameter, and why no score can tell."""
@@ -152,7 +149,12 @@ def rule_for(kind: type) -> Rule | None:
 
 def compared(kind: type, params: Params) -> dict[str, Any]:
     """Give the parameters that tell two reduced forms of a class apart."""
-    # LightGBM's sums depend on its threads, and logistic regression warns of n_jobs.
-    counts_jobs = kind.__name__.startswith(("LGBM", "Logistic"))
-    ignored = INCIDENTAL - {"n_jobs"} if counts_jobs else INCIDENTAL
-    return {name: params[name] for name in sorted(params.keys() - ignored)}
+    name, n_jobs = kind.__name__, params.get("n_jobs")
+    # These change how a fit runs and what it prints. But LightGBM's sums depend on its threads,
+    # logistic regression warns of n_jobs, and XGBoost of verbose.
+    ignored = set() if name.startswith("XGB") else {"verbose"}
+    if not name.startswith(("LGBM", "Logistic")) and (
+        n_jobs is None or (type(n_jobs) is int and n_jobs)
+    ):
+        ignored.add("n_jobs")
+    return {key: params[key] for key in sorted(params.keys() - ignored)}

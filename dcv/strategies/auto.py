@@ -68,18 +68,21 @@ class Auto:
         self._pilots: list[int] = []  # small candidates that show what a size costs
         self._unscreened: deque[int] = deque()  # points
         self._finals: list[int] = []  # the largest candidate of each final fit
-        self._earlier: deque[Ask] = deque()
+        self._ready: deque[Ask] = deque()
         self._size = 0.0  # at which proposals are tried; 0 until it is chosen
         self._budget = 0.0
 
     def ask(self, standing: Standing) -> Ask | None:
         self._budget = self._budget or standing.seconds_left
-        if self._earlier:
-            return self._earlier.popleft()
+        if self._ready:
+            return self._ready.popleft()
         if standing.n_unfinished >= standing.n_slots + max(1, standing.n_slots // 4):
             return None
         if self._sizes and not (self._size or self._choose_size(self._sizes, standing)):
             return self._pilot(self._sizes)
+        self._pass_undefined_splits(standing)
+        if self._ready:
+            return self._ready.popleft()
         self._judge(standing)
         spare = standing.seconds_left - self._seconds_for_final(standing)
         if (spare <= 0 or self._finals) and (final := self._final(standing)):
@@ -96,14 +99,14 @@ class Auto:
             if row.any() and (own := self._space.point_like(params)) is not None:
                 kept.append(own)
                 n_first = len(row) if row.all() else int(row.argmin())
-                self._earlier.append(Ask([self._number(own)], range(n_first)))
-        if self._sizes is not None:
+                self._ready.append(Ask([self._number(own)], range(n_first)))
+        if self._sizes is not None and kept:
             name = self._sizes.name
             counts = Counter(params[name] for params in kept)
             usual = [size for size, count in counts.items() if 2 * count >= max(counts.values())]
             if len(usual) < 2 and counts.total() < 2 * len(self._pilots):
                 return  # it had got no further than its pilots
-            self._size = max(usual)
+            self._size = max(usual) if self._budget < math.inf else self._size
             kept = [_without(params, name) for params in kept if params[name] == self._size]
         n_before = len(self._proposer.points)
         self._unscreened.extend(n for n in map(self._proposer.adopt, kept) if n >= n_before)
@@ -166,6 +169,15 @@ class Auto:
         self._proposals.append(_Proposal(point, candidates))
         return Ask(candidates, range(self._rungs[0]))
 
+    def _pass_undefined_splits(self, standing: Standing) -> None:
+        """Screen on more splits, if the metric has no value on those of the first rung."""
+        first = slice(self._rungs[0])
+        is_tried = standing.finished[:, first].any(axis=0).all()
+        if is_tried and not standing.counted[first].any() and len(self._rungs) > 1:
+            del self._rungs[0]
+            self._proposals = [_Proposal(each.point, each.candidates) for each in self._proposals]
+            self._ready += (Ask(each.candidates, range(self._rungs[0])) for each in self._proposals)
+
     def _judge(self, standing: Standing) -> None:
         """Rate the proposals that have reached their rung, and tell optuna of the new ones."""
         for each in self._proposals:
@@ -181,12 +193,16 @@ class Auto:
                 sizes = [self.settings[row][self._sizes.name] for row in rows]
                 promise = self._sizes.promise(sizes, gains)
             each.promises.append(promise)
+            if promise == -np.inf and each.rung:  # others may have been dropped for its sake
+                for other in self._proposals:
+                    other.is_dropped = False
             if not each.rung:
                 self._proposer.tell(each.point, promise)
 
     def _ranked(self, rung: int) -> list[_Proposal]:
         reached = [each for each in self._proposals if len(each.promises) > rung]
-        return sorted(reached, key=lambda each: -each.promises[rung])
+        sound = (each for each in reached if each.promises[-1] > -np.inf)
+        return sorted(sound, key=lambda each: -each.promises[rung])
 
     def _promote(self, standing: Standing, n_finalists: int) -> Ask | None:
         """Give more splits to a proposal that is among the best of its rung."""
@@ -194,7 +210,7 @@ class Auto:
             ranked, splits = self._ranked(rung), range(self._rungs[rung])
             fewest = max(n_finalists - rung, min(n_finalists, 1))
             for each in ranked[: max(int(len(ranked) * _PROMOTED_SHARE), fewest)]:
-                if each.rung > rung or each.is_dropped or each.promises[rung] == -np.inf:
+                if each.rung > rung or each.is_dropped:
                     continue
                 if gap := ranked[0].promises[rung] - each.promises[rung]:
                     (error,) = standing.errors([each.best], ranked[0].best, splits).of_gaps
@@ -210,7 +226,7 @@ class Auto:
             return None
         for rung in reversed(range(len(self._rungs))):
             for each in self._ranked(rung):
-                if not each.has_final and each.promises[-1] > -np.inf:
+                if not each.has_final:
                     return each
         return None
 

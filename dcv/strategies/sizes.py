@@ -39,7 +39,9 @@ class Sizes:
         return self.nearest(np.inf)
 
     def nearest(self, size: float) -> int:
-        return int(self.space.nearest(self.name, size))
+        """Give the nearest size that the space allows, but not 0."""
+        found = (int(self.space.nearest(self.name, max(size, 2**power))) for power in range(32))
+        return next((each for each in found if each > 0), 1)
 
     def up_to(self, size: float, shares: tuple[float, ...]) -> list[int]:
         """Give the allowed sizes nearest to these shares of a size, ascending."""

@@ -105,7 +105,9 @@ class Space:
         """Find the point that a study's record shows with these plain values, if there is one."""
         for part in (part for part in self.parts if part.keys() == shown.keys()):
             places = {name: _coordinate(values, shown[name]) for name, values in part.items()}
-            if None not in places.values():
+            # Nothing tells what a distribution without quantiles could have drawn.
+            known = (name for name, v in part.items() if hasattr(v, "ppf") or not hasattr(v, "rvs"))
+            if all(places[name] is not None for name in known):
                 return {
                     name: shown[name] if hasattr(values, "rvs") else _listed(values)[places[name]]
                     for name, values in sorted(part.items())

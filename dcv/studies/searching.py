@@ -65,7 +65,9 @@ class SearchRun:
                 dropped = [] if is_running else self._unfinished()
                 asks = [*dropped, *self._gather()]
                 if not (asks or is_running):
-                    break
+                    if _leads(self._scores())[1] or not self._finish_challenger():
+                        break
+                    continue  # the strategy had left no winner
                 self._start(asks, deadline)
             elif not (is_running or self._finish_challenger()):
                 break

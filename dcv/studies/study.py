@@ -233,7 +233,7 @@ class Study:
         )
         # A later, larger study can reuse stored trials, and will look for a sample in them.
         stored = sample if current_options().store else None
-        methods = ("predict", "predict_proba") if record.predictions else ()
+        methods: tuple[str, ...] = ("predict", "predict_proba") if record.predictions else ()
         if grids and not self.predictions and _fits_probabilities(models, grids):
             methods = methods[:1]
         return StudyPlan(rows, metrics, record, y, stored, methods)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -286,3 +287,23 @@ def _holding_out(model: Any, is_held: np.ndarray) -> Iterator[None]:
         yield
     if waiting:
         raise RuntimeError(f"{type(model).__name__} did not take the validation rows it was given.")
+
+
+def reads_only_predictions(score: Any, step: Any) -> bool:
+    """Whether this is CatBoost's `score`, for a model that predicts one number for a target."""
+    if getattr(score, "__module__", None) != "catboost.core" or step.is_users_code:
+        return False
+    params = {**step.estimator.get_params(), **step.overrides}
+    return not any(
+        "Uncertainty" in str(params.get(name)) for name in ("loss_function", "objective")
+    )
+
+
+def score_of_predictions(score: Any, model: Any, X: Any, y: Any) -> float:
+    """Have CatBoost's own `score` judge what any model's `predict` gives."""
+    stand_in = SimpleNamespace(
+        _predict=lambda *args, **kwargs: model.predict(X),
+        _get_default_prediction_type=str,
+        _object=SimpleNamespace(_get_loss_function_name=str),
+    )
+    return score(stand_in, None, y)

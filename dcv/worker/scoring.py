@@ -164,7 +164,8 @@ class ScoreWriter:
             except Exception as error:
                 if on_error is not None:
                     raise
-                self.out.add_failure(Failure.of(error, use.name), *cell)
+                failure = Failure.of(error, use.name)
+                self.out.add_failure(replace(failure, had_model=type(model) is not Recorded), *cell)
                 scores = np.nan
         if any(map(is_transient, errors)):
             self.out.transient[cell] = True

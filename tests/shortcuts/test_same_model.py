@@ -85,7 +85,11 @@ def test_each_form_is_fitted_once_and_warns_as_it_would_alone(model, grid, n_dis
 
 @pytest.mark.parametrize(
     "model, grid",
-    [(SVC(kernel="linear"), {"gamma": [1, -1]}), (LIGHTGBM, {"subsample": [0.5, 1.5]})],
+    [
+        (SVC(kernel="linear"), {"gamma": [1, -1]}),
+        (LIGHTGBM, {"subsample": [0.5, 1.5]}),
+        (FOREST, {"n_jobs": [1, 0]}),
+    ],
 )
 def test_an_invalid_value_fails_though_no_fit_would_read_it(model, grid):
     outcomes = run(model, grid, *classification_data())

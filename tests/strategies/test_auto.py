@@ -8,9 +8,11 @@ import pytest
 from scipy.stats import loguniform, randint, uniform
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import check_random_state
 
 import dcv
 from dcv.strategies.auto import Auto
@@ -187,3 +189,45 @@ def test_a_search_takes_them(strategy):
     results = dcv.search(Ridge(), space, X, y, strategy=strategy, n_candidates=12)
     assert results.candidates["alpha"].between(0.01, 10).all()
     assert type(results.best_params["max_iter"]) is int
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("strategy", ["halving", "race", "auto"])
+def test_leaders_that_cannot_predict_a_later_split_do_not_win(strategy):
+    kinds = np.arange(3000) % 4
+    y, kinds[-1] = 2.0 * (kinds % 2) + np.random.default_rng(0).normal(size=3000), 9
+    model = Pipeline([("first", OneHotEncoder()), ("last", Ridge())])
+    space = {"first": [OneHotEncoder(), StandardScaler()], "last__alpha": [0.01, 0.1, 1, 10, 100]}
+    results = dcv.search(model, space, kinds[:, None], y, cv=KFold(3), strategy=strategy)
+    assert type(results.best_params["first"]) is StandardScaler
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_first_split_without_a_score_is_passed():
+    X, y = regression_data(4000)
+    y = (y > 8) & (np.arange(4000) >= 1000)
+    settings = {"cv": KFold(4), "scoring": "roc_auc", "strategy": "auto"}
+    results = dcv.search(LogisticRegression(), {"C": [1e-9, 0.1, 1, 10]}, X, y, **settings)
+    assert results.best_params["C"] > 1e-9
+
+
+@pytest.mark.parametrize("budget", [None, 0.5])
+def test_a_size_of_zero_is_never_tried(budget):
+    space = {"n_estimators": [0, 6], "max_depth": [1, 2]}
+    results = dcv.search(RandomForestRegressor(), space, X, y, strategy="auto", time_budget=budget)
+    assert set(results.candidates["n_estimators"]) == {6}
+
+
+class Depths:
+    def rvs(self, random_state):
+        return int(check_random_state(random_state).randint(1, 4))
+
+
+@pytest.mark.parametrize("depths", [[1, 2], Depths()])
+def test_a_finished_search_without_a_budget_is_not_fitted_again(depths, tmp_path):
+    space = {"n_estimators": [2, 8], "max_depth": depths}
+    settings = {"strategy": "auto", "n_candidates": 2, "refit": False}
+    with dcv.options(store=tmp_path):
+        runs = [dcv.search(RandomForestRegressor(), space, X, y, **settings) for _ in range(2)]
+    assert runs[0].best_params == runs[1].best_params
+    assert runs[1].work.n_fits == 0

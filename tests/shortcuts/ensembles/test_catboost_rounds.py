@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import is_classifier
 
-from tests.parity import regression_data
+from tests.parity import classification_data, regression_data, same_search
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
 
@@ -35,3 +36,11 @@ def test_short_runs_have_other_defaults_and_so_a_fit_of_their_own():
 def test_declines_a_rate_that_follows_the_rounds_and_what_it_does_not_know(params):
     model = CatBoostRegressor(**QUIET, **params)
     assert refusals(run(model, {"iterations": [2, 3]}, *regression_data()))
+
+
+@pytest.mark.parametrize("kind", [CatBoostClassifier, CatBoostRegressor])
+def test_its_own_score_is_served_from_predictions(kind):
+    X, y = classification_data(n_classes=3)
+    y = np.array(list("abc"))[y] if kind is CatBoostClassifier else y
+    _, search = same_search(kind(learning_rate=0.3, **QUIET), {"iterations": [2, 5]}, X, y)
+    assert search.results_.work.shortcuts.values.tolist() == [[NAME, 6, None]]

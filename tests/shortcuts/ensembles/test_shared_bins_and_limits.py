@@ -119,3 +119,10 @@ def test_categorical_columns_and_class_weights(model, grid):
     grid |= {"learning_rate": [0.1, 0.3]}
     _, search = same_search(model, grid, table, y, scoring="neg_log_loss", rtol=1e-6)
     assert "rows binned once" in repr(search.results_.work)
+
+
+def test_smoothing_that_raises_the_least_leaf_changes_which_columns_are_binned():
+    X, y = classification_data(120)
+    model = LGBMClassifier(n_estimators=6, colsample_bytree=0.4, **QUIET | {"min_child_samples": 1})
+    X, grid = np.column_stack([X, np.eye(120)[:, ::6]]), {"path_smooth": [0, 1.0]}
+    assert_like_separate_fits("LightGBM rounds", model, grid, X, y, n_fits=2)
