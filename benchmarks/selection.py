@@ -51,7 +51,7 @@ def useless_candidates(n_data_sets: int) -> Iterator[Row]:
 
 
 def after_strategies(n_data_sets: int) -> Iterator[Row]:
-    """30 such classifiers on five folds of 200 rows, whose true accuracies are known.
+    """30 such classifiers on five folds, whose true accuracies are known.
 
     In noise every column is useless. Otherwise the classes lie 0 to 1.2 deviations apart.
     """
@@ -63,12 +63,17 @@ def after_strategies(n_data_sets: int) -> Iterator[Row]:
         "bayes": {"n_candidates": 15},
         "auto": {"n_candidates": 15},
     }
-    for data, gaps in {"noise": np.zeros(30), "signal": np.linspace(0, 1.2, 30)}.items():
+    kinds = {
+        "noise": (200, np.zeros(30)),
+        "signal": (200, np.linspace(0, 1.2, 30)),
+        "much noise": (5000, np.zeros(30)),  # enough rows for auto to drop candidates too
+    }
+    for data, (n_rows, gaps) in kinds.items():
         for strategy, how in searches.items():
             random, found = np.random.default_rng(4), []
             for seed in range(n_data_sets):
-                y = random.integers(2, size=200)
-                X = random.normal(size=(200, 30)) + np.outer(y, gaps)
+                y = random.integers(2, size=n_rows)
+                X = random.normal(size=(n_rows, 30)) + np.outer(y, gaps)
                 how = {**how, "strategy": strategy, "refit": False, "random_state": seed}
                 results = dcv.search(OneColumn(), {"column": list(range(30))}, X, y, **how)
                 truth = norm.cdf(gaps[results.best_params["column"]] / 2)
@@ -171,4 +176,11 @@ def _share_that_differ(kind: Any, design: dict[str, Any], slope: float, n_data_s
     return float(np.mean(found))
 
 
-CHECKS = (equal_models, useless_candidates, after_strategies, bootstrapped_candidates, few_folds, racing)
+CHECKS = (
+    equal_models,
+    useless_candidates,
+    after_strategies,
+    bootstrapped_candidates,
+    few_folds,
+    racing,
+)

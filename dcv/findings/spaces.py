@@ -47,7 +47,8 @@ def unknown_parameters(model: Any, parts: Sequence[Mapping[str, Any]]) -> Iterat
     """Find names that a booster accepts though its library has no such parameter."""
     facts = {}
     for part in parts:
-        owners = {key: [value] for key, value in {"": model, **model.get_params()}.items()}
+        given = {"": model, **model.get_params()}
+        owners: dict[str, Sequence[Any]] = {key: [value] for key, value in given.items()}
         owners |= {key: values for key, values in part.items() if isinstance(values, Sequence)}
         for path, values in owners.items():
             for owner in filter(is_estimator, values):
@@ -66,9 +67,8 @@ def _known_names(kind: type) -> set[str] | None:
     packages = set(map(package_of, kind.__mro__))
     if not packages & {"lightgbm", "xgboost", "catboost"}:
         return None
-    names = {
-        name for base in kind.__mro__[:-1] for name in inspect.signature(base.__init__).parameters
-    }
+    bases: Any = kind.__mro__[:-1]
+    names = {name for base in bases for name in inspect.signature(base.__init__).parameters}
     if "lightgbm" in packages:
         from lightgbm.basic import _ConfigAliases
 

@@ -27,7 +27,8 @@ def _what_is_unchanged(view: View, name: str) -> str | None:
         pair = [first, number]
         splits = np.flatnonzero(view.table().finished[pair].all(axis=0))
         for each in view.metrics:
-            if not np.array_equal(*each.scores[np.ix_(pair, splits)], equal_nan=True):
+            one, other = each.scores[pair][:, splits]
+            if not np.array_equal(one, other, equal_nan=True):
                 return None
         rescorer = metric.rescorer(pair, splits)
         if rescorer and not all(np.array_equal(*each.responses) for each in rescorer.families):

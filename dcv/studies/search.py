@@ -205,7 +205,8 @@ class SearchStudy(Study):
             strategy=self.strategy,
             time_budget=budget,
         )
-        found = [*unknown_parameters(*self.models.values(), space.parts)]
+        (model,) = self.models.values()
+        found = [*unknown_parameters(model, space.parts)]
         found += pairs_of_values(space.parts) if n_drawn else ()
         notes = (*plan.record.findings, *(Note(each.code, each.message) for each in found))
         plan = replace(plan, record=replace(plan.record, findings=notes))

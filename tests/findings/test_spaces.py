@@ -58,6 +58,6 @@ def test_a_parameter_that_changed_no_prediction_is_found(kernels, n_found):
 
 @pytest.mark.parametrize("strategy", ["grid", "race", "auto"])
 def test_a_search_in_which_every_fit_failed_raises_and_keeps_its_results(strategy, tmp_path):
-    with dcv.options(store=tmp_path), pytest.raises(ValueError, match="Every fit.*NaN") as caught:
+    with dcv.options(store=tmp_path), pytest.raises(ValueError, match=r"Every fit.*NaN") as caught:
         dcv.search(Ridge(), {"alpha": [1, 2]}, np.where(X > 1, np.nan, X), y, strategy=strategy)
     assert messages(caught.value.results, "failed") == messages(dcv.load(tmp_path), "failed") != []
