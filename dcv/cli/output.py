@@ -28,8 +28,8 @@ def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) 
         shown = [view.names[number] for number in best_first(view.metrics[0])[:_MOST_CANDIDATES]]
         summary = _brief(summary, shown if len(shown) < len(view.names) else view.names)
     print_table(summary, form)
-    if form == "table" and len(view.names) > _MOST_CANDIDATES:
-        say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.names):,}.")
+    if form == "table" and len(view.listed) > _MOST_CANDIDATES:
+        say(f"These are the best {_MOST_CANDIDATES}; summary.csv has all {len(view.listed):,}.")
     say(how_to_read(view))
     say(" ".join(answer_sentences(view, against_winner(view.metrics[0], levels[0]), levels[0])))
     _print_notes(results.notes)

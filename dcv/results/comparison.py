@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dcv.results.intervals import checked_levels, checked_method, units_df
+from dcv.results.margins import row_deviations
 from dcv.results.record import JACKKNIFE
 from dcv.results.row_errors import resampled_holdout, row_errors, split_design
 from dcv.results.view import MetricScores, View
@@ -17,7 +18,7 @@ from dcv.stats.comparisons import (
     compare_replicates,
     compare_splits,
 )
-from dcv.stats.variance import jackknife_deviations
+from dcv.stats.variance import SHARED_TRAINING, jackknife_deviations
 
 _USEFUL_REPEATS = 5
 _MOST_TIMES_THE_DATA = 100
@@ -130,6 +131,11 @@ def _compare(
         return compare_splits(
             scores, split_design(design), level, rows=rows, resolution=step, **shared
         )
+    if design.kind == "folds" and len(splits) and metric.view.record.is_adaptive:
+        # Rivals were dropped after one split. Its rows miss what other training rows would change.
+        deviations, df = row_deviations(metric, candidates, splits)
+        widened = deviations * np.sqrt(SHARED_TRAINING)
+        return compare_deviations(scores[:, 0], widened, df, level, **shared)
     jackknife = None
     if design.kind == "fixed":
         jackknife = metric.read(JACKKNIFE)[candidates]

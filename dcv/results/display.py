@@ -12,6 +12,7 @@ from dcv.results.intervals import summary_table
 from dcv.results.notes import notes_table
 from dcv.results.record import Design
 from dcv.results.view import View
+from dcv.stats.scores import as_gains
 
 _MOST_CANDIDATES, _MOST_ROWS, _MOST_NOTES, _LONGEST_NOTE = 10, 40, 8, 400
 _LEVEL = 0.95
@@ -41,10 +42,11 @@ def printable(text: object) -> str:
 
 def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
     """Give a title, the first rows of the summary, and the lines below them."""
-    metric, n_candidates = view.metrics[0], len(view.names)
-    shown = np.arange(n_candidates)
+    metric, shown, n_candidates = view.metrics[0], view.listed, len(view.listed)
     if n_candidates > _MOST_CANDIDATES:
-        shown = np.argsort(metric.ranks(metric.estimates), kind="stable")[:_MOST_CANDIDATES]
+        losses = -as_gains(metric.estimates, metric.greater_is_better)
+        keys = losses, -np.isfinite(metric.scores).sum(axis=1), metric.ranks(metric.estimates)
+        shown = shown[np.lexsort([key[shown] for key in keys])[:_MOST_CANDIDATES]]
     summary = summary_table(view, _LEVEL, candidates=shown)
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
@@ -93,6 +95,8 @@ def title_of(view: View) -> str:
     aside = f"; {counted(record.test.n_rows, 'row')} set aside" if record.test else ""
     how = f" ({record.strategy})" if record.strategy else ""
     candidates = counted(len(view.names), "candidate")
+    if len(view.listed) < len(view.names):
+        candidates = f"{len(view.listed):,} of {candidates}"
     return (
         f"{record.call}{how}: {candidates} on {counted(design.n_splits, splits)} of {rows}{aside}"
     )

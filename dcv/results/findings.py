@@ -175,7 +175,8 @@ def _swing(metric: MetricScores, candidate: int) -> Finding | None:
 
 def _edge(metric: MetricScores, candidate: int) -> Finding | None:
     record = metric.view.record
-    if record.names:
+    # Where proposals or the time chose the values, the last one tried is not the space's edge.
+    if record.names or record.strategy in ("bayes", "auto") or record.time_budget is not None:
         return None
     first = record.first_contender
     gains = as_gains(metric.scores[first:], metric.greater_is_better)

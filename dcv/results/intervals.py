@@ -233,7 +233,7 @@ def summary_table(
 ) -> pd.DataFrame:
     """Make a row for each candidate, metric and level. `candidates` picks some by number."""
     levels = checked_levels(level)
-    numbers = np.arange(len(view.names)) if candidates is None else np.asarray(candidates)
+    numbers = view.listed if candidates is None else np.asarray(candidates)
     parts = [_columns(view, place, method, numbers, levels) for place in range(len(view.metrics))]
     shape = (len(numbers), len(levels))
     stacked = {

@@ -48,6 +48,13 @@ class View:
         """The names, for a column of a table."""
         return pd.Index(self.names)
 
+    @cached_property
+    def listed(self) -> np.ndarray:
+        """The candidates that tables show: all but those that a time budget left untried."""
+        is_tried = self.table().finished.any(axis=1)
+        shows_all = self.record.time_budget is None or not is_tried.any()
+        return np.flatnonzero(is_tried | shows_all)
+
     def number_of(self, candidate: Any) -> int:
         if str(candidate) not in self.names:
             hint = did_you_mean(candidate, self.names)
@@ -238,13 +245,16 @@ class MetricScores:
             )
             yield own, self._rescorer(rows, responses())
 
-    def rescorer(self, candidates: Sequence[int], splits: np.ndarray) -> Rescorer | None:
-        """Make a rescorer of all the rows of these trials, if it can be had."""
+    def rescorer(
+        self, candidates: Sequence[int], splits: np.ndarray, may_sample: bool = False
+    ) -> Rescorer | None:
+        """Make a rescorer of all the rows of these trials, or a sample, if it can be had."""
         view, numbers = self.view, np.asarray(candidates, int)
         if not (self.methods and len(splits) and view.has_rows[np.ix_(numbers, splits)].all()):
             return None
         rows, responses = kept_rows(view.record.design, view.rows_table, numbers, splits)
-        return self._rescorer(rows, responses()) if rows.is_whole else None
+        suffice = rows.is_whole or (may_sample and len(rows.numbers))
+        return self._rescorer(rows, responses()) if suffice else None
 
     def _rescorer(self, rows: Any, cells: np.ndarray) -> Rescorer:
         y = None

@@ -20,8 +20,8 @@ CountScorer = Callable[[np.ndarray], np.ndarray]
 _FEW_UNITS = 32
 # Each row trains the models that score the others, which can double the variance of the folds' mean
 # (Bengio and Grandvalet, 2004, "No unbiased estimator of the variance of k-fold cross-validation").
-_SHARED_TRAINING = 2.0
-_SPLITS_DIFFER = 0.95
+SHARED_TRAINING = 2.0
+SPLITS_DIFFER = 0.95
 
 
 def effective_number(sizes: ArrayLike) -> float:
@@ -129,8 +129,8 @@ def error_of_splits(
     df, row_error = n_apart - 1, np.asarray(row_error)
     with np.errstate(divide="ignore", invalid="ignore"):
         plain = deviation * np.sqrt((n_splits - 1) / n_splits / df)
-        explained = plain**2 <= fdtri(df, row_df, _SPLITS_DIFFER) * row_error**2
+        explained = plain**2 <= fdtri(df, row_df, SPLITS_DIFFER) * row_error**2
     corrected = plain * np.sqrt(1 + n_apart * design.test_to_train)
     by_rows = explained & np.asarray(rows_suffice)
-    error = np.where(by_rows, row_error * np.sqrt(_SHARED_TRAINING), np.fmax(corrected, row_error))
+    error = np.where(by_rows, row_error * np.sqrt(SHARED_TRAINING), np.fmax(corrected, row_error))
     return error, np.where(by_rows, row_df, np.fmin(df, row_df))

@@ -71,7 +71,9 @@ def test_a_split_where_no_candidate_has_a_value_disqualifies_nobody():
 @pytest.mark.parametrize("strategy", ["grid", "race", "bayes"])
 @pytest.mark.parametrize("cv", [3, dcv.splits.Holdout(), dcv.splits.Bootstrap(4)])
 def test_when_everything_fails_the_results_say_why(strategy, cv):
-    results = dcv.search(Offset(needs_row=-1), {"offset": [0, 1]}, *EXACT, strategy=strategy, cv=cv)
+    with pytest.raises(ValueError, match=r"Every fit.*row -1 is") as caught:
+        dcv.search(Offset(needs_row=-1), {"offset": [0, 1]}, *EXACT, strategy=strategy, cv=cv)
+    results = caught.value.results
     assert results.summary()["estimate"].isna().all() and results.compare()["p"].isna().all()
     assert "row -1 is" in repr(results)
     for member in ("best_params", "best_model"):
@@ -183,3 +185,13 @@ def test_a_small_study_imports_nothing_heavy():
         "print({'optuna', 'distributed', 'bokeh', 'rich'} & (set(sys.modules) - before))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_candidates_that_a_budget_left_untried_are_not_listed(tmp_path):
+    with dcv.options(n_jobs=1):
+        results = dcv.search(Offset(), {"offset": np.arange(5000.0)}, *EXACT, time_budget=0.01)
+    tried = results.scores["candidate"].unique().tolist()
+    assert results.summary()["candidate"].tolist() == tried
+    assert f"{len(tried):,} of 5,000 candidates" in repr(results)
+    results.report(tmp_path / "report.html")
+    assert f"offset={len(tried)}.0" not in (tmp_path / "report.html").read_text()

@@ -114,6 +114,7 @@ def test_copies_in_a_group_do_not_shrink_paired_errors():
 def test_a_race_drops_a_hopeless_candidate_after_one_fold_but_not_one_window(known, n_splits):
     results = dcv.search(Ridge(), {"alpha": [1e6, 1]}, X, y, strategy="race", **known)
     assert results.summary()["n_splits"].tolist() == [n_splits, 5]
+    assert results.compare()["verdict"].item() == "alpha=1 is better"
 
 
 @pytest.mark.parametrize("strategy", ["halving", "race"])

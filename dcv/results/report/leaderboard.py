@@ -73,6 +73,7 @@ def best_first(metric: MetricScores) -> np.ndarray:
         return numbers
     losses = -as_gains(metric.estimates, metric.greater_is_better)
     reach = np.where(metric.eligible, np.inf, np.isfinite(metric.scores).sum(axis=1))
+    reach[~np.isin(numbers, metric.view.listed)] = -1
     return np.lexsort((losses, -reach, numbers != winner(metric)))
 
 

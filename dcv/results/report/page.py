@@ -170,13 +170,14 @@ def _estimate_columns(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _shown(view: View) -> np.ndarray:
-    return best_first(view.metrics[0])[: _MOST_MODELS if view.record.names else _MOST_CANDIDATES]
+    most = _MOST_MODELS if view.record.names else _MOST_CANDIDATES
+    return best_first(view.metrics[0])[: min(most, len(view.listed))]
 
 
 def _scores_table(view: View, levels: list[float]) -> _TextTable:
     shown = _shown(view)
     caption = f"Low and high are the ends of the {' or '.join(map(percent, levels))} interval."
-    caption += shown_of("best", len(shown), len(view.names), "candidates")
+    caption += shown_of("best", len(shown), len(view.listed), "candidates")
     best = winner(view.metrics[0]) if len(view.names) > 1 else None
     frame = _estimate_columns(summary_table(view, levels, candidates=shown))
     return _table("Scores", frame, caption, None if best is None else view.names[best])

@@ -114,7 +114,7 @@ def _has_numbers(parameter: Parameter) -> bool:
 
 def _plot_intervals(metric: MetricScores, levels: Sequence[float]) -> Chart:
     """Plot the best candidates' estimates, each with its interval."""
-    numbers = best_first(metric)[:_MOST_INTERVALS]
+    numbers = best_first(metric)[: min(_MOST_INTERVALS, len(metric.view.listed))]
     rows, best = score_rows(metric, numbers, levels[0]), winner(metric)
     names = [row.name for row in rows]
     plot = rows_figure(metric_label(metric), names, 40 if len(rows) < 7 else 24)
@@ -128,7 +128,7 @@ def _plot_intervals(metric: MetricScores, levels: Sequence[float]) -> Chart:
     _draw_intervals(plot, rows, colours, levels[0])
     if GREY in colours:
         caption += " Candidates in grey were dropped, or lack a score on some split."
-    return Chart(plot, caption + shown_of("best", len(rows), len(metric.view.names)))
+    return Chart(plot, caption + shown_of("best", len(rows), len(metric.view.listed)))
 
 
 def _plot_components(metric: MetricScores, levels: Sequence[float]) -> Chart:
