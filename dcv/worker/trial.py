@@ -42,9 +42,15 @@ class PlainFit(Unit):
             estimator = trial.estimator
         return outcomes
 
+    @cached_property
+    def _responds_twice(self) -> bool:
+        """Whether kept responses would take the held-out rows through the steps once more."""
+        scored = {use.methods[0] for use in self.path.scorers if use.methods}
+        return bool(scored) and not scored.issuperset(self.request.keep_responses or ())
+
     def _run_trial(self, data: JobData, number: int, carried: Any) -> "Trial":
         last = self.path.last
-        shared = [node for node in last.path[:-1] if node.is_shared]
+        shared = [node for node in last.path[:-1] if node.is_shared or self._responds_twice]
         rows = data.split(self.request, number, last, shared)
         trial = Trial(rows, self.candidates[0], self.path, carried)
         trial.run()

@@ -106,6 +106,16 @@ def test_a_table_of_300_mb_fits_on_workers_of_800(site, columns):
     assert site.run(os.getpid) == pids
 
 
+def test_data_that_dask_spills_is_still_there_for_the_next_batch(site):
+    def spill(dask_worker):
+        for key in [key for key in dask_worker.data.fast if "-data-" in key]:
+            dask_worker.data.slow[key] = dask_worker.data.fast.pop(key)
+
+    with in_background(scores, Probe(seconds=0.3), 8, client=site) as found:
+        wait_until(lambda: site.run(spill) and found.done())
+        assert_array_equal(found.result(), scores(Probe(), 8, n_jobs=1))
+
+
 def test_a_table_that_cannot_fit_is_refused_with_the_sizes(site):
     table, pids = np.zeros((1_500_000, 50)), site.run(os.getpid)
     with dcv.options(client=site), pytest.raises(dcv.ClusterError, match=r"612 MB.*of 800 MB"):

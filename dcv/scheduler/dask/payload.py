@@ -192,6 +192,9 @@ class Work:
                 (_, job_code, self.plans), self.code = packed.value, packed.code
             else:
                 (_, job_code, self.plans), self.code = plans.load()
+            # Dask may spill the job's payload. If that freed it, the job would lose its data, and
+            # reading it back would make a second copy.
+            self._job_payload = job
             self.job = _freed_with(self, job.load(job_code)) if job_code else job.job
 
     @classmethod
