@@ -115,3 +115,18 @@ def is_of_fixed_size(client: Client) -> bool:
     from distributed import SpecCluster
 
     return isinstance(client.cluster, SpecCluster) and client.cluster._adaptive is None
+
+
+def keep_while_wanted(result: Any) -> None:
+    """Keep the running task's result alive until Dask lets go of it, even if Dask spills it."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    key = worker.get_current_task()
+
+    def look(held: Any) -> None:
+        task = worker.state.tasks.get(key)
+        if task is not None and task.state in ("executing", "memory"):
+            worker.loop.call_later(0.05, look, held)
+
+    worker.loop.add_callback(look, result)

@@ -106,14 +106,21 @@ def test_a_table_of_300_mb_fits_on_workers_of_800(site, columns):
     assert site.run(os.getpid) == pids
 
 
-def test_data_that_dask_spills_is_still_there_for_the_next_batch(site):
+@pytest.mark.parametrize("width", [1, 20_000], ids=["small", "large"])
+def test_data_that_dask_spills_is_still_there_for_the_next_batch(site, width):
+    table = np.tile(X, width)
+
     def spill(dask_worker):
         for key in [key for key in dask_worker.data.fast if "-data-" in key]:
             dask_worker.data.slow[key] = dask_worker.data.fast.pop(key)
+        return dask_worker.data.cumulative_metrics["disk-read", "bytes"]
 
-    with in_background(scores, Probe(seconds=0.3), 8, client=site) as found:
+    before = sum(site.run(spill).values())
+    with in_background(scores, Probe(seconds=0.2), 8, table, client=site) as found:
         wait_until(lambda: site.run(spill) and found.done())
-        assert_array_equal(found.result(), scores(Probe(), 8, n_jobs=1))
+        assert_array_equal(found.result(), scores(Probe(), 8, table, n_jobs=1))
+    # Each worker may read a large table back before it opens it, but never after that.
+    assert width == 1 or sum(site.run(spill).values()) - before < 2.1 * table.nbytes
 
 
 def test_a_table_that_cannot_fit_is_refused_with_the_sizes(site):

@@ -13,9 +13,11 @@ from distributed import get_worker
 
 from dcv.scheduler.dask.payload import Payload, Work, make_warnings_portable, reply_to
 from dcv.scheduler.dask.sandbox import Limits, Sandbox
-from dcv.scheduler.dask_private import cancellation_check, memory_limit
+from dcv.scheduler.dask_private import cancellation_check, keep_while_wanted, memory_limit
 from dcv.scheduler.threads import keep_freed_memory, native_threads
 from dcv.worker.batch import Batch, run_batch
+
+_LARGE_BYTES = 2**25
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class BatchTask:
     n_threads: int
     is_sandboxed: bool
     timeout: float | None
+
+
+def opened(frames: Any) -> "TaskPayload":
+    """Make a cluster worker's payload from its frames."""
+    payload = TaskPayload(frames)
+    # Once both were spilled and freed, the frames and the payload would come back as two copies.
+    if sum(map(len, payload.frames)) > _LARGE_BYTES:
+        keep_while_wanted(payload)
+    return payload
 
 
 class TaskPayload(Payload):

@@ -51,13 +51,13 @@ def make_opener(checks_versions: bool) -> Callable[[Any], Any]:
         try:
             # First, so that threads queue for this one module. If they came at scikit-learn from
             # different sides, one would be handed a module that is only half imported.
-            from dcv.scheduler.dask.task import TaskPayload
+            from dcv.scheduler.dask.task import opened
         finally:
             if found := differences():
                 raise ImportError(
                     f"it {'; it '.join(found.values())}. "
                     "Install the same version on both, since the numbers depend on it"
                 )
-        return TaskPayload(frames)
+        return opened(frames)
 
     return open_payload
