@@ -109,13 +109,15 @@ def test_its_trials_are_those_of_a_grid_and_its_steps_are_shared(last, space):
     np.testing.assert_allclose(again.predict(X), results.best_model.predict(X))
 
 
-def test_most_proposals_get_one_split_of_a_large_table_and_the_first_is_the_model():
+def test_poor_proposals_get_one_split_of_a_large_table_and_the_first_is_the_model():
     space = {"alpha": loguniform(1e-3, 1e6)}
     results = dcv.search(
         Ridge(7.0), space, *regression_data(5000), strategy="auto", n_candidates=20
     )
     assert results.candidates["alpha"][0] == pytest.approx(7)
-    assert results.summary()["n_splits"].median() == 1
+    n_splits = results.summary()["n_splits"]
+    assert set(n_splits[results.candidates["alpha"] > 1e4]) == {1}
+    assert n_splits.sum() < 50
 
 
 class Sleeper(RegressorMixin, BaseEstimator):

@@ -76,7 +76,9 @@ def test_random_branches_match_scikit_learn(seed):
     step.set_params(transformer_weights=one_of([None, {"a": 3.0}]))
     varied = draws.choice(list("abc"), draws.integers(1, 3), replace=False)
     grid = {f"step__{name}": [one_of(BRANCHES) for _ in range(3)] for name in varied}
-    steps = [("first", one_of(["passthrough", Step()])), ("step", step), ("model", Ridge())]
+    # Powers of powers are nearly collinear, and the normal equations would show a copy's layout.
+    model = Ridge(solver="svd")
+    steps = [("first", one_of(["passthrough", Step()])), ("step", step), ("model", model)]
     rows = one_of([X, pd.DataFrame(X, columns=list("wxyz"))])
     with config_context(transform_output=one_of(["default", "default", "pandas"])):
         assert_same_search(Pipeline(steps), grid, rows, y, return_train_score=one_of([True, False]))
