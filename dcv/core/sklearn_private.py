@@ -311,7 +311,6 @@ class TreeBuilder:
     def build(self, settings: TreeSettings, seed: int, weights: Any) -> Any:
         """Build a tree whose splitter starts from `seed`."""
         library, first, (n_rows, n_outputs) = self._library, self._first, self._y.shape
-        weights = None if weights is None else np.ascontiguousarray(weights, dtype=np.float64)
         least_weight = settings.min_weight_fraction_leaf
         if least_weight:
             least_weight *= n_rows if weights is None else weights.sum()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
+from dcv.core.cores import granting_cores
 from dcv.core.errors import ClusterError
 from dcv.scheduler.local.workers import LocalWorkers, running_workers
 from dcv.scheduler.loop import Executor, RunBatch, RunLoop
@@ -124,7 +125,7 @@ class Handover:
         if not is_main:
             return self._run(assignment)
         limited = at_most_native_threads(limit) if limit < n_cores() else nullcontext()
-        with limited, self._pausing_long_fits():
+        with limited, granting_cores(limit), self._pausing_long_fits():
             return self._run(assignment)
 
     @contextmanager

@@ -14,7 +14,8 @@ from dcv.core.outcomes import Status
 from dcv.worker.batch import BlockResult, TrialBlock
 from dcv.worker.plan import Plan
 
-_SECONDS_TO_SHARE_A_CLAIM = 0.25  # the least gain for which first steps are fitted twice
+_SECONDS_TO_SHARE_A_CLAIM = 0.08  # the least gain for which first steps are fitted twice
+_SECONDS_TO_SHARE_BLINDLY = 0.25  # the wait, while no trial has been timed
 _MOST_UNITS_FROM_A_CLAIM = 256  # in one batch, so that cutting it stays cheap
 
 
@@ -226,7 +227,8 @@ class WorkQueue:
             return sum(self.costs.of_units(entry.block)) - self.costs.of_shared_steps[entry.group]
 
         owner = max(self.claims, key=lambda o: (gain(o), self.claims[o].size), default=None)
-        if owner is None or gain(owner) < _SECONDS_TO_SHARE_A_CLAIM:
+        least = _SECONDS_TO_SHARE_A_CLAIM if self.costs.mean else _SECONDS_TO_SHARE_BLINDLY
+        if owner is None or gain(owner) < least:
             return False
         entry = self.claims.pop(owner)
         if half := len(entry.block.units) // 2:

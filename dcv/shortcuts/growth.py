@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from dcv.core.sklearn_private import TreeBuilder, TreeSettings
-from dcv.shortcuts.protocol import Decline, Fold, Params
+from dcv.shortcuts.protocol import BLOCK_BYTES, Decline, Fold, Params
 
 UNLIMITED = np.iinfo(np.int32).max
 _DEPTH_OF_CHECK = 3
@@ -56,6 +56,7 @@ class TreeGrower:
         y = np.asarray(fold.y).reshape(X.shape[0], -1)
         y = y if self.classes is None else np.searchsorted(self.classes, y)
         self.shape = X.shape
+        self._drawn: dict[int, tuple[int, Any]] = {}
         self._builder = TreeBuilder(small, self._first, X, y, fold.y, **fold.fit_params)
         grown = self.grow(self.settings(params), seed, np.random.RandomState())
         if not all(map(np.array_equal, _arrays_of(grown), _arrays_of(self._first.tree_))):
@@ -85,11 +86,15 @@ class TreeGrower:
 
     def grow(self, settings: TreeSettings, seed: int, rng: np.random.RandomState) -> Any:
         """Grow one tree. `rng` is seeded anew, which is far cheaper than making one."""
-        weights = self._builder.weights_of_tree(seed, rng)
-        if self._is_forest:
-            rng.seed(seed)
-            seed = rng.randint(UNLIMITED)
-        return self._builder.build(settings, seed, weights)
+        if (drawn := self._drawn.get(seed)) is None:
+            weights, start = self._builder.weights_of_tree(seed, rng), seed
+            if self._is_forest:
+                rng.seed(seed)
+                start = rng.randint(UNLIMITED)
+            drawn = start, None if weights is None else np.ascontiguousarray(weights, np.float64)
+            if 8 * self.shape[0] * len(self._drawn) < BLOCK_BYTES:  # other families draw the same
+                self._drawn[seed] = drawn
+        return self._builder.build(settings, *drawn)
 
     def fewest_for_out_of_bag(self, seeds: list[int]) -> int:
         """Count the trees that it takes until every row was left out by one. Fewer would warn."""

@@ -4,14 +4,18 @@ Trees are scored as they are grown and then dropped, unless a later family could
 """
 
 import math
+import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
+from dcv.core.cores import granted_cores
 from dcv.core.sklearn_private import TreeSettings, pruned_tree
 from dcv.shortcuts.ensembles import with_likeliest
 from dcv.shortcuts.growth import UNLIMITED, ScoredRows, TreeGrower, tree_seeds
@@ -34,7 +38,7 @@ _OF_GROWER = names("bootstrap class_weight criterion max_samples monotonic_cst s
 _PARAMETERS = _OF_GROWER | {*TreeSettings._fields, *names("ccp_alpha n_estimators n_jobs")}
 _PARAMETERS |= {"oob_score", "random_state", "verbose"}
 
-_TOO_SMALL_FOR_THREADS = 20_000  # cells of X
+_FEWEST_ROWS_FOR_THREADS, _ROWS_FOR_A_TASK = 500, 20_000
 # Whether cutting pays is judged before the data is seen, as if it had this many rows.
 _TYPICAL_ROWS = 10_000
 
@@ -175,22 +179,48 @@ class _Growth(NamedTuple):
         is_limited = settings.max_depth < UNLIMITED or len(limits) > 1
 
         def tree_of(seed: int, rng: np.random.RandomState) -> tuple[Any, np.ndarray]:
-            given, tree = kept.get(seed, (None, None))
-            if given is not None and is_same_fit(given, tree_reach(tree), limits):
-                note_unreached(self.fold, given, limits)
-            else:
-                given, tree = limits, self.grower.grow(settings, seed, rng)
-            reached = tree_reach(tree)
-            if is_limited and any(reached[name] < limit for name, limit in given.items()):
-                kept[seed] = given, tree
-            return tree, tree.apply(self.X)
+            if seed in kept and is_same_fit(*kept[seed][:2], limits):
+                note_unreached(self.fold, kept[seed][0], limits)
+                return kept[seed][2]
+            tree = self.grower.grow(settings, seed, rng)
+            reached, grown = (
+                tree_reach(tree),
+                (tree, tree.apply(self.X).astype(np.min_scalar_type(tree.node_count))),
+            )
+            if is_limited and any(reached[name] < limit for name, limit in limits.items()):
+                kept[seed] = limits, reached, grown
+            return grown
 
-        n_jobs = effective_n_jobs(self.params.get("n_jobs"))
-        if n_jobs == 1 or math.prod(self.grower.shape) < _TOO_SMALL_FOR_THREADS:
+        # The builder lets go of the GIL, so threads can fill the cores that would be idle.
+        n_threads = min(
+            max(effective_n_jobs(self.params.get("n_jobs")), granted_cores()), len(seeds)
+        )
+        if n_threads < 2 or self.grower.shape[0] < _FEWEST_ROWS_FOR_THREADS:
             rng = np.random.RandomState()
             return (tree_of(seed, rng) for seed in seeds)
-        in_threads = Parallel(n_jobs, require="sharedmem", return_as="generator")
-        return in_threads(delayed(tree_of)(seed, np.random.RandomState()) for seed in seeds)
+        return _in_threads(tree_of, seeds, n_threads, _ROWS_FOR_A_TASK // self.grower.shape[0])
+
+
+def _in_threads(
+    work: Callable[[int, Any], Any], seeds: list[int], n_threads: int, at_once: int
+) -> Iterator[Any]:
+    """Yield `work(seed, generator)` in the seeds' order, with only a few results waiting."""
+    own, at_once = threading.local(), max(1, min(at_once, len(seeds) // (4 * n_threads)))
+
+    def start() -> None:
+        own.rng = np.random.RandomState()
+
+    def work_on(some: list[int]) -> list[Any]:
+        return [work(seed, own.rng) for seed in some]
+
+    with ThreadPoolExecutor(n_threads, initializer=start) as pool:
+        waiting: deque[Future[list[Any]]] = deque()
+        for at in range(0, len(seeds), at_once):
+            waiting.append(pool.submit(work_on, seeds[at : at + at_once]))
+            if len(waiting) > 2 * n_threads:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
 
 
 def _values_at(tree: Any, nodes: np.ndarray) -> np.ndarray:

@@ -17,7 +17,16 @@ import numpy as np
 
 from dcv.core.outcomes import Outcomes, ShortcutUse, Status, Warned
 from dcv.data.rows import take
-from dcv.shortcuts.protocol import BLOCK_BYTES, Answer, Decline, Params, Step, Sweep, Swept
+from dcv.shortcuts.protocol import (
+    BLOCK_BYTES,
+    Answer,
+    Decline,
+    Params,
+    Step,
+    SumShortcut,
+    Sweep,
+    Swept,
+)
 from dcv.splits.recipes import Layout, SplitBlock
 from dcv.worker.config import recording_warnings
 from dcv.worker.plan import Unit
@@ -44,7 +53,9 @@ class Family(Unit):
     def methods(self) -> list[str]:
         """Name the methods whose responses are scored or kept."""
         node = self.paths[0].last
-        model = node.build() if node.overrides else node.estimator
+        # Parameters decide which methods some models have, but never those of a sum of trees.
+        is_fixed = not node.overrides or isinstance(self.shortcut, SumShortcut)
+        model = node.estimator if is_fixed else node.build()
         methods = [use.method_of(model) for use in self.paths[0].scorers]
         wanted = list(dict.fromkeys([*methods, *(self.request.keep_responses or ())]))
         if not all(method and hasattr(model, method) for method in wanted):

@@ -11,6 +11,7 @@ from typing import Any
 
 from distributed import get_worker
 
+from dcv.core.cores import granting_cores
 from dcv.scheduler.dask.payload import Payload, Work, make_warnings_portable, reply_to
 from dcv.scheduler.dask.sandbox import Limits, Sandbox
 from dcv.scheduler.dask_private import cancellation_check, keep_while_wanted, memory_limit
@@ -74,7 +75,7 @@ def _threads(count: int) -> Iterator[None]:
         return
     os.environ["LOKY_MAX_CPU_COUNT"] = str(count)
     try:
-        with native_threads(count):
+        with native_threads(count), granting_cores(count):
             yield
     finally:
         os.environ["LOKY_MAX_CPU_COUNT"] = "1"

@@ -1,5 +1,7 @@
 """Trees that are grown once for all the limits that they do not reach."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
+from dcv.core.cores import granting_cores
 from dcv.core.sklearn_private import TreeBuilder
 from tests.parity import answered_by, classification_data, regression_data, same_search
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, some_of, tables
@@ -99,3 +102,18 @@ def test_a_builder_that_differs_from_the_public_fit_is_not_used(monkeypatch):
     outcomes = run(RandomForestRegressor(2, random_state=0), {}, *regression_data())
     assert "another way" in refusals(outcomes)
     assert outcomes.finished.all()
+
+
+def test_idle_cores_grow_trees_in_threads_and_change_no_digit(monkeypatch):
+    threads, build = set(), TreeBuilder.build
+
+    def noting(*arguments):
+        threads.add(threading.get_ident())
+        return build(*arguments)
+
+    monkeypatch.setattr(TreeBuilder, "build", noting)
+    model = RandomForestRegressor(30, min_samples_leaf=20, random_state=0)
+    grid = {"max_depth": [3, 9, None]}
+    with granting_cores(3):
+        assert_like_separate_fits("forest sizes", model, grid, *regression_data(900), n_fits=None)
+    assert threads - {threading.get_ident()}
