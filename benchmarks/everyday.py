@@ -89,7 +89,7 @@ def forest_drawn(contender, seed):
     return contender.search(model, space, *customers(1500, seed), KFold(3), "f1", n_drawn=20)
 
 
-@everyday
+@workload(tolerance=1e-6, mix="everyday")  # dask-ml never ends on a resampling pipeline
 def forest_resampled(contender, seed):
     """Forest after SMOTE: size, depth and features"""
     forest = ensemble.RandomForestClassifier(random_state=0)

@@ -405,9 +405,9 @@ def test_a_passing_error_in_the_check_neither_uses_nor_loses_what_is_stored(stor
     stored.fits(call)
     first = stored.answer.scores["score"]
     file.unlink()
-    with saying("kept but not used"):
+    with saying("kept but not used"), pytest.raises(ValueError, match="Every fit") as caught:
         stored.fits(call)
-    assert stored.answer.scores["score"].isna().all()
+    assert caught.value.results.scores["score"].isna().all()
     file.write_text("1")
     assert stored.fits(call) == 1
     assert_array_equal(stored.answer.scores["score"], first)

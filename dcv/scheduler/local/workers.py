@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.local.payload_cache import CallerEnvironment
@@ -45,7 +47,10 @@ class LocalWorkers:
     @property
     def is_alive(self) -> bool:
         is_connected = self._client is None or self._client.status == "running"
-        return self._owner == os.getpid() and self._host.poll() is None and is_connected
+        if not (self._owner == os.getpid() and self._host.poll() is None and is_connected):
+            return False
+        # A killed host can be reaped only once its last thread has ended.
+        return psutil.Process(self._host.pid).status() != psutil.STATUS_ZOMBIE
 
     @property
     def is_up(self) -> bool:
