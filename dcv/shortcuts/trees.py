@@ -179,7 +179,7 @@ class _Growth(NamedTuple):
         is_limited = settings.max_depth < UNLIMITED or len(limits) > 1
 
         def tree_of(seed: int, rng: np.random.RandomState) -> tuple[Any, np.ndarray]:
-            if seed in kept and is_same_fit(*kept[seed][:2], limits):
+            if seed in kept and is_same_fit(kept[seed][0], kept[seed][1], limits):
                 note_unreached(self.fold, kept[seed][0], limits)
                 return kept[seed][2]
             tree = self.grower.grow(settings, seed, rng)
