@@ -80,6 +80,7 @@ class RunLoop:
         self.over = threading.Event()
         self.deadline: Deadline | None = None
         self.was_cut_short = False  # whether workers were left with batches
+        self.between_batches: Callable[[], None] = lambda: None  # called without the lock
         self._on_block = [(0, on_block)] * len(plans)  # each with the first of its plans
         self._running: dict[Hashable, list[Assignment]] = defaultdict(list)
         self._wake: Callable[[], None] = lambda: None
@@ -113,6 +114,7 @@ class RunLoop:
                 self._running[CALLER].append(assignment)
             self._take_in([BatchResult(assignment, run(assignment))])
             self._wake()
+            self.between_batches()
 
     def drive(self, executor: Executor, n_cores_held: Callable[[], int] = lambda: 0) -> None:
         """Keep the executor busy until the loop is over. After an error, its work is queued again.
@@ -139,6 +141,7 @@ class RunLoop:
         executor.expect(self.work_left)
         self._take_in(arrivals := executor.collect())
         self._report_long_wait()
+        self.between_batches()
         return bool(arrivals)
 
     def _heed_deadline(self) -> None:
