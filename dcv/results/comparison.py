@@ -96,8 +96,9 @@ def _remedies(metric: MetricScores, found: Comparison) -> np.ndarray:
 
 def open_question(pair: Any) -> str:
     """Say, of a row of the table that is within noise, what is still possible."""
+    gap = np.format_float_positional(pair["could_miss"], 2, fractional=False, trim="-")
     return (
-        f"The study could have missed a gap of up to {pair['could_miss']:.2g} in {pair['metric']}; "
+        f"The study could have missed a gap of up to {gap} in {pair['metric']}; "
         f"to settle it, use {pair['remedy']}."
     )
 

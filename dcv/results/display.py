@@ -48,6 +48,8 @@ def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
         keys = losses, -np.isfinite(metric.scores).sum(axis=1), metric.ranks(metric.estimates)
         shown = shown[np.lexsort([key[shown] for key in keys])[:_MOST_CANDIDATES]]
     summary = summary_table(view, _LEVEL, candidates=shown)
+    is_ranked = summary["candidate"].isin(view.name_index[metric.eligible])
+    summary["rank"] = summary["rank"].where(is_ranked & summary["estimate"].notna())
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
         lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
@@ -76,8 +78,7 @@ def _formatted(summary: pd.DataFrame) -> pd.DataFrame:
         "n_failed": summary["n_failed"].any(),
     }
     names += [name for name, tells in is_telling.items() if tells]
-    shown = summary.assign(rank=summary["rank"].where(summary["estimate"].notna()))
-    return shown[names].head(_MOST_ROWS).map(cell)
+    return summary[names].head(_MOST_ROWS).map(cell)
 
 
 def cell(value: object) -> str:
@@ -89,7 +90,7 @@ def cell(value: object) -> str:
 def title_of(view: View) -> str:
     record, design = view.record, view.record.design
     splits = {"folds": "split", "holdout": "holdout split"}.get(design.kind, "resample")
-    rows = counted(design.n_rows, "row")
+    rows = counted(design.n_rows, "weighted row" if design.is_weighted else "row")
     rows += "" if design.n_groups is None else f" in {counted(design.n_groups, 'group')}"
     rows += " in time" if design.in_time else ""
     aside = f"; {counted(record.test.n_rows, 'row')} set aside" if record.test else ""

@@ -103,6 +103,10 @@ class Design:
     n_effective_groups: float | None = None  # equal groups that are worth as much as those tested
     # What each of the user's own metrics made of the rows, for when it is no longer at hand.
     rescored: Mapping[str, Any] | None = None
+    is_weighted: bool = False  # the rows have weights, in fits and in scores
+    # How a bootstrap without fits drew its rows: in runs of this length, or class by class.
+    block: int | None = None
+    is_stratified: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,11 +149,16 @@ class Record:
         return len(self.params), widths.get(table, 1)
 
 
-def params_texts(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Write settings as in "alpha=0.1". Steps are named only to tell two parameters apart."""
+def short_names(settings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """Give each parameter's name without its step, unless that tells two apart."""
     short = {key: key.rpartition("__")[2] for key in set().union(*settings)}
     uses = Counter(short.values())
-    labels = {key: f"{name if uses[name] == 1 else key}=" for key, name in short.items()}
+    return {key: name if uses[name] == 1 else key for key, name in short.items()}
+
+
+def params_texts(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Write settings as in "alpha=0.1"."""
+    labels = {key: f"{name}=" for key, name in short_names(settings).items()}
     texts: list[str] = []
     # A column at a time, since a grid has long runs of candidates with the same parameters.
     for keys, alike in groupby(settings, tuple):

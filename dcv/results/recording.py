@@ -110,7 +110,8 @@ def design_of(splits: Splits, table: Table | None = None) -> Design:
     codes = table.group_codes
     n_groups = None if codes is None else int(codes.max()) + 1
     design = _sizes(splits, table.weights, codes)
-    design = replace(design, n_groups=n_groups, in_time=table.time is not None)
+    in_time, is_weighted = table.time is not None, table.weights is not None
+    design = replace(design, n_groups=n_groups, in_time=in_time, is_weighted=is_weighted)
     return _sketched(design, splits, table.time, codes)
 
 

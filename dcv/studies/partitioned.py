@@ -88,7 +88,8 @@ class PartitionedData:
         design = replace(design_of(splits), n_groups=parts.survey.n_groups, in_time=in_time)
         total, squares = parts.survey.weights
         worth = total**2 / squares / design.n_rows if total else 1
-        return splits, replace(design, n_tested=float(design.n_tested * worth))
+        n_tested, is_weighted = float(design.n_tested * worth), parts.has("sample_weight")
+        return splits, replace(design, n_tested=n_tested, is_weighted=is_weighted)
 
     def examine(self, splits: Splits, design: Design) -> Examination:
         # The checks of features and target read rows in the caller, so they are left out.
