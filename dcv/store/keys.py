@@ -94,6 +94,7 @@ class KeyMaker:
             objects += [
                 calls_own_score(scorer.function) or scorer.function,
                 *scorer.params.values(),
+                *filter(None, [scorer.context]),
             ]
         common = list(map(self._identify, objects))
         settings = digest(

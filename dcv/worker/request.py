@@ -36,6 +36,7 @@ class Scorer:
     function: Any
     params: Mapping[str, Any] = field(default_factory=dict)  # for all rows
     lower_is_better: bool = False  # then users are shown minus what it gives
+    context: Any = None  # a `Context`, if the study tells the metric more than the targets
 
 
 @dataclass(frozen=True)
