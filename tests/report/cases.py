@@ -1,5 +1,7 @@
 """One small study of each kind, run once."""
 
+import html
+import re
 from functools import cache
 
 import pandas as pd
@@ -8,6 +10,8 @@ from sklearn.datasets import load_diabetes
 from sklearn.dummy import DummyRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import dcv
@@ -20,6 +24,40 @@ TREES = {"max_depth": [1, 2, None], "min_samples_leaf": [1, 30]}
 DAYS = pd.date_range("2024-01-01", periods=len(y))
 MARKUP = "</script><img src=x onerror=alert(1)>"
 AWKWARD = [MARKUP, "$$x^2$$", r"\(a\)", "@tip{safe} $x", "bell\a"]
+FOUR = {
+    "model__max_depth": [2, None],
+    "model__min_samples_leaf": [5, 20],
+    "model__min_samples_split": [2, 50],
+    "model__criterion": ["squared_error", "poisson"],
+}
+WITH_ZERO = [0, 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000]
+
+
+class Fussy(Ridge):
+    """Fails on the split that tests the first row."""
+
+    def fit(self, rows, targets):
+        if not (rows == X[0]).all(axis=1).any():
+            raise ValueError("cannot read '/home/ada/secret plans/lookup.csv'")
+        return super().fit(rows, targets)
+
+
+def scaled(model):
+    return Pipeline([("scale", StandardScaler()), ("model", model)])
+
+
+def text_of(path):
+    """The words of a page, without its markup and its scripts."""
+    page = path.read_text("utf-8")
+    body = page[page.index("<main>") : page.index("</main>")]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def _tested():
+    space = {"model__alpha": WITH_ZERO}
+    results = dcv.search(scaled(Ridge()), space, X, y, test_size=100, scoring="mae")
+    results.final_test()
+    return results
 
 
 def _awkward():
@@ -60,6 +98,14 @@ _STUDIES = {
     "nested": lambda: dcv.evaluate(GridSearchCV(Ridge(), ALPHAS), X, y, cv=2),
     "failed": lambda: dcv.evaluate(Ridge(-1), X, y, cv=2),
     "awkward": _awkward,
+    "four": lambda: dcv.search(scaled(DecisionTreeRegressor()), FOUR, X, y, cv=3, scoring="mae"),
+    "tested": _tested,
+    "fussy": lambda: dcv.evaluate({**MODELS, "ridge": Fussy(0.1)}, X, y, scoring="mae"),
+    "holes": lambda: dcv.search(Ridge(), {"alpha": [-1, 0.1, 1, 10]}, X, y, cv=3),
+    "wide": lambda: dcv.search(
+        DecisionTreeRegressor(), {"max_depth": range(9), "splitter": ["best", "random"]}, X, y, cv=2
+    ),
+    "windows": lambda: dcv.evaluate(MODELS, X, y, time=DAYS, cv=7),
 }
 NAMES = list(_STUDIES)
 

@@ -1,5 +1,4 @@
 import copy
-import html
 import pickle
 import re
 from dataclasses import replace
@@ -14,21 +13,8 @@ import dcv
 from dcv.core.outcomes import Outcomes, Status
 from dcv.model_selection import GridSearchCV
 from dcv.results.record import MAIN
-from tests.browser import opened
-from tests.report.cases import ALPHAS, AWKWARD, MARKUP, X, study, y
-
-_ALL_DRAWN = """() => Bokeh.documents.length == document.querySelectorAll('.plot').length
-    && Bokeh.documents.every(each => each.is_idle)"""
-
-
-@pytest.fixture
-def words(tmp_path):
-    def of(results, **arguments):
-        page = results.report(tmp_path / "report.html", **arguments).read_text("utf-8")
-        body = page[page.index("<main>") : page.index("</main>")]
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
-
-    return of
+from dcv.results.report.paths import without_paths
+from tests.report.cases import ALPHAS, MARKUP, MODELS, Fussy, X, scaled, study, y
 
 
 def test_the_answer_comes_first_and_agrees_with_the_tables(words):
@@ -36,17 +22,83 @@ def test_the_answer_comes_first_and_agrees_with_the_tables(words):
     text, best = words(results), results.summary().query("candidate == 'ridge'").iloc[0]
     numbers = f"{best['estimate']:.2f} (95% interval {best['low']:.2f} to {best['high']:.2f})"
     assert text.index(f"ridge scores best: its mae is {numbers}.") < text.index("Scores")
-    assert "to heavy is more than noise" in text
+    assert "over heavy is more than noise" in text
     gap = results.compare(baseline="dummy").query("a == 'ridge'").iloc[0]
-    row = re.search(r"Verdict .* dummy (\S+) (\S+) (\S+) \S+ the winner is better", text)
+    row = re.search(r"Verdict .* dummy (\S+) (\S+) to (\S+) [<\d. ]+ winner leads", text)
     expected = gap[["difference", "low", "high"]].tolist()
     np.testing.assert_allclose(list(map(float, row.groups())), expected, atol=0.05)
 
 
-def test_a_search_allows_for_the_luck_of_its_winner(words):
-    text = words(study("curve"))
-    assert "is within noise" in text
-    assert f"expect {study('curve').best_estimate()['estimate']:.2f}" in text
+def test_a_search_leads_with_the_score_that_allows_for_the_luck_of_its_winner(words):
+    results = study("four")
+    text, best = words(results), results.summary().sort_values("rank").iloc[0]
+    honest, flattered = f"{results.best_estimate()['estimate']:.2f}", f"{best['estimate']:.2f}"
+    assert honest != flattered
+    top = f"Parameter search for DecisionTreeRegressor .*? rows Expect mae {honest} "
+    assert re.match(top, text) and f"In the search it scored {flattered}" in text
+    assert re.search(f"interval allowing for the choice {honest} .* search {flattered} ", text)
+    assert "model__" not in text
+
+
+def test_a_final_test_leads_the_report(words):
+    results = study("tested")
+    text, tested = words(results), f"{results.final_test()['estimate'].item():.2f}"
+    assert f"set aside On 100 test rows, the mae is {tested} " in text
+    assert text.index(f"on the test rows {tested} ") < text.index("Scores in the search")
+
+
+def test_a_search_that_exchanges_the_model_is_not_named_after_the_first(words):
+    space = {"model": [Ridge(), MODELS["dummy"]]}
+    assert "search for a pipeline" in words(dcv.search(scaled(Ridge()), space, X, y, cv=2))
+
+
+def test_a_model_that_failed_on_one_split_has_a_reason_and_no_rank(words):
+    text = words(study("fussy"))
+    assert "ridge has no rank: it failed on 1 of 5 splits (ValueError: cannot read" in text
+    assert "looks better, but leaves out" in text
+    assert re.search(
+        r"dummy \S+ \S+ to \S+ 2 ridge failed on 1 of 5 splits \S+ \S+ to \S+ - ", text
+    )
+
+
+def test_the_last_model_standing_is_not_called_the_best(words):
+    text = words(dcv.evaluate({"dummy": MODELS["dummy"], "ridge": Fussy()}, X, y))
+    assert "dummy alone has a score on every split" in text and "scores best" not in text
+
+
+def test_a_failed_candidate_below_the_fold_is_told_of(words):
+    results = dcv.search(Ridge(), {"alpha": [-2, -1, *range(1, 12)]}, X, y, cv=2)
+    assert "2 candidates lack a score on some split" in words(results)
+
+
+def test_a_gap_that_is_only_rounding_is_not_written_out(words):
+    text = words(dcv.evaluate({"a": Ridge(1), "b": Ridge(1 + 1e-10)}, X, y))
+    assert "is all but the same as" in text and not re.search(r"\de-\d", text)
+
+
+def test_weights_are_mentioned_if_there_are_any(words):
+    assert "by its weight" in words(dcv.evaluate(Ridge(), X, y, sample_weight=y))
+    assert "weight" not in words(study("models"))
+
+
+def test_the_senders_folders_are_left_out(words):
+    text = words(study("fussy"))
+    assert 'File "cases.py", line' in text and "'lookup.csv'" in text
+    assert "ada/" not in text and 'File "/' not in text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('File "/home/o\'neil/a b/x.py", line 3', 'File "x.py", line 3'),
+        (r'File "C:\Users\Ada L\env\site-packages\sklearn\base.py"', r'File "sklearn\base.py"'),
+        (r"No file 'C:\\Users\\ada\\x.csv' or '\\host\ada\y'", "No file 'x.csv' or 'y'"),
+        ("see /home/ada/x.log (~/ada/y.txt) now", "see x.log (y.txt) now"),
+        ("a / b, 1/2/3, '/' or </b>, https://a.org/b/c", None),
+    ],
+)
+def test_paths_are_cut_and_other_text_is_not(text, expected):
+    assert without_paths(text) == (expected or text)
 
 
 def test_a_winner_chosen_by_another_rule_is_not_called_the_best(words):
@@ -57,14 +109,15 @@ def test_a_winner_chosen_by_another_rule_is_not_called_the_best(words):
 
 def test_a_search_whose_luck_cannot_be_measured_says_so(words):
     results = dcv.search(Ridge(), ALPHAS, X, y, cv=dcv.splits.Holdout(), scoring=Ridge.score)
-    assert "only rows that had no part in the search can say" in words(results)
+    assert re.search("the choice flatters its .* Only rows that had no part", words(results))
 
 
 def test_a_report_tells_of_the_final_test_but_never_runs_it(words):
     results = dcv.search(Ridge(), ALPHAS, X, y, test_size=100, scoring="mae")
     assert "The final test" not in words(results)
     tested = results.final_test("alpha=10")["estimate"].item()
-    assert f"no part in the choice, alpha=10 scores {tested:.1f}" in words(results)
+    assert re.search(rf"the mae is {tested:.2f} \(.*?\) for Ridge with alpha=10\.", words(results))
+    assert "which was not tested" in words(results)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +126,7 @@ def test_a_report_tells_of_the_final_test_but_never_runs_it(words):
         ("models", ["ridge (Ridge)", "5 splits (shuffled folds)", "Nadeau", "Holm", "seed was 0"]),
         ("grid", ["DecisionTreeRegressor", "random_state=7", "max_depth in {1, 2, None}"]),
         ("bootstrap", ["60 bootstrap resamples", "Corrected estimates", ".632+"]),
-        ("nested", ["Tuning was nested", "What each search chose"]),
+        ("nested", ["Tuning was nested", "What the search of GridSearchCV chose"]),
         ("failed", ["There is no result", "'alpha' parameter of Ridge"]),
     ],
 )
@@ -83,7 +136,7 @@ def test_a_report_says_what_was_done(words, name, phrases):
     assert f"scikit-learn {sklearn.__version__}" in text
 
 
-@pytest.mark.parametrize("name", ["random", "many", "halving", "vector"])
+@pytest.mark.parametrize("name", ["random", "many", "halving", "vector", "holes"])
 def test_no_missing_number_shows_as_nan(words, name):
     assert not re.search(r"\bnan\b", words(study(name), level=[0.9, 0.5]))
 
@@ -111,7 +164,7 @@ def test_tuning_is_counted_for_each_search_by_its_own_parameters(words):
         "forest": GridSearchCV(RandomForestRegressor(2), {"max_depth": [1]}, cv=2),
     }
     text = words(dcv.evaluate(models, X, y, cv=2))
-    assert "Splits ridge alpha=0.1 2 forest max_depth=1 2" in text
+    assert re.search("alpha=0.1 2 What the search of ridge .* max_depth=1 2 What", text)
     assert "forest (GridSearchCV of RandomForestRegressor)" in text
 
 
@@ -138,33 +191,3 @@ def test_a_million_replicates_make_it_no_larger(tmp_path):
     many = dcv.Results(record, few._outcomes | {MAIN: table})
     sizes = [each.report(tmp_path / "report.html").stat().st_size for each in (few, many)]
     assert sizes[1] < sizes[0] + 5000 < 2_000_000
-
-
-@pytest.mark.parametrize("name", ["curve", "grid", "race", "bootstrap"])
-def test_it_opens_offline_and_draws_every_plot(browser, name, tmp_path):
-    address = study(name).report(tmp_path / "report.html").as_uri()
-    with opened(browser, address, offline=True) as page:
-        page.wait_for_function(_ALL_DRAWN)
-        assert page.locator(".plot").count() == page.locator(".plot:has(canvas)").count() > 0
-
-
-def test_users_text_stays_text_in_the_page_its_labels_and_its_tooltips(browser, tmp_path):
-    results = study("awkward")
-    with opened(browser, results.report(tmp_path / "report.html").as_uri(), offline=True) as page:
-        page.wait_for_function(_ALL_DRAWN)
-        assert MARKUP in page.title()
-        assert all(name in page.inner_text("table") for name in AWKWARD[:4])
-        assert f"ValueError: {MARKUP}" in page.inner_text("main")
-        plot = page.locator(".plot").first
-        plot.scroll_into_view_if_needed()
-        box, score = plot.bounding_box(), results.scores["score"][0]
-        x, y = page.evaluate(
-            """score => { const {frame} = Bokeh.index.get_one(Bokeh.documents[0].roots()[0])
-            return [frame.x_scale.compute(0), frame.y_scale.compute(score)] }""",
-            score,
-        )
-        page.mouse.move(box["x"] + x, box["y"] + y, steps=3)
-        page.get_by_text(f"{MARKUP}, 2024-").wait_for()
-        assert page.locator("img").count() == 0
-    axis = results.plot("intervals").yaxis[0]
-    assert not re.search(r"\$\$|\\\(", "".join(axis.major_label_overrides.values()))

@@ -1,11 +1,17 @@
+import re
+
 import numpy as np
 import pytest
 from bokeh.models import GlyphRenderer
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
 
+import dcv
 from dcv.results.record import TESTED
 from dcv.results.report.leaderboard import histogram, rounded
-from dcv.results.report.page import plot_splits
-from tests.report.cases import ALPHAS, DAYS, study
+from dcv.results.report.score_plots import plot_splits
+from dcv.results.report.style import distinct_labels
+from tests.report.cases import ALPHAS, DAYS, WITH_ZERO, Fussy, X, study, y
 
 
 def drawn(figure, glyph):
@@ -36,6 +42,63 @@ def test_one_parameter_gives_a_curve_on_a_scale_that_suits():
     np.testing.assert_allclose(line["x"], ALPHAS["alpha"])
     np.testing.assert_allclose(line["y"], summary["estimate"])
     np.testing.assert_allclose(band["y1"], summary["low"])
+
+
+def test_a_grid_with_zero_is_spread_out_and_named_without_its_step():
+    figure = study("tested").plot()
+    assert list(drawn(figure, "Line")[0]["x"]) == list(range(9))
+    assert labels(figure.xaxis) == list(map(str, WITH_ZERO))
+    assert figure.xaxis[0].axis_label == "alpha"
+
+
+@pytest.mark.parametrize(
+    ("values", "is_to_scale"),
+    [
+        ([0, 0.25, 0.5, 1], True),
+        ([1, 3, 10, 30, 100], True),
+        ([0, 0.001, 0.01, 0.2, 0.4, 0.6, 0.8, 1], False),
+        ([-100, -1, 0, 1, 100], False),
+        ([0.9, 0.99, 0.999, 0.9999], False),
+        ([0, *np.logspace(-5, 3, 40)], False),
+    ],
+)
+def test_values_are_to_scale_unless_they_would_pile_up(values, is_to_scale):
+    model = DummyRegressor(strategy="constant")
+    figure = dcv.search(model, {"constant": values}, X, y, cv=2).plot()
+    assert list(drawn(figure, "Line")[0]["x"]) == list(
+        values if is_to_scale else range(len(values))
+    )
+
+
+def tips(figure):
+    return [tip for data in drawn(figure, "Scatter") for tip in data.get("tip", ())]
+
+
+def test_a_value_that_failed_stays_in_the_plot():
+    figure = study("holes").plot()
+    crosses, points, _ = drawn(figure, "Scatter")
+    assert crosses["tip"] == ["alpha=-1: failed on 3 of 3 splits"]
+    assert crosses["x"][0] < min(points["x"]) and crosses["y"][0] < min(points["y"])
+    assert "max_depth=0, splitter=best: failed on 2 of 2 splits" in tips(study("wide").plot())
+    assert labels(study("fussy").plot().yaxis)[-1] == "ridge (failed on 1 of 5 splits)"
+
+
+def test_a_window_that_failed_is_marked():
+    models = {"ridge": Ridge(), "fussy": Fussy()}
+    results = dcv.evaluate(models, X, y, time=DAYS, cv=dcv.splits.Rolling(3, train_size=150))
+    assert tips(results.plot()).count("fussy: no score") == 2
+
+
+@pytest.mark.parametrize("name", ["models", "curve", "grid", "race"])
+def test_hovers_are_rounded_as_the_table_is(name, words):
+    text = words(study(name))
+    for tip in tips(study(name).plot()):
+        candidate, value = re.match(r"(.*): ([-\d.]+)", tip).groups()
+        assert re.search(rf"{re.escape(candidate)} ([a-z][a-z\d ]+splits? )?{value} ", text)
+
+
+def test_names_that_are_cut_still_differ():
+    assert len(set(distinct_labels(f"{'a' * 300}{n}{'b' * 300}" for n in range(3)))) == 3
 
 
 def test_two_parameters_give_a_heat_map_with_the_winner_ringed():

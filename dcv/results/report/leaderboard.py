@@ -1,21 +1,22 @@
-"""The candidates' estimates, order and varied parameters, as plots and sentences need them."""
+"""The candidates' estimates, order and standing, written alike in plots, tables and sentences."""
 
-from itertools import chain
-from numbers import Real
-from typing import Any, NamedTuple
+import re
+from typing import NamedTuple
 
 import numpy as np
 
-from dcv.results.display import cell
-from dcv.results.intervals import checked_method, estimate
+from dcv.core.outcomes import Status
+from dcv.results.display import cell, counted
+from dcv.results.intervals import checked_method, default_estimate, estimate
 from dcv.results.record import Record
 from dcv.results.view import MetricScores, View
 from dcv.stats.scores import as_gains
 
 _BINS = 48
 _TAIL = 0.0005  # of the replicates on each side, which a histogram leaves out
-
-RACES = ("race", "halving")
+_MOST_CANDIDATES, _MOST_MODELS = 10, 30
+_NARROWEST = 1e-6
+_ESTIMATOR = re.compile(r"[A-Z]\w*\(|passthrough$")
 
 
 class ScoreRow(NamedTuple):
@@ -29,21 +30,38 @@ class ScoreRow(NamedTuple):
     n_scores: int
     can_win: bool
 
-    def in_words(self, level: float) -> str:
-        return in_words(self.estimate, self.low, self.high, level)
+    def in_words(self, level: float, width: float) -> str:
+        return in_words(self.estimate, self.low, self.high, level, width)
 
 
-def in_words(value: float, low: float, high: float, level: float) -> str:
-    """Write an estimate with its interval, if it has one."""
-    text, *ends = (rounded(each, high - low) for each in (value, low, high))
+def in_words(
+    value: float, low: float, high: float, level: float, width: float | None = None
+) -> str:
+    """Write an estimate with its interval, if it has one, rounded to suit that or this width."""
+    text, *ends = (rounded(each, width or high - low) for each in (value, low, high))
     return text if np.isnan(low) else f"{text} ({percent(level)} interval {' to '.join(ends)})"
+
+
+def width_of(metric: MetricScores) -> float:
+    """Give the width to which all of a metric's numbers are rounded: its leader's interval's."""
+    if width_of not in metric.memo:
+        value, low, high = default_estimate(metric, int(best_first(metric)[0]), 0.95)
+        is_telling = _NARROWEST < high - low < np.inf
+        metric.memo[width_of] = high - low if is_telling else abs(value) / 10 or 0.1
+    return metric.memo[width_of]
+
+
+def is_negligible(gap: float, width: float) -> bool:
+    """Whether a gap is lost when it is rounded to suit this width."""
+    return bool(abs(gap) < 10 ** (np.floor(np.log10(width)) - 2) / 2)
 
 
 def rounded(value: float, width: float) -> str:
     """Write a value with the decimals that give an interval of this width three digits."""
-    if not (1e-6 < width < 1e12 and abs(value) < 1e12):
+    if not (_NARROWEST < width < 1e12 and abs(value) < 1e12):
         return cell(float(value))
-    return f"{value:z.{max(0, 2 - int(np.floor(np.log10(width))))}f}"
+    commas = "," if abs(value) >= 1e6 else ""
+    return f"{value:z{commas}.{max(0, 2 - int(np.floor(np.log10(width))))}f}"
 
 
 def heading_of(record: Record) -> str:
@@ -52,7 +70,16 @@ def heading_of(record: Record) -> str:
         return "Bootstrap intervals"
     models = "Model comparison" if len(record.params) > 1 else "Model evaluation"
     target = f": predicting {record.target}" if record.target else ""
-    return (models if record.names else "Parameter search") + target
+    return (models if record.names else f"Parameter search for {tuned_model(record)}") + target
+
+
+def tuned_model(record: Record) -> str:
+    """Name the model that a search tuned: by its last step, unless the search exchanged steps."""
+    steps = (record.models or ("a model",))[0].split(" + ")
+    own = (v for each in record.params for k, v in each.items() if "__" not in k)
+    if len(steps) > 1 and any(isinstance(v, str) and _ESTIMATOR.match(v) for v in own):
+        return "a pipeline"
+    return steps[-1]
 
 
 def percent(level: float) -> str:
@@ -75,6 +102,42 @@ def best_first(metric: MetricScores) -> np.ndarray:
     reach = np.where(metric.eligible, np.inf, np.isfinite(metric.scores).sum(axis=1))
     reach[~np.isin(numbers, metric.view.listed)] = -1
     return np.lexsort((losses, -reach, numbers != winner(metric)))
+
+
+def leaders(view: View, metric: MetricScores | None = None) -> np.ndarray:
+    """List the candidates that a table or a plot has room for, best first."""
+    most = _MOST_MODELS if view.record.names else _MOST_CANDIDATES
+    return best_first(metric or view.metrics[0])[: min(most, len(view.listed))]
+
+
+def has_failed(metric: MetricScores) -> np.ndarray:
+    """Tell which candidates cannot win because a trial that was run gave them no score."""
+    is_lost = (metric.status >= Status.OK) & ~np.isfinite(metric.scores)
+    return ~metric.eligible & (is_lost & metric.counted).any(axis=1)
+
+
+def shortfall(metric: MetricScores, number: int) -> str:
+    """Say why a candidate has no rank, as in "failed on 1 of 5 splits"; nothing if it has one."""
+    if metric.eligible[number] or metric.measure.is_statistic:
+        return ""
+    record, status = metric.view.record, metric.status[number]
+    splits = counted(len(status), "resample" if is_resampled(metric) else "split")
+    n_run = int((status >= Status.OK).sum())
+    if n_failed := int((status > Status.OK).sum()):
+        verb = "timed out" if (status == Status.TIMEOUT).sum() == n_failed else "failed"
+        return f"{verb} on {n_failed:,} of {splits}"
+    if n_lost := n_run - int(np.isfinite(metric.scores[number]).sum()):
+        return f"has no score on {n_lost:,} of {splits}"
+    if number < record.first_contender:
+        return "from an earlier round"
+    return f"{'dropped after' if record.is_adaptive else 'so far only'} {n_run:,} of {splits}"
+
+
+def score_text(metric: MetricScores, number: int) -> str:
+    """Write a candidate's name and estimate, and why it has no rank if it has none."""
+    value, why = metric.estimates[number], shortfall(metric, number)
+    parts = ["" if np.isnan(value) else rounded(value, width_of(metric)), why]
+    return f"{metric.view.names[number]}: {'; '.join(filter(None, parts))}"
 
 
 def score_rows(metric: MetricScores, numbers: np.ndarray, level: float) -> list[ScoreRow]:
@@ -128,63 +191,3 @@ def histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         width = step * np.ceil(width / step)
     edges = low - step / 2 + width * np.arange(int((high - low + step / 2) / width) + 2)
     return np.histogram(scores, edges)
-
-
-class Parameter(NamedTuple):
-    """A parameter that differs among candidates, and each one's value of it."""
-
-    name: str
-    values: list[Any]  # the distinct ones, in order
-    places: np.ndarray  # each candidate's value, as its place among them
-    is_numeric: bool
-
-    @property
-    def positions(self) -> np.ndarray:
-        return np.array(self.values, float)[self.places] if self.is_numeric else self.places
-
-    @property
-    def scale(self) -> str:
-        """The kind of axis: logarithmic if that spreads the values more evenly."""
-        if not self.is_numeric or not 0 < 20 * self.values[0] <= self.values[-1]:
-            return "linear"
-        values = np.array(self.values, float)
-        evenly = np.linspace(0, 1, len(values))
-        logged, plain = (np.corrcoef(each, evenly)[0, 1] for each in (np.log(values), values))
-        return "log" if logged > plain else "linear"
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def varied(view: View) -> list[Parameter]:
-    """List the parameters that have more than one value."""
-    memo, params = view.metrics[0].memo, view.record.params
-    if varied not in memo:
-        names = () if view.record.names else dict.fromkeys(chain.from_iterable(params))
-        found = (_parameter(name, [each.get(name, "not set") for each in params]) for name in names)
-        memo[varied] = [each for each in found if len(each.values) > 1]
-    return memo[varied]
-
-
-def _parameter(name: str, own: list[Any]) -> Parameter:
-    if set(map(type, own)) in ({float}, {int}):
-        numbers, places = np.unique(own, return_inverse=True)
-        return Parameter(
-            name, numbers.tolist(), places, bool(np.isfinite(numbers.astype(float)).all())
-        )
-    texts = list(map(repr, own))
-    distinct = dict(zip(texts, own, strict=True))
-    order = sorted(distinct, key=lambda text: _place(distinct[text]))
-    values, place = [distinct[text] for text in order], {text: n for n, text in enumerate(order)}
-    is_numeric = all(_is_number(value) and np.isfinite(value) for value in values)
-    return Parameter(name, values, np.array([place[text] for text in texts]), is_numeric)
-
-
-def _place(value: Any) -> tuple[int, float]:
-    return (0, value) if _is_number(value) else (1, 0)
-
-
-def comparable(view: View) -> list[Parameter]:
-    """List the varied parameters; none after a race, which scored on different splits."""
-    return [] if view.record.strategy in RACES else varied(view)

@@ -1,8 +1,7 @@
-"""The report's prose: a study's answer in plain words, and the methods paragraph."""
+"""A study's answer in plain words."""
 
+import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,44 +10,25 @@ from dcv.core.outcomes import Status
 from dcv.findings.finding import listed
 from dcv.results.comparison import compared, open_question, pairs_table
 from dcv.results.display import counted, interval_target
-from dcv.results.intervals import checked_method
-from dcv.results.record import Measure, Record, brief
+from dcv.results.report.expectation import HonestScore, honest_score, is_flattered
 from dcv.results.report.leaderboard import (
-    Parameter,
     ScoreRow,
     best_first,
-    in_words,
-    percent,
+    has_failed,
+    is_negligible,
     rounded,
     score_rows,
-    varied,
+    shortfall,
+    tuned_model,
+    width_of,
     winner,
 )
-from dcv.results.selection import best_estimate
+from dcv.results.report.paths import without_paths
 from dcv.results.view import MetricScores, View
+from dcv.results.wording import advice_for
+from dcv.stats.scores import as_gains
 
-_MOST_NAMED = 3
-
-_MOST_LISTED = 8
-_joined = partial(listed, most=_MOST_LISTED + 1)
-_INTERVALS = {
-    "rows": "t intervals that take their variance from the held-out rows, groups or blocks of "
-    "time, with an allowance for the overlap between training sets, or from the corrected "
-    "resampled t (Nadeau and Bengio) where those do not suffice",
-    "jackknife": "jackknife t intervals over whole groups or blocks, widened to contain the BCa "
-    "bootstrap interval",
-    "wilson": "Wilson score intervals",
-    "percentile": "percentiles of the bootstrap replicates",
-    "bca": "bias-corrected and accelerated (BCa) bootstrap intervals, or percentile intervals "
-    "where BCa was undefined",
-}
-_STRATEGIES = {
-    "grid": "an exhaustive grid search",
-    "random": "a random search",
-    "halving": "successive halving",
-    "race": "racing (dropping candidates once they clearly trailed)",
-    "bayes": "Bayesian optimisation",
-}
+_MOST_NAMED, _LONGEST_ERROR = 3, 160
 
 
 def against_winner(metric: MetricScores, level: float) -> pd.DataFrame:
@@ -71,60 +51,125 @@ def against_winner(metric: MetricScores, level: float) -> pd.DataFrame:
 
 
 def answer_sentences(view: View, rivals: pd.DataFrame, level: float) -> list[str]:
-    """Write the study's answer as sentences. The first is the headline."""
+    """Write the study's answer as its headline, and then a few short paragraphs."""
     metric = view.metrics[0]
     if metric.measure.is_statistic:
         sentences = list(_statistic_sentences(view, level))
+    elif honest := honest_score(view, level):
+        sentences = list(_honest_sentences(view, honest, level))
     elif (best := winner(metric)) is not None:
         (row,) = score_rows(metric, np.array([best]), level)
-        sentences = [
-            _headline(metric, row, level),
-            *_lead_sentences(metric, rivals, level),
-            *_selection_sentences(view, level),
-        ]
-    elif np.isfinite(metric.estimates).any():
+        sentences = list(_headline_sentences(metric, row, level))
+    elif np.isfinite(metric.estimates).any() and len(view.names) > 1:
         sentences = ["There is no winner: no candidate has a score on every split."]
+    elif np.isfinite(metric.estimates).any():
+        sentences = ["There is no result: some splits have no score."]
     else:
         sentences = []
-    sentences = sentences or ["There is no result: nothing has a score."]
+    headline, *rest = sentences or ["There is no result: nothing has a score."]
+    if view.record.test is not None and not len(view.finally_tested()):
+        rest.append("There is no score yet on the rows set aside for a final test.")
     status = view.table().status
     if not view.record.is_adaptive and (status < Status.OK).any():
         done = f"{(status >= Status.OK).sum():,} of {status.size:,} trials"
-        sentences.insert(1, f"The study is unfinished: this rests on {done}, and may change.")
-    return sentences
+        rest.insert(0, f"The study is unfinished: this rests on {done}, and may change.")
+    failures = () if metric.measure.is_statistic else _failure_sentences(metric)
+    paragraphs = map(" ".join, (rest, failures, _lead_sentences(metric, rivals)))
+    return [headline, *filter(None, paragraphs)]
 
 
-def _headline(metric: MetricScores, row: ScoreRow, level: float) -> str:
-    if len(metric.view.names) == 1:
-        return f"The {metric.measure.name} of {row.name} is {row.in_words(level)}."
-    score = f"its {metric.measure.name} is {row.in_words(level)}"
-    if row.number != metric.leader:
-        return f"{row.name} was chosen: {score}."
+def _model(view: View, number: int) -> str:
+    name = view.names[number]
+    return name if view.record.names else f"{tuned_model(view.record)} with {name}"
+
+
+def _honest_sentences(view: View, honest: HonestScore, level: float) -> Iterator[str]:
+    """Lead with the score that the choice did not flatter, and then give the one that it did."""
+    metric, number = view.metrics[0], honest.row.number
+    width, best = width_of(metric), winner(metric)
+    value = honest.row.in_words(level, width)
+    searched = f"In the search it scored {rounded(metric.estimates[number], width)}"
+    if is_flattered(view):
+        searched += ", but picking the best tends to flatter a score"
+    if view.record.test is None or not honest.is_tested:
+        yield f"Expect {metric.measure.name} {value} from {_model(view, number)}."
+        yield f"It is the best of {counted(len(view.listed), 'candidate')}."
+        yield f"{searched}; the first figure allows for that."
+        return
+    rows = counted(view.record.test.n_rows, "test row")
+    yield f"On {rows}, the {metric.measure.name} is {value} for {_model(view, number)}."
+    yield "Those rows had no part in the choice."
+    yield f"{searched}."
+    if best is not None and best != number:
+        yield f"The winner there was {view.names[best]}, which was not tested."
+
+
+def _headline_sentences(metric: MetricScores, row: ScoreRow, level: float) -> Iterator[str]:
+    view, name = metric.view, _model(metric.view, row.number)
+    value = row.in_words(level, width_of(metric))
     n_tied = int((metric.ranks(metric.estimates) == 1).sum()) - 1
-    verb = f"ties with {counted(n_tied, 'other')} for best" if n_tied else "scores best"
-    return f"{row.name} {verb}: {score}."
+    if row.number != metric.leader:
+        verb = "was chosen"
+    elif metric.eligible.sum() == 1 and has_failed(metric).sum() == len(view.names) - 1:
+        verb = "alone has a score on every split"
+    else:
+        verb = f"ties with {counted(n_tied, 'other')} for best" if n_tied else "scores best"
+    if len(view.names) == 1:
+        yield f"The {metric.measure.name} of {name} is {value}."
+    elif is_flattered(view):
+        yield f"{name} {verb}, but the choice flatters its {metric.measure.name} of {value}."
+        yield "Only rows that had no part in the search can say by how much."
+    else:
+        yield f"{name} {verb}: its {metric.measure.name} is {value}."
 
 
-def _lead_sentences(metric: MetricScores, rivals: pd.DataFrame, level: float) -> Iterator[str]:
+def _failure_sentences(metric: MetricScores) -> Iterator[str]:
+    """Say who has no rank for want of a score, and why the most promising of them lacks one."""
+    view, failed = metric.view, np.flatnonzero(has_failed(metric))
+    if not len(failed):
+        return
+    gains = as_gains(metric.estimates, metric.greater_is_better)
+    number = int(failed[np.argsort(-gains[failed], kind="stable")[0]])
+    errors = (
+        failure.message
+        for failure, cells in view.table().failures.items()
+        if failure.metric in (None, metric.source) and any(row == number for row, _ in cells)
+    )
+    error = textwrap.shorten(without_paths(min(errors, default="")), _LONGEST_ERROR).rstrip(".")
+    why = shortfall(metric, number) + (f" ({error})" if error else "")
+    if len(view.names) == 1:
+        yield f"{view.names[number]} {why}."
+    elif len(failed) == 1:
+        yield f"{view.names[number]} has no rank: it {why}."
+    else:
+        yield f"{len(failed):,} candidates lack a score on some split, and so have no rank."
+        yield f"Of these, {view.names[number]} {why}."
+    if (best := winner(metric)) is not None and gains[number] > gains[best]:
+        value = rounded(metric.estimates[number], width_of(metric))
+        yield f"Its {value} looks better, but leaves out what may be the hardest rows."
+
+
+def _lead_sentences(metric: MetricScores, rivals: pd.DataFrame) -> Iterator[str]:
     """Say whether the winner's lead over the others is more than noise."""
     tested = rivals.dropna(subset="p_adjusted") if len(rivals) else rivals
     if not len(tested):
         return
-    closest, is_close = tested.iloc[0], tested["p_adjusted"] >= 1 - level
-    difference = abs(closest["difference"])
-    size = rounded(difference, min(closest["high"] - closest["low"], 10 * difference))
-    if winner(metric) != metric.leader and difference:
-        judged = "within noise" if is_close.iloc[0] else "more than noise"
+    closest, is_close = tested.iloc[0], tested["verdict"] == "within noise"
+    width, difference = width_of(metric), abs(closest["difference"])
+    size, is_same = rounded(difference, width), is_negligible(difference, width)
+    judged = "within noise" if is_close.iloc[0] else "more than noise"
+    if winner(metric) != metric.leader and not is_same:
         yield f"{closest['b']} scores better by {size}, which is {judged}."
         return
-    gap = f"The gap of {size} to {closest['b']}"
-    if not difference:
-        yield f"{closest['b']} has the same score."
-    elif is_close.iloc[0]:
-        yield f"{gap} is within noise: this study cannot say which of the two is better."
-        yield open_question(closest)
+    rival = _rival(metric.view, closest["a"], closest["b"])
+    if is_same:
+        nearly = "all but " if difference else ""
+        yield f"The score of {rival} is {nearly}the same as the winner's."
     else:
-        yield f"{gap} is more than noise."
+        doubt = ": this study cannot say which of the two is better" if is_close.iloc[0] else ""
+        yield f"The winner's lead of {size} over {rival} is {judged}{doubt}."
+    if is_close.iloc[0] and not is_negligible(closest["could_miss"], width):
+        yield advice_for(metric.view.record, open_question(closest))
     if len(others := tested["b"][1:]):
         close, clear = others[is_close.to_numpy()[1:]], others[~is_close.to_numpy()[1:]]
         if len(clear):
@@ -137,6 +182,14 @@ def _lead_sentences(metric: MetricScores, rivals: pd.DataFrame, level: float) ->
             )
 
 
+def _rival(view: View, best: str, rival: str) -> str:
+    """Name the winner's closest rival; if the two share some settings, by the others alone."""
+    own = [each for each in rival.split(", ") if each not in best.split(", ")]
+    if view.record.names or not 0 < len(own) <= rival.count(", ") or "(" in rival or "[" in rival:
+        return rival
+    return f"the runner-up (with {', '.join(own)} instead)"
+
+
 def _named(names: pd.Series, noun: str) -> str:
     """List a few plain names; give just their number if they are many or hold commas."""
     if len(names) > _MOST_NAMED or names.str.contains(",").any():
@@ -144,29 +197,12 @@ def _named(names: pd.Series, noun: str) -> str:
     return listed(names.tolist())
 
 
-def _selection_sentences(view: View, level: float) -> Iterator[str]:
-    """Say what to expect of a winner that was picked on the scores that it is judged by."""
-    record = view.record
-    tested = view.finally_tested()
-    if record.test is not None and len(tested):
-        (row,) = score_rows(view.on_test_rows().metrics[0], tested, level)
-        rows = counted(record.test.n_rows, "test row")
-        yield f"On {rows} that had no part in the choice, {row.name} scores {row.in_words(level)}."
-    elif record.names is None and view.metrics[0].eligible.sum() + record.is_adaptive > 1:
-        remedy = "only rows that had no part in the search can say by how much"
-        if record.winner is None:
-            with suppress(ValueError):  # after an adaptive search, or with nothing to resample
-                value, low, high = best_estimate(view, level)
-                remedy = f"allowing for that, expect {in_words(value, low, high, level)}"
-        yield f"Picking the best flatters its score; {remedy}."
-
-
 def _statistic_sentences(view: View, level: float) -> Iterator[str]:
     metrics = [metric for metric in view.metrics if np.isfinite(metric.estimates[0])]
     for metric in metrics[:_MOST_NAMED]:
         (row,) = score_rows(metric, np.array([0]), level)
         name = row.name if len(view.metrics) == 1 else metric.measure.name
-        yield f"{name} is {row.in_words(level)}."
+        yield f"{name} is {row.in_words(level, width_of(metric))}."
     if len(metrics) > _MOST_NAMED:
         yield f"It has {counted(len(metrics), 'component')} in all."
 
@@ -174,106 +210,13 @@ def _statistic_sentences(view: View, level: float) -> Iterator[str]:
 def how_to_read(view: View) -> str:
     """Say which way is better, and what the intervals are for."""
     metric = view.metrics[0]
-    target = f"Intervals are for {interval_target(view.record.design)}."
+    record = view.record
+    target = f"Intervals are for {interval_target(record.design)}."
+    if record.test is not None and len(view.finally_tested()):
+        test, search = interval_target(record.test), interval_target(record.design)
+        target = f"The final test's interval is for {test}; the others are for {search}."
+    target += " Each row counts by its weight." if record.design.is_weighted else ""
     if metric.measure.is_statistic:
         return target
     direction = "higher" if metric.greater_is_better else "lower"
     return f"For {metric.measure.name}, {direction} is better. {target}"
-
-
-def methods_paragraph(view: View, level: float, n_rivals: int) -> str:
-    """Describe what was done, as a paper would."""
-    record = view.record
-    sentences = [
-        *_subject_sentences(view),
-        *_design_sentences(record),
-        *_interval_sentences(view, level),
-    ]
-    if n_rivals:
-        tests = {"rows": "t tests with that variance", "jackknife": "jackknife t tests"}
-        test = tests.get(checked_method(view.metrics[0], None), "the bootstrap")
-        holm = ", with Holm's correction over all pairs" if n_rivals > 1 else ""
-        sentences.append(f"Candidates were compared in pairs on the same rows by {test}{holm}.")
-    if view.table().kept.get("chosen") is not None:
-        sentences.append("Tuning was nested: it was repeated within each training set.")
-    # A drop-in call has no seed but those of its splitter and its model.
-    if record.call.startswith(("evaluate", "search", "bootstrap")):
-        sentences.append(f"The random seed was {record.seed}, wherever none was set otherwise.")
-    versions = [f"{name} {version}" for name, version in record.versions.items()]
-    return " ".join([*sentences, f"The software was {listed(versions, None)}."])
-
-
-def _subject_sentences(view: View) -> Iterator[str]:
-    record, design = view.record, view.record.design
-    rows = counted(design.n_rows, "row")
-    rows += "" if design.n_groups is None else f" in {counted(design.n_groups, 'group')}"
-    rows += f", with {record.target} as the target" if record.target else ""
-    if design.kind == "fixed":
-        what = "statistic" if view.metrics[0].measure.is_statistic else "fixed predictions"
-        yield f"We evaluated the {what} ({_joined(view.names)}) on {rows}."
-    elif record.names:
-        kinds = record.models or record.names
-        named = [a if a == b else f"{a} ({b})" for a, b in zip(record.names, kinds, strict=True)]
-        yield f"We evaluated {_joined(named)} on {rows}."
-    else:
-        how = _STRATEGIES.get(record.strategy or "", record.call)
-        yield f"We tuned {_joined(record.models) or 'a model'} by {how} on {rows}."
-        if spans := [f"{each.name} {_span(each)}" for each in varied(view)]:
-            yield f"The {counted(len(view.names), 'candidate')} had {_joined(spans)}."
-    if record.test is not None:
-        yield f"Another {counted(record.test.n_rows, 'row')} were set aside for a final test."
-
-
-def _span(parameter: Parameter) -> str:
-    values = parameter.values
-    if parameter.is_numeric and len(values) > 4:
-        return f"from {brief(values[0])} to {brief(values[-1])} ({len(values):,} values)"
-    shown = ", ".join(map(brief, values[:_MOST_LISTED]))
-    return f"in {{{shown}, ...}}" if len(values) > _MOST_LISTED else f"in {{{shown}}}"
-
-
-def _design_sentences(record: Record) -> Iterator[str]:
-    design = record.design
-    units = "rows" if design.n_groups is None else "whole groups"
-    how = f" ({design.splitter})" if design.splitter else ""
-    if design.kind == "fixed":
-        units = "blocks of neighbouring rows" if design.in_time else units
-        yield f"We drew {counted(design.n_splits, 'bootstrap resample')} of {units}{how}."
-    elif design.kind == "bootstrap":
-        yield (
-            f"Each model was refitted on {counted(design.n_splits, 'bootstrap resample')} of "
-            f"{units}{how}, and scored on the rows that each left out."
-        )
-    else:
-        average = "on average " if design.n_splits > 1 else ""
-        sizes = f"{design.train_size:,.0f} rows for training and {design.test_size:,.0f}"
-        splits = counted(design.n_splits, "split")
-        yield f"We used {splits}{how}, with {average}{sizes} for testing."
-    if design.kind != "fixed":
-        yield "Every step of a model was fitted on the training rows alone."
-
-
-def _full_name(measure: Measure) -> str:
-    function = measure.recipe["function"] if measure.recipe else measure.name
-    return measure.name if function.startswith(measure.name) else f"{measure.name} ({function})"
-
-
-def _interval_sentences(view: View, level: float) -> Iterator[str]:
-    design = view.record.design
-    scored = [metric for metric in view.metrics if not metric.measure.is_statistic]
-    if scored:
-        is_over_rows = design.kind == "folds" and design.is_default
-        mean = "mean " if design.kind in ("folds", "bootstrap") and not is_over_rows else ""
-        has_choice = len(scored) > 1 and len(view.names) > 1
-        ranking = "; the first ranks the candidates" if has_choice else ""
-        names = _joined([_full_name(b.measure) for b in scored])
-        names += " of the held-out rows" if is_over_rows else ""
-        yield f"We report the {mean}{names}{ranking}."
-    used = dict.fromkeys(
-        checked_method(m, None) for m in view.metrics if np.isfinite(m.scores).any()
-    )
-    if used:
-        kinds = ", or ".join(_INTERVALS[method] for method in used)
-        yield f"The {percent(level)} intervals are {kinds}."
-    if design.kind == "folds" and design.in_time:
-        yield "They are approximate, since neighbouring windows may depend on each other."
