@@ -14,6 +14,7 @@ from dcv.core.outcomes import Outcomes, Status
 from dcv.model_selection import GridSearchCV
 from dcv.results.record import MAIN
 from dcv.results.report.paths import without_paths
+from tests.processes import ROOT
 from tests.report.cases import ALPHAS, MARKUP, MODELS, Fussy, X, scaled, study, y
 
 
@@ -126,7 +127,14 @@ def test_a_report_tells_of_the_final_test_but_never_runs_it(words):
         ("models", ["ridge (Ridge)", "5 splits (shuffled folds)", "Nadeau", "Holm", "seed was 0"]),
         ("grid", ["DecisionTreeRegressor", "random_state=7", "max_depth in {1, 2, None}"]),
         ("bootstrap", ["60 bootstrap resamples", "Corrected estimates", ".632+"]),
-        ("nested", ["Tuning was nested", "What the search of GridSearchCV chose"]),
+        (
+            "nested",
+            [
+                "r2 of GridSearchCV of Ridge is",
+                "Tuning was nested",
+                "What the search of GridSearchCV chose",
+            ],
+        ),
         ("failed", ["There is no result", "'alpha' parameter of Ridge"]),
     ],
 )
@@ -156,6 +164,13 @@ def test_an_interrupted_study_has_a_report(words, name, n_done):
     table.status.flat[n_done:] = Status.PENDING
     text = words(dcv.Results(whole._record, {MAIN: table}))
     assert name == "race" or f"unfinished: this rests on {n_done} of" in text
+
+
+@pytest.mark.parametrize("name", ["failures", "nested", "predictions", "statistic"])
+def test_a_run_folder_of_format_1_has_a_report(words, name):
+    results = dcv.load(ROOT / "tests" / "store" / "version_1_studies" / name)
+    text = words(results)
+    assert "Methods" in text and all(each in text for each in results.candidates["candidate"])
 
 
 def test_tuning_is_counted_for_each_search_by_its_own_parameters(words):

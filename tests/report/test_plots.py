@@ -165,6 +165,7 @@ def test_a_race_shows_where_each_candidate_stopped():
 def test_halving_joins_the_rounds_of_one_candidate():
     lines = [xs for data in drawn(study("halving").plot(), "MultiLine") for xs in data["xs"]]
     assert sorted(map(list, lines)) == [[147]] * 4 + [[147, 441]] * 2
+    assert labels(study("halving").plot().xaxis) == ["147", "441"]
 
 
 def test_the_splits_are_shown_in_order_of_time_whatever_the_order_of_the_rows():

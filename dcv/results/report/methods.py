@@ -74,7 +74,8 @@ def _subject_sentences(view: View) -> Iterator[str]:
         yield f"We evaluated the {what} ({_joined(view.names)}) on {rows}."
     elif record.names:
         kinds = record.models or record.names
-        named = [a if a == b else f"{a} ({b})" for a, b in zip(record.names, kinds, strict=True)]
+        pairs = zip(record.names, kinds, strict=True)
+        named = [b if a in (b, b.partition(" of ")[0]) else f"{a} ({b})" for a, b in pairs]
         yield f"We evaluated {_joined(named)} on {rows}."
     else:
         how = _STRATEGIES.get(record.strategy or "", record.call)

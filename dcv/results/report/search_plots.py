@@ -63,8 +63,7 @@ def plot_race(metric: MetricScores, levels: Sequence[float]) -> Chart:
         trajectories = _trajectories_by_resource(metric, resource)
         name = short_names(view.record.params)[resource]
         plot = new_figure(name, metric_label(metric), 380, x_axis_type="log")
-        plot.xaxis.ticker = FixedTicker(ticks=sorted({p[resource] for p in view.record.params}))
-        plot.xaxis.formatter.min_exponent = 9
+        _tick_at(plot.xaxis[0], sorted({each[resource] for each in view.record.params}))
     else:
         trajectories = _trajectories_by_splits(metric)
         plot = new_figure("splits scored", f"mean {metric_label(metric)}", 380)
@@ -236,6 +235,12 @@ def _tips(metric: MetricScores, numbers: Any) -> list[str]:
     return [score_text(metric, number) for number in numbers]
 
 
+def _tick_at(axis: Any, values: list[Any]) -> None:
+    """Put ticks at just these numbers. Unnamed, those of a log axis would read as powers of ten."""
+    axis.ticker = FixedTicker(ticks=values)
+    axis.major_label_overrides = {value: brief(value) for value in values}
+
+
 def _name_values(axis: Any, parameter: Parameter, most: int) -> None:
     name_ticks(axis, list(map(brief, parameter.values)), most)
 
@@ -248,8 +253,7 @@ def _parameter_figure(metric: MetricScores, parameter: Parameter, height: int = 
         _name_values(plot.xaxis[0], parameter, 12 if parameter.is_numeric else 30)
         plot.x_range = Range1d(start=-0.5, end=len(parameter.values) - 0.5)
     elif len(parameter.values) <= _MOST_TICKS:
-        plot.xaxis.ticker = FixedTicker(ticks=parameter.values)
-        plot.xaxis.major_label_overrides = {value: brief(value) for value in parameter.values}
+        _tick_at(plot.xaxis[0], parameter.values)
     return plot
 
 

@@ -79,8 +79,14 @@ def answer_sentences(view: View, rivals: pd.DataFrame, level: float) -> list[str
 
 
 def _model(view: View, number: int) -> str:
-    name = view.names[number]
-    return name if view.record.names else f"{tuned_model(view.record)} with {name}"
+    record, name = view.record, view.names[number]
+    if not record.names:
+        return f"{tuned_model(record)} with {name}"
+    # A lone model is named after its class, which says little of a pipeline or a search.
+    is_wrapper = len(record.models) == 1 and (
+        name == "Pipeline" or f"{name} of " in record.models[0]
+    )
+    return record.models[0] if is_wrapper else name
 
 
 def _honest_sentences(view: View, honest: HonestScore, level: float) -> Iterator[str]:

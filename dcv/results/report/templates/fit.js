@@ -18,7 +18,7 @@ function wrapped(text, room) {
   const pieces = (part, [cut, ...finer]) =>
     !cut || widest([part]) <= room ? [part] : part.split(cut).flatMap((each) => pieces(each, finer));
   const lines = [""];
-  for (const piece of pieces(text, [/(?<=, )/, /(?<=[ =(])/, /(?<=_)/, /(?:)/u])) {
+  for (const piece of pieces(text, [/(?<=, )|(?= \()/, /(?<= )/, /(?<=[=(])/, /(?<=_)/, /(?:)/u])) {
     if (widest([lines.at(-1) + piece]) > room) lines.push("");
     lines[lines.length - 1] += piece;
   }
