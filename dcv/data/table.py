@@ -12,8 +12,9 @@ from sklearn.utils import indexable
 from dcv.core.anatomy import package_of
 from dcv.core.errors import did_you_mean
 from dcv.core.sklearn_private import num_samples
-from dcv.data.labels import label_codes
+from dcv.data.labels import group_labels, label_codes
 from dcv.data.rows import take
+from dcv.data.survival import survival_fields
 from dcv.data.time import origin_of, sorting_time, timestamps
 
 
@@ -60,9 +61,9 @@ def as_table(
     table = Table(
         X,
         None if y is None else _target(y, n_rows),
-        None if groups is None else np.atleast_1d(np.squeeze(np.asarray(groups))),
+        None if groups is None else group_labels(groups),
         stamps,
-        None if weights is None else _weights(weights, n_rows),
+        None if weights is None else checked_weights(weights, n_rows),
         time_is_given=time is not None and time is not False,
         time_origin=origin,
     )
@@ -82,6 +83,11 @@ def as_rows(data: Any, name: str) -> Any:
     if not num_samples(data):
         raise ValueError(f"{name} has no rows.")
     return indexable(data)[0]
+
+
+def column_or_given(X: Any, value: Any, role: str) -> Any:
+    """Give the columns of `X` that an argument names, or else the argument itself."""
+    return _column(X, value, role) if _names_columns(value, X) else value
 
 
 def without_columns(X: Any, names: list[str]) -> Any:
@@ -104,15 +110,16 @@ def _listed(names: Any) -> list[str]:
 
 def _names_columns(value: Any, X: Any) -> bool:
     if isinstance(value, list) and hasattr(X, "columns") and 0 < len(value) < len(X):
-        return all(isinstance(name, str) and name in X.columns for name in value)
+        return all(isinstance(name, str) for name in value) and any(n in X.columns for n in value)
     return isinstance(value, str)
 
 
 def _column(X: Any, name: Any, role: str) -> Any:
     if not hasattr(X, "columns"):
         raise ValueError(f"{role}={name!r} names a column, but X is not a data frame.")
-    if isinstance(name, str) and name not in X.columns:
-        raise ValueError(f"{role}={name!r} is not a column of X.{did_you_mean(name, X.columns)}")
+    for one in _listed(name):
+        if one not in X.columns:
+            raise ValueError(f"{role}={one!r} is not a column of X.{did_you_mean(one, X.columns)}")
     return X[name]
 
 
@@ -123,12 +130,14 @@ def _target(y: Any, n_rows: int) -> Any:
     if sp.issparse(y):
         return y
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if fields := survival_fields(values):
+        values = values[fields[1]]
     if values.ndim == 1 and (missing := np.count_nonzero(pd.isna(values))):
         raise ValueError(f"y is missing for {missing} of {n_rows} rows. Drop or fill them.")
     return np.asarray(y) if isinstance(y, list | tuple | range) else y
 
 
-def _weights(weights: Any, n_rows: int) -> np.ndarray:
+def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     values = np.array(weights, float)
     if values.shape != (n_rows,):
         raise ValueError(

@@ -25,6 +25,8 @@ ADVICE = {
     "splits_only": "It may be too narrow where classes are rare and folds are stratified.",
     "optimism_too_kind": "It fits its training rows too closely for that method. Use .632+, or "
     "cross-validation.",
+    "steep_learning_curve": "Report those for the model trained on all rows, and gather more rows "
+    "if you can.",
     "no_better_than_dummy": "Check the features and the target, or try another kind of model.",
     "train_test_gap": "A simpler model or more rows may do better. Report the held-out score.",
     "edge_of_grid": "Extend the range on that side.",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import entr
+from scipy.stats import iqr
 
 from dcv.findings.finding import Finding
 from dcv.findings.sample import Target, class_shares, some_rows
@@ -21,6 +22,8 @@ _NOTICEABLE = 0.05  # of a score
 _HEAVY_KURTOSIS = 6  # twice the normal distribution's
 FEW_ROWS = 5
 _FEWEST_TESTED = 10
+
+_STEEP_RATIO, _STEEP_GAP = 1.3, 0.6  # of losses; in deviations of the replicates
 
 _FLAT = 0.05  # deviations of the split scores
 _NAMES_OF_SHARES = ("ratio", "fraction", "subsample", "colsample", "max_features", "max_samples")
@@ -35,7 +38,7 @@ _DUMMY_CONSTANTS = {
     **dict.fromkeys(("r2_score", "explained_variance_score", "d2_absolute_error_score"), 0.0),
     **dict.fromkeys(("d2_brier_score", "d2_log_loss_score"), 0.0),
     **dict.fromkeys(("matthews_corrcoef", "cohen_kappa_score"), 0.0),
-    "roc_auc_score": 0.5,
+    **dict.fromkeys(("roc_auc_score", "c_index"), 0.5),
 }
 _DUMMY_OF_SHARES: dict[str, Callable[[np.ndarray], float]] = {
     "accuracy_score": lambda shares: shares.max(),
@@ -124,6 +127,28 @@ def optimism_too_kind(scale: Scale, corrected: float, out_of_bag: np.ndarray) ->
         f"scores {scale.show(float(mean))}."
     )
     return Finding("optimism_too_kind", text)
+
+
+def is_steep(out_of_bag: np.ndarray, on_folds: np.ndarray) -> np.ndarray:
+    """Mark the models that lose much by training on 63% of the rows, and not on 90%.
+
+    Both are distances from a perfect score; the first of candidates by replicates.
+    """
+    _, mean, deviation = moments(out_of_bag)
+    # A few wild refits must not hide the gap that they widen.
+    by_quartiles = iqr(out_of_bag, axis=1, scale="normal")
+    deviation = np.where((by_quartiles > 0) & (by_quartiles < deviation), by_quartiles, deviation)
+    return (mean > _STEEP_RATIO * on_folds) & (mean - on_folds > _STEEP_GAP * deviation)
+
+
+def steep_learning_curve(scale: Scale, out_of_bag: float, on_folds: float) -> Finding:
+    """Report a model whose out-of-bag score says little of the model trained on all rows."""
+    text = (
+        f"It gains much from more rows: its {scale.name} is {scale.show(out_of_bag)} out of bag, "
+        f"where it trains on 63% of them, but {scale.show(on_folds)} on folds, where it trains on "
+        "90%. The estimates therefore come from the folds."
+    )
+    return Finding("steep_learning_curve", text)
 
 
 def no_better_than_dummy(scale: Scale, gain: float, lowest: float) -> Finding | None:

@@ -9,6 +9,8 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from dcv.data.survival import as_columns
+
 NUMERIC_KINDS = "biuf"
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -35,7 +37,7 @@ class Targets:
     @classmethod
     def of(cls, y: Any, sample_weight: Any = None) -> Self | None:
         """Convert a target and its weights; give None if block metrics cannot serve them."""
-        values = _as_array(y)
+        values = _as_array(as_columns(y))
         if values is None or not _is_clean(values, y):
             return None
         if sample_weight is None:

@@ -11,7 +11,16 @@ import numpy as np
 from sklearn import metrics
 
 from dcv.core.sklearn_private import scorer_parts
-from dcv.metrics import classification, ranking, regression
+from dcv.metrics import (
+    calibration,
+    classification,
+    concordance,
+    forecasts,
+    negatives,
+    queries,
+    ranking,
+    regression,
+)
 from dcv.metrics.block import Block, Kernel, NeedsScorer, require
 from dcv.metrics.sums import RowValues, mean_of, row_weights, total_weight
 
@@ -119,6 +128,14 @@ def _averaged(fraction: classification.Fraction, **keywords: _Check) -> _Entry:
     return _Entry(partial(classification.averaged, fraction), common | keywords)
 
 
+def _of_negatives(fraction: classification.Fraction) -> _Entry:
+    return _Entry(partial(negatives.of_block, fraction), {"zero_division": _is_fill_value})
+
+
+def _calibration(fits_slope: bool) -> _Entry:
+    return _Entry(partial(calibration.of_block, fits_slope=fits_slope), methods=_PROBABILITIES)
+
+
 def _ranked(kernel: Callable[..., np.ndarray], **keywords: _Check) -> _Entry:
     keywords["average"] = _one_of("macro", "weighted")
     return _Entry(kernel, keywords, methods=_ANY_RESPONSE)
@@ -161,11 +178,18 @@ _ENTRIES: dict[Callable[..., Any], _Entry] = {
     ),
     metrics.roc_auc_score: _ranked(ranking.roc_auc, multi_class=_one_of("raise", "ovr", "ovo")),
     metrics.average_precision_score: _ranked(ranking.average_precision, pos_label=_is_label),
+    concordance.c_index: _Entry(concordance.of_block),
+    queries.ndcg: _Entry(queries.of_block),
+    forecasts.mase: _mean(forecasts.scaled_errors),
 }
-# Told the model's classes, these have a value whichever classes the rows hold.
+# Told the model's classes, these mean the same whichever classes the rows hold.
 _KNOWING_CLASSES = {
     metrics.log_loss: _mean(classification.log_losses, _PROBABILITIES),
     metrics.brier_score_loss: _mean(classification.brier_losses_of_classes, _PROBABILITIES),
+    negatives.specificity: _of_negatives(negatives.of_negatives),
+    negatives.npv: _of_negatives(negatives.of_predicted_negatives),
+    calibration.calibration_slope: _calibration(fits_slope=True),
+    calibration.calibration_intercept: _calibration(fits_slope=False),
 }
 
 

@@ -5,7 +5,7 @@ import difflib
 import inspect
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -17,6 +17,11 @@ from sklearn.frozen import FrozenEstimator
 
 from dcv.core.anatomy import USUAL_SCORES, is_estimator, package_of, score_method_of
 from dcv.core.sklearn_private import knowing_classes, scorer_parts
+from dcv.metrics.calibration import calibration_intercept, calibration_slope
+from dcv.metrics.concordance import c_index
+from dcv.metrics.forecasts import mase
+from dcv.metrics.negatives import npv, specificity
+from dcv.metrics.queries import ndcg, query_argument
 
 _SHORT_NAMES = {
     "mae": "neg_mean_absolute_error",
@@ -28,23 +33,52 @@ _SHORT_NAMES = {
     "log_loss": "neg_log_loss",
     "brier": "neg_brier_score",
 }
+# The metrics that scikit-learn lacks. Stored studies name them so.
+_FURTHER: dict[str, Callable[..., float]] = {
+    function.__name__: function
+    for function in (
+        specificity,
+        npv,
+        calibration_slope,
+        calibration_intercept,
+        c_index,
+        ndcg,
+        mase,
+    )
+}
+IDEALS = {"calibration_slope": 1.0, "calibration_intercept": 0.0}  # the nearer, the better
+_NEED_SEVERAL_ROWS = """auc f1 fbeta r2 d2_ precision recall jaccard balanced matthews explained
+    kappa root_mean max_error median_absolute specificity npv calibration c_index
+    likelihood_ratio"""
 _UNBOUNDED = (-math.inf, math.inf)
 _FUNCTIONS_BY_RANGE = {
     (0.0, 1.0): """accuracy_score average_precision_score balanced_accuracy_score f1_score
         fbeta_score jaccard_score precision_score recall_score roc_auc_score top_k_accuracy_score
         completeness_score fowlkes_mallows_score homogeneity_score normalized_mutual_info_score
-        rand_score v_measure_score""",
+        rand_score v_measure_score specificity npv c_index ndcg""",
     (0.0, 2.0): "brier_score_loss",
     (-1.0, 1.0): "adjusted_rand_score cohen_kappa_score matthews_corrcoef",
     (0.0, math.inf): """log_loss max_error mean_absolute_error mean_absolute_percentage_error
         mean_gamma_deviance mean_pinball_loss mean_poisson_deviance mean_squared_error
         mean_squared_log_error median_absolute_error mutual_info_score root_mean_squared_error
-        root_mean_squared_log_error""",
+        root_mean_squared_log_error mase""",
     (-math.inf, 1.0): """d2_absolute_error_score d2_brier_score d2_log_loss_score
         explained_variance_score r2_score""",
 }
+
+
+def function_named(name: str) -> Callable[..., float] | None:
+    """Find a metric function of scikit-learn or dcv by its name."""
+    return getattr(metrics, name) if name in metrics.__all__ else _FURTHER.get(name)
+
+
+def needs_several_rows(function: str) -> bool:
+    """Whether the metric function of this name says nothing, or something else, on one row."""
+    return any(word in function for word in _NEED_SEVERAL_ROWS.split())
+
+
 _RANGES = {
-    getattr(metrics, name): bounds
+    function_named(name): bounds
     for bounds, names in _FUNCTIONS_BY_RANGE.items()
     for name in names.split()
 }
@@ -106,9 +140,13 @@ def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = (
     for model in models:
         if model is None:
             raise ValueError("Pass scoring: there is no model to take a default metric from.")
-        if not hasattr(model, "score"):
+        if not (hasattr(model, "score") or _scoring_of(model)):
             raise TypeError(f"Pass scoring: {type(model).__name__} has no score method.")
     scorings = [_tuned_scoring(model, grids) for model in models]
+    if scorings[0] is not None and all(scoring == scorings[0] for scoring in scorings):
+        return _resolve(scorings[0])
+    if "ndcg" in scorings:
+        raise ValueError("Pass scoring: some of the models are rankers, and some are not.")
     own = Metric("score", metrics.check_scoring(models[0]))
     found = [own if scoring is None else _resolve(scoring) for scoring in scorings]
     names = sorted({metric.name for metric in found})
@@ -116,8 +154,7 @@ def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = (
     n_kinds = len({(is_classifier(model), is_regressor(model)) for model in models})
     if n_known > 1 or (n_kinds > 1 and len(names) > 1):
         raise ValueError(f"Pass scoring: the models' default metrics differ ({', '.join(names)}).")
-    # Scorers of one name may still differ in their keywords.
-    return found[0] if all(scoring == scorings[0] for scoring in scorings) else own
+    return own  # scorers of one name may still differ in their keywords
 
 
 def _tuned_scoring(model: Any, grids: Any) -> Any:
@@ -142,6 +179,10 @@ def _scoring_of(model: Any) -> Any:
     score, predict = score_method_of(type(model)), getattr(type(model), "predict", None)
     if score in USUAL_SCORES:
         return USUAL_SCORES[score]
+    if query_argument(model):
+        return "ndcg"
+    if package_of(score) == "sksurv" and score.__qualname__.startswith("SurvivalAnalysisMixin"):
+        return "c_index" if getattr(model, "_predict_risk_score", True) else None
     if not {package_of(score), package_of(predict)} <= {"sklearn", "imblearn"}:
         return None
     owner = score.__qualname__.partition(".")[0]
@@ -190,15 +231,26 @@ def _named(name: str) -> Metric:
         if name in ("log_loss", "brier"):
             signed = replace(signed, scorer=knowing_classes(signed.scorer))
         return replace(signed, name=name, lower_is_better=True, bounds=_negated(signed.bounds))
+    if name in _FURTHER:
+        return _further(name)
     known = metrics.get_scorer_names()
     if name in known:
         return describe_scorer(name, metrics.get_scorer(name))
-    nearest = difflib.get_close_matches(name.lower(), [*_SHORT_NAMES, *known])
+    nearest = difflib.get_close_matches(name.lower(), [*_SHORT_NAMES, *_FURTHER, *known])
     hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
-        f"Unknown metric {name!r}.{hint} The names are {', '.join(_SHORT_NAMES)} "
+        f"Unknown metric {name!r}.{hint} The names are {', '.join([*_SHORT_NAMES, *_FURTHER])} "
         "and those of sklearn.metrics.get_scorer_names()."
     )
+
+
+def _further(name: str) -> Metric:
+    function, is_loss = _FURTHER[name], name == "mase"
+    method = "predict_proba" if name in IDEALS else "predict"
+    scorer = metrics.make_scorer(function, response_method=method, greater_is_better=not is_loss)
+    if "labels" in inspect.signature(function).parameters:
+        scorer = knowing_classes(scorer)
+    return Metric(name, scorer, is_loss, _RANGES.get(function, _UNBOUNDED))
 
 
 def _negated(bounds: tuple[float, float]) -> tuple[float, float]:

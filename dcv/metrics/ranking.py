@@ -15,7 +15,7 @@ from dcv.metrics.classification import (
     sums_to_one,
     true_codes,
 )
-from dcv.metrics.sums import nan_unless, of_splits, row_weights, runs_of_splits, sum_dtype
+from dcv.metrics.sums import nan_unless, of_splits, row_weights, running_total, runs_of_splits
 
 _SUM_TOLERANCE = 0.99e-5  # just inside the one that roc_auc_score allows
 
@@ -48,16 +48,9 @@ def _pick(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return values.take(positions, axis=1, mode="clip")
 
 
-def _running_total(weights: np.ndarray) -> np.ndarray:
-    """Accumulate the weights, so that entry i is the weight of the first i rows."""
-    running = np.zeros((len(weights), weights.shape[1] + 1), sum_dtype(weights))
-    np.add.accumulate(weights, axis=1, dtype=running.dtype, out=running[:, 1:])
-    return running
-
-
 def _area_under_roc(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
     positive = _pick(weights, ranking.positives)
-    negatives = _running_total(_pick(weights, ranking.negatives))
+    negatives = running_total(_pick(weights, ranking.negatives))
     ahead = _pick(negatives, ranking.negatives_above)
     if ranking.has_ties:
         ahead += _pick(negatives, ranking.negatives_through)
@@ -68,9 +61,9 @@ def _area_under_roc(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
 
 def _area_under_precision(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
     positive = _pick(weights, ranking.positives)
-    positives = _running_total(positive)
+    positives = running_total(positive)
     found = _pick(positives, ranking.positives_through)
-    flagged = _pick(_running_total(_pick(weights, ranking.negatives)), ranking.negatives_through)
+    flagged = _pick(running_total(_pick(weights, ranking.negatives)), ranking.negatives_through)
     flagged += found
     flagged[flagged == 0] = 1
     return (found / flagged * positive).sum(axis=1) / positives[:, -1]

@@ -47,6 +47,13 @@ def sum_dtype(weights: np.ndarray) -> type:
     return np.float64 if weights.dtype.kind == "f" else np.int64
 
 
+def running_total(weights: np.ndarray) -> np.ndarray:
+    """Accumulate (s, m) weights, so that entry i is the weight of the first i rows."""
+    running = np.zeros((len(weights), weights.shape[1] + 1), sum_dtype(weights))
+    np.add.accumulate(weights, axis=1, dtype=running.dtype, out=running[:, 1:])
+    return running
+
+
 def runs_of_splits(n_splits: int, split_size: int) -> list[slice]:
     """Cut splits into runs whose temporary arrays stay in the processor's cache."""
     step = max(1, _CACHE_SIZED // split_size)

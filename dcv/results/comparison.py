@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dcv.results.distances import judged
 from dcv.results.intervals import checked_levels, checked_method, units_df
 from dcv.results.margins import row_deviations
 from dcv.results.record import JACKKNIFE
@@ -41,6 +42,7 @@ def compared(
     metric: MetricScores, baseline: int | None, rope: Rope | None, level: float
 ) -> Comparison:
     """Compare pairs of candidates, which are given by their numbers."""
+    metric = judged(metric.leading)
     candidates, splits = _common_ground(metric, baseline)
 
     def place(number: int | None) -> int | None:
@@ -58,6 +60,7 @@ def compared(
 
 
 def pairs_table(metric: MetricScores, found: Comparison, level: float) -> pd.DataFrame:
+    metric = judged(metric.leading)
     names = metric.view.name_index
     numbers = {k: v for k, v in found._asdict().items() if v is not None and k not in ("a", "b")}
     is_clear = found.p_adjusted < 1 - level
@@ -83,6 +86,7 @@ def _remedies(metric: MetricScores, found: Comparison) -> np.ndarray:
     """Say what would settle a gap of the size that was seen."""
     design = metric.view.record.design
     is_repeatable = design.repeat_size == design.n_splits < (design.n_groups or design.n_rows)
+    is_repeatable &= metric.view.record.call != "bootstrap"
     if design.kind == "folds" and is_repeatable and not design.in_time:
         return np.array(f"repeats={_USEFUL_REPEATS}" if design.is_default else "repeated folds")
     # Four studies in five find a gap of 2.8 errors, and a 95% interval is 4 errors wide.
@@ -126,6 +130,11 @@ def _compare(
 ) -> Comparison:
     design = metric.view.record.design
     scores, estimates = metric.scores[np.ix_(candidates, splits)], metric.estimates[candidates]
+    if metric.is_pooled_only:
+        found = row_errors(metric, candidates)
+        estimates = np.where(metric.eligible[candidates], estimates, np.nan)
+        widened, df = found.deviations * np.sqrt(SHARED_TRAINING), np.fmin.reduce(found.df)
+        return compare_deviations(estimates, widened, df, level, **shared)
     if design.kind == "folds" and len(splits) > 1:
         step = 1 / design.test_size if metric.measure.is_proportion else 0
         scores, rows = _paired_rows(metric, candidates, splits, scores)

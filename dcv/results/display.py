@@ -12,7 +12,6 @@ from dcv.results.intervals import summary_table
 from dcv.results.notes import notes_table
 from dcv.results.record import Design
 from dcv.results.view import View
-from dcv.stats.scores import as_gains
 
 _MOST_CANDIDATES, _MOST_ROWS, _MOST_NOTES, _LONGEST_NOTE = 10, 40, 8, 400
 _LEVEL = 0.95
@@ -44,7 +43,7 @@ def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
     """Give a title, the first rows of the summary, and the lines below them."""
     metric, shown, n_candidates = view.metrics[0], view.listed, len(view.listed)
     if n_candidates > _MOST_CANDIDATES:
-        losses = -as_gains(metric.estimates, metric.greater_is_better)
+        losses = -metric.gains(metric.estimates)
         keys = losses, -np.isfinite(metric.scores).sum(axis=1), metric.ranks(metric.estimates)
         shown = shown[np.lexsort([key[shown] for key in keys])[:_MOST_CANDIDATES]]
     summary = summary_table(view, _LEVEL, candidates=shown)
@@ -53,7 +52,7 @@ def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
         lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
-    lines.append(f"{_LEVEL:.0%} intervals are for {interval_target(view.record.design)}.")
+    lines.append(f"{_LEVEL:.0%} intervals are for {interval_target(view.leading.record.design)}.")
     lines += _verdict(view)
     notes = notes_table(view)
     for note in notes.head(_MOST_NOTES).to_dict("records"):

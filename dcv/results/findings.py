@@ -9,6 +9,7 @@ import numpy as np
 from dcv.core.outcomes import ShortcutUse
 from dcv.findings import scores as rules
 from dcv.findings.finding import Finding, attempt
+from dcv.results.distances import judged
 from dcv.results.intervals import default_estimate, estimate
 from dcv.results.record import EXACT, MAIN, Note
 from dcv.results.rescoring import Rescorer
@@ -39,6 +40,7 @@ def findings_of(view: View) -> Iterator[Note]:
     named = np.flatnonzero(metric.eligible).tolist() if view.record.names else [leader]
     checks: list[Any] = [(check, metric, leader) for check in (_dummy, _edge, _swing, _memory)]
     checks += [(_gap, metric, number) for number in named]
+    checks += [(_steep, metric, number) for number in named]
     # These are about the numbers in a row of the summary, so they apply to every metric.
     scored = [each for each in view.metrics if not each.measure.is_statistic]
     of_a_row = (_tails, _extreme, _unequal, _optimism, _without_rows)
@@ -94,7 +96,7 @@ def _beats_shuffled(metric: MetricScores, candidate: int) -> bool:
 
 def _tails(metric: MetricScores, candidate: int) -> Finding | None:
     rescorer = _rescorer(metric, candidate)
-    if rescorer is None or rescorer.families[0].classes is not None:
+    if rescorer is None or rescorer.families[0].classes is not None or metric.function == "ndcg":
         return None
     rows, (predicted,) = rescorer.rows, rescorer.families[0].responses
     errors = (predicted.reshape(rows.targets.shape) - rows.targets).reshape(len(predicted), -1)
@@ -134,14 +136,22 @@ def _unequal(metric: MetricScores, candidate: int) -> Finding | None:
 
 
 def _optimism(metric: MetricScores, candidate: int) -> Finding | None:
-    if "optimism" not in metric.view.record.estimates:
+    if "optimism" not in metric.view.record.estimates or metric.ideal is not None:
         return None
     corrected = estimate(metric, "optimism", np.array([candidate]), np.array([_LEVEL]))
-    gains = (
-        as_gains(s, metric.greater_is_better)
-        for s in (corrected.value[0], metric.scores[candidate])
+    # Where the out-of-bag scores are known to be too harsh, they are moved to the folds' estimate.
+    held_out = metric.gains(metric.centred_scores[candidate])
+    return rules.optimism_too_kind(
+        _scale(metric), float(metric.gains(corrected.value[0])), held_out
     )
-    return rules.optimism_too_kind(_scale(metric), float(next(gains)), next(gains))
+
+
+def _steep(metric: MetricScores, candidate: int) -> Finding | None:
+    view = metric.view
+    if view.leading is view or not (steep := [m for m in view.metrics if m.steep[candidate]]):
+        return None
+    both = steep[0].gains([steep[0].means[candidate], steep[0].estimates[candidate]])
+    return rules.steep_learning_curve(_scale(steep[0]), *both)
 
 
 def _without_rows(metric: MetricScores, candidate: int) -> Finding | None:
@@ -158,7 +168,7 @@ def _without_rows(metric: MetricScores, candidate: int) -> Finding | None:
 
 
 def _gap(metric: MetricScores, candidate: int) -> Finding | None:
-    if not metric.view.record.train_score:
+    if not metric.view.record.train_score or metric.ideal is not None:
         return None
     train = as_gains(present_mean(metric.read(MAIN, "train")[candidate]), metric.greater_is_better)
     test, _, highest = _gain_and_ends(metric, candidate)
@@ -178,7 +188,7 @@ def _edge(metric: MetricScores, candidate: int) -> Finding | None:
     # Where proposals or the time chose the values, the last one tried is not the space's edge.
     if record.names or record.strategy in ("bayes", "auto") or record.time_budget is not None:
         return None
-    first = record.first_contender
+    first, metric = record.first_contender, judged(metric)
     gains = as_gains(metric.scores[first:], metric.greater_is_better)
     return rules.edge_of_grid(record.params[first:], gains, candidate - first)
 

@@ -10,8 +10,17 @@ from dcv.core.outcomes import Status
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, Design, no_information_name
 from dcv.results.row_errors import resampled_holdout, row_errors, split_design
 from dcv.results.view import MetricScores, View
+from dcv.splits.bootstrap import Draws
+from dcv.splits.samples import Samples
 from dcv.stats import optimism
-from dcv.stats.bootstrap import basic_interval, bca_interval, percentile_interval
+from dcv.stats.bootstrap import (
+    acceleration,
+    acceleration_of_replicates,
+    basic_interval,
+    bca_interval,
+    percentile_interval,
+    rows_per_block,
+)
 from dcv.stats.intervals import (
     Interval,
     bounded_interval,
@@ -21,13 +30,13 @@ from dcv.stats.intervals import (
     wilson_interval,
 )
 from dcv.stats.scores import moments, present_mean, present_median
-from dcv.stats.variance import error_of_splits, jackknife_deviations
+from dcv.stats.variance import SHARED_TRAINING, error_of_splits, jackknife_deviations
 
 ESTIMATES = ("632", "632+", "optimism")
 _METHODS_OF_DESIGN = {
     "folds": ("rows", "corrected_t", "quantile", "percentile"),
     "holdout": ("bca", "jackknife", "wilson", "rows", "percentile", "basic"),
-    "bootstrap": ("percentile", "quantile", "basic", *ESTIMATES),
+    "bootstrap": ("percentile", "quantile", "basic", "bca", "cross_validation", *ESTIMATES),
     "fixed": ("bca", "jackknife", "percentile", "quantile", "basic"),
 }
 
@@ -44,6 +53,8 @@ def checked_method(metric: MetricScores, method: Any) -> str:
     design = record.design
     known = _METHODS_OF_DESIGN[design.kind]
     if method is None:
+        if metric.leading is not metric:
+            return "cross_validation"
         if "jackknife" in known and (design.n_groups is not None or design.in_time):
             return "jackknife"
         return "wilson" if "wilson" in known and measure.is_proportion else known[0]
@@ -59,12 +70,28 @@ def checked_method(metric: MetricScores, method: Any) -> str:
         )
     if name == "wilson" and not measure.is_proportion:
         raise ValueError(f"Wilson's interval is for a proportion, which {measure.name} is not.")
-    return "percentile" if name in ESTIMATES and measure.is_statistic else name
+    if name == "cross_validation" and metric.view.on_folds is None:
+        raise ValueError(
+            "method='cross_validation' needs the folds that go with a bootstrap of 100 or more "
+            "replicates, of 20 or more rows or groups in memory. Use dcv.evaluate."
+        )
+    is_bca_of_refits = name == "bca" and design.kind == "bootstrap"
+    if is_bca_of_refits and design.drawn_by is None:
+        raise ValueError(
+            "With refits, method='bca' is for a statistic of the fitted model, on rows in memory. "
+            "Pass statistic to dcv.bootstrap."
+        )
+    if measure.is_statistic:
+        return "percentile" if name in ESTIMATES or name == "cross_validation" else name
+    lacks_folds = name == "cross_validation" and metric.on_folds is None
+    return "percentile" if is_bca_of_refits or lacks_folds else name
 
 
 def estimate(
     metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
+    if method == "cross_validation" and metric.on_folds is not None:
+        return estimate(metric.on_folds, "rows", candidates, levels)._replace(method=method)
     if method == "rows":
         found = _by_rows(metric, candidates, levels)
     elif method == "corrected_t":
@@ -126,6 +153,11 @@ def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -
     if design.kind == "holdout":
         interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
         return Estimate(value, interval, np.where(has_rows, "rows", "none"))
+    if metric.is_pooled_only:
+        error = np.fmax(error * np.sqrt(SHARED_TRAINING), rows.with_drift)
+        interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
+        interval = interval.covering(skewed_interval(value, rows.with_drift, rows.steps, levels))
+        return Estimate(value, interval, np.where(has_rows, "rows", "none"))
     with np.errstate(invalid="ignore"):
         n, _, deviation = moments(rows.split_values)
         error, df = error_of_splits(deviation, n, split_design(design), error, df, rows.suffice)
@@ -153,6 +185,8 @@ def _resampled(
     metric: MetricScores, method: str, candidates: np.ndarray, levels: np.ndarray
 ) -> Estimate:
     design, value = metric.view.record.design, metric.estimates[candidates]
+    if design.kind == "bootstrap" and not metric.measure.is_statistic:
+        value = metric.means[candidates]
     if design.kind != "holdout":
         replicates, jackknife = metric.scores[candidates], metric.read(JACKKNIFE)[candidates]
     elif (both := resampled_holdout(metric, candidates)) is not None:
@@ -168,7 +202,12 @@ def _resampled(
         interval = percentile_interval(replicates, levels)
         is_spread = method == "quantile" or design.kind == "folds"
         return Estimate(value, Interval(*interval[:2]) if is_spread else interval, method)
-    interval = bca_interval(value, replicates, jackknife, levels)
+    skew = (
+        _skew_of_refits(metric)[candidates]
+        if design.kind == "bootstrap"
+        else acceleration(jackknife)
+    )
+    interval = bca_interval(value, replicates, skew, levels)
     if method == "bca":
         return Estimate(value, interval, np.where(interval.fell_back, "percentile", method))
     error = np.linalg.norm(jackknife_deviations(value, jackknife), axis=1)
@@ -177,6 +216,26 @@ def _resampled(
         bounded_interval(value, error, df, metric.measure.bounds, levels)
     )
     return Estimate(value, interval._replace(low=wide.low, high=wide.high), method)
+
+
+def _skew_of_refits(metric: MetricScores) -> np.ndarray:
+    """Find BCa's acceleration for each candidate. One pass over the draws serves all components."""
+    if acceleration not in metric.memo:
+        record, statistics = (
+            metric.view.record,
+            [m for m in metric.view.metrics if m.measure.is_statistic],
+        )
+        strata, groups = record.design.drawn_by or (None, None)
+        drawn = Samples(
+            Draws(record.design.n_rows, record.seed, strata, groups), record.design.n_splits
+        )
+        # The rows of a group are drawn together, so its first stands for it.
+        units = slice(None) if groups is None else np.unique(groups, return_index=True)[1]
+        counts = (each[:, units] for each in drawn.all_counts(rows_per_block(drawn.n_rows)))
+        found = acceleration_of_replicates(np.array([m.scores for m in statistics]), counts)
+        for each, own in zip(statistics, found, strict=True):
+            each.memo[acceleration] = own
+    return metric.memo[acceleration]
 
 
 def _allowing_for_skew(metric: MetricScores, df: np.ndarray) -> np.ndarray:
@@ -219,7 +278,7 @@ def _out_of_bag(metric: MetricScores, candidate: int) -> float:
     splits = np.flatnonzero(np.isfinite(metric.scores[candidate]))
     rescorer = metric.rescorer([candidate], splits) if metric.is_row_mean else None
     if rescorer is None or rescorer.row_values is None:
-        return metric.estimates[candidate]
+        return metric.means[candidate]
     rows, weights = rescorer.rows.numbers, rescorer.rows.weights
     times = np.bincount(rows)
     weights = None if weights is None else np.bincount(rows, weights) / times.clip(1)
@@ -268,11 +327,16 @@ def _columns(
     found = estimate(metric, method, numbers, levels)
     n_scores, mean, deviation = moments(scores)
     ranked = metric.estimates.copy()
-    if method == "corrected_t":
-        ranked = metric.means
+    if method == "corrected_t" or view.record.design.kind == "bootstrap":
+        ranked = metric.means.copy()
+    if method == "cross_validation" and metric.on_folds is not None:
+        ranked = metric.on_folds.estimates
     elif method in ESTIMATES:
         ranked[numbers] = found.value
     is_missing = np.isnan(scores) & (metric.status[numbers] >= Status.OK)
+    if metric.is_pooled_only:
+        is_scored = metric.status[numbers] == Status.OK
+        n_scores, is_missing = is_scored.sum(axis=1), is_missing & ~is_scored
     columns = {
         "candidate": numbers[:, None],
         "metric": place,

@@ -11,13 +11,14 @@ from dcv.core.outcomes import Failure, ShortcutUse, Status, Warned
 from dcv.results.findings import findings_of
 from dcv.results.idle import idle_parameters
 from dcv.results.intervals import default_estimate
-from dcv.results.record import APPARENT, FINAL, FIT_METHODS, JACKKNIFE, MAIN, REFIT, Note
+from dcv.results.record import APPARENT, FINAL, FIT_METHODS, FOLDS, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import View
 
 _WHERE = {
     MAIN: "",
     APPARENT: " on all rows",
     JACKKNIFE: " in the jackknife",
+    FOLDS: " on the folds",
     REFIT: " in the refit",
     FINAL: " on the test rows",
 }
@@ -91,7 +92,7 @@ def _missing_scores(view: View) -> Iterator[Note]:
             is_undefined &= ~np.isnan(metric.scores).all(axis=1, keepdims=True) | (
                 len(view.names) == 1
             )
-        if count := int(is_undefined.sum()):
+        if not metric.is_pooled_only and (count := int(is_undefined.sum())):
             text = (
                 f"{metric.measure.name} has no value on {is_undefined.any(axis=0).sum()} of "
                 f"{design.n_splits} splits, which its summary leaves out."

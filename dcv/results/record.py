@@ -18,6 +18,7 @@ from dcv.core.software import software_versions
 MAIN = "main"  # a column for each split or replicate
 APPARENT = "apparent"  # one column: fitted and scored on all rows
 JACKKNIFE = "jackknife"  # a column for each part of the rows left out
+FOLDS = "folds"  # a column for each of the folds that go with a bootstrap
 REFIT = "refit"  # one column: fitted on all rows searched, and not scored
 FINAL = "final"  # one column: scored on the test rows
 
@@ -107,6 +108,10 @@ class Design:
     # How a bootstrap without fits drew its rows: in runs of this length, or class by class.
     block: int | None = None
     is_stratified: bool = False
+    # For MASE: the mean step of the targets that each split trains on, and last that of all rows.
+    naive_errors: np.ndarray | None = None
+    # With a statistic of refits: the strata and groups by which the seed draws each replicate.
+    drawn_by: tuple[np.ndarray | None, np.ndarray | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,7 @@ class Record:
         vars(self).update({"final_params": {}, **state})
 
     time_budget: float | None = None  # in seconds
+    folds: Design | None = None  # those that show how much a bootstrap's models lack rows
 
     @property
     def is_adaptive(self) -> bool:
@@ -146,6 +152,7 @@ class Record:
 
     def shape(self, table: str) -> tuple[int, int]:
         widths = {MAIN: self.design.n_splits, JACKKNIFE: self.design.n_jackknife}
+        widths[FOLDS] = self.folds.n_splits if self.folds else 0
         return len(self.params), widths.get(table, 1)
 
 

@@ -17,6 +17,7 @@ from dcv.findings.finding import Finding, attempt
 from dcv.findings.sample import Target, class_shares
 from dcv.findings.scores import dummy_score
 from dcv.metrics import Metric
+from dcv.metrics.names import function_named
 from dcv.results.record import TESTED, Design, Measure, Note, Record
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.drawn import EachRowOut
@@ -74,7 +75,7 @@ def _model_text(model: Any) -> str:
 def measure_of(metric: Metric) -> Measure:
     parts, recipe = scorer_parts(metric.scorer), None
     name = getattr(parts and parts.function, "__name__", "")
-    is_known = parts is not None and getattr(metrics, name, None) is parts.function
+    is_known = parts is not None and function_named(name) is parts.function
     if parts and is_known and all(map(is_plain, parts.keywords.values())):
         (keywords,) = plain_params([parts.keywords])
         recipe = {
@@ -90,10 +91,10 @@ def measure_of(metric: Metric) -> Measure:
 def scorer_of(measure: Measure) -> Any:
     """Rebuild the scorer that a measure was made from; None if it was the user's own."""
     recipe = measure.recipe
-    if recipe is None or recipe["function"] not in metrics.__all__:
+    if recipe is None or (function := function_named(recipe["function"])) is None:
         return None
     scorer = metrics.make_scorer(
-        getattr(metrics, recipe["function"]),
+        function,
         response_method=tuple(recipe["methods"]),
         greater_is_better=recipe["greater_is_better"],
         **recipe["keywords"],

@@ -14,6 +14,8 @@ from dcv.core.outcomes import Outcomes
 from dcv.core.sklearn_private import scorer_parts
 from dcv.data.rows import take
 from dcv.metrics import Block, Targets, block_metric
+from dcv.metrics.context import reads_queries, reads_scales
+from dcv.metrics.queries import separate_copies
 from dcv.metrics.recorded import Recorded
 from dcv.results.record import Design
 from dcv.splits.samples import Samples
@@ -37,6 +39,7 @@ class TestedRows(NamedTuple):
     sizes: np.ndarray  # how many each has here
     totals: np.ndarray  # the weight of all that each tested
     is_whole: bool  # whether none of those is missing here
+    scales: np.ndarray | None = None  # of each split: the naive error on its training rows
 
 
 class Family(NamedTuple):
@@ -66,13 +69,14 @@ def kept_rows(
     design: Design, table: Outcomes, candidates: np.ndarray, splits: np.ndarray
 ) -> tuple[TestedRows, Callable[[], np.ndarray]]:
     """Gather the rows of trials that kept some, and a function that gives their `Responses`."""
-    cells = np.ix_(candidates, splits)
+    cells, scales = np.ix_(candidates, splits), design.naive_errors
+    scales = None if scales is None else scales.take(splits, mode="clip")
     if (held_out := design.held_out) is not None and _is_described(design, table):
         places, sizes = held_out.places(splits), np.diff(held_out.starts)[splits]
         columns = held_out.rows, held_out.targets, held_out.weights, held_out.groups
         numbers, y, weights, groups = (c if c is None else c[places] for c in columns)
         totals = np.bincount(np.arange(len(splits)).repeat(sizes), weights, len(splits))
-        rows = TestedRows(numbers, y, weights, groups, splits, sizes, totals, True)  # type: ignore[arg-type]
+        rows = TestedRows(numbers, y, weights, groups, splits, sizes, totals, True, scales)  # type: ignore[arg-type]
         return rows, lambda: table.kept["responses"][cells]
     samples = table.kept["sample"][cells]
     # Trials that another study stored may have a larger sample, which contains this one.
@@ -84,7 +88,7 @@ def kept_rows(
         return np.fromiter(cut, object, samples.size).reshape(samples.shape)
 
     joined = SampledRows.joined(least)
-    return TestedRows(*joined[:4], splits, sizes, totals, joined.is_whole), responses
+    return TestedRows(*joined[:4], splits, sizes, totals, joined.is_whole, scales), responses
 
 
 def _cut(cell: tuple[Any, SampledRows], wanted: SampledRows) -> Any:
@@ -156,6 +160,21 @@ class Rescorer:
     families: Sequence[Family]
     n_candidates: int
     y: Any = None  # the targets as a metric of the user's own got them: index, name and type
+    beside: np.ndarray | None = None  # each row's query or scale, if the metric reads one
+    # With an ideal value, a score is its distance from that, counted towards each candidate's side.
+    ideal: float = 0.0
+    sides: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        rows = self.rows
+        if self.beside is not None or rows.targets.ndim > 1:
+            return
+        if reads_queries(self.scorer) and rows.groups is not None:
+            # A query that several splits test is ranked anew in each.
+            split = np.arange(len(rows.splits)).repeat(rows.sizes)
+            vars(self)["beside"] = pd.factorize(rows.groups)[0] * len(rows.splits) + split
+        elif reads_scales(self.scorer) and rows.scales is not None:
+            vars(self)["beside"] = rows.scales.repeat(rows.sizes)
 
     @cached_property
     def _by_block(self) -> Any:
@@ -164,6 +183,7 @@ class Rescorer:
     @cached_property
     def _blocks(self) -> list[Block | None]:
         y = self.rows.targets
+        y = y if self.beside is None else np.column_stack([y, self.beside])
         y = y.astype(float) if y.dtype.kind == "f" else y
         targets = Targets.of(y, self.rows.weights) if self._by_block else None
         rows = np.arange(len(y))[None]
@@ -201,7 +221,7 @@ class Rescorer:
             for member, sample in np.argwhere(np.isnan(own)).tolist():
                 own[member, sample] = self._ask(family, member, counts[sample])
             scores[family.positions] = self.sign * own
-        return scores
+        return scores if self.sides is None else self.sides[:, None] * (scores - self.ideal)
 
     def _ask(self, family: Family, member: int, counts: np.ndarray) -> float:
         """Call the scorer itself on one sample. NaN if it has no value there, or raises."""
@@ -210,12 +230,17 @@ class Rescorer:
         if _has_several_targets(family):
             classes = list(map(np.array, classes))
         response = (family.responses if family.given is None else family.given)[member]
+        y = take(self.rows.targets if self.y is None else self.y, rows)
+        if self.beside is not None:
+            beside = self.beside[rows]
+            beside = separate_copies(beside, rows) if reads_queries(self.scorer) else beside
+            y = np.column_stack([y, beside])
         try:
             with warnings.catch_warnings(action="ignore"):
                 score = self.scorer(
                     Recorded(None, (family.method,), classes),
                     {family.method: rows_of_response(response, rows)},
-                    take(self.rows.targets if self.y is None else self.y, rows),
+                    y,
                     **({} if weights is None else {"sample_weight": weights[rows]}),
                 )
                 return float(score)
@@ -240,7 +265,8 @@ class Rescorer:
         rows, y = self.rows, None if self.y is None else take(self.y, sources)
         weights = None if rows.weights is None else rows.weights[sources]
         changed = {"numbers": rows.numbers[sources], "targets": rows.targets[sources]}
-        return replace(self, rows=rows._replace(weights=weights, **changed), y=y)
+        beside = take(self.beside, sources)
+        return replace(self, rows=rows._replace(weights=weights, **changed), y=y, beside=beside)
 
     def shifted(self, shifts: Sequence[np.ndarray]) -> "Rescorer":
         """Add to the responses of each family."""

@@ -12,14 +12,15 @@ from dcv.splits.samples import Samples, resamples
 from dcv.stats.bootstrap import jackknife_parts
 from dcv.stats.variance import (
     SplitDesign,
+    blocks_in_time,
     effective_number,
     mean_deviations,
     share_that_flips,
     without_each,
 )
+from dcv.worker.subsets import N_SUBSETS, deviation_name
 
 _REPLICATES = 2000
-_BLOCKS_IN_TIME = 16
 _ADDED_UNITS = 4  # about the most that can be expected where none was seen
 _MOST_LABELS = 64
 _MOST_SPLITS_LEFT_OUT = 100
@@ -69,6 +70,10 @@ def _errors(metric: MetricScores, candidates: np.ndarray) -> RowErrors:
     blank = np.full(n, np.nan)
     deviations, values = np.full((n, 1), np.nan), metric.centred_scores[candidates]
     others = blank.copy(), np.full((n, 2), np.nan), blank.copy(), values, np.zeros(n, bool)
+    if ("test", deviation_name(metric.source, 0)) in metric.view.table().scores:
+        names = (deviation_name(metric.source, subset) for subset in range(N_SUBSETS))
+        deviations = np.hstack([metric.read(name=name)[candidates] for name in names])
+        others[0][:] = _df_of_subsets(metric.view.record.design)
     for own, rescorer in metric.rescorers(candidates):
         with np.errstate(all="ignore"):
             found = _errors_of(metric, candidates[own], rescorer, values[own])
@@ -78,6 +83,14 @@ def _errors(metric: MetricScores, candidates: np.ndarray) -> RowErrors:
             for every, theirs in zip((deviations[:, :width], *others), found, strict=True):
                 every[own] = theirs
     return RowErrors(deviations, *others)
+
+
+def _df_of_subsets(design: Design) -> float:
+    """Combine the degrees of freedom of the test units with those of the subsets drawn of them."""
+    n_units = design.n_effective_groups or design.n_tested
+    if design.in_time:
+        n_units = blocks_in_time(np.arange(design.test_size)).max() + 1
+    return max(1, 1 / (1 / max(n_units - 1, 1) + 1 / (N_SUBSETS - 1)))
 
 
 def _errors_of(
@@ -135,9 +148,7 @@ def units_of(design: Design, rescorer: Rescorer) -> np.ndarray:
     if rows.groups is not None and not design.in_time:
         return np.unique(rows.groups, return_inverse=True)[1]
     _, first, units = np.unique(rows.numbers, return_index=True, return_inverse=True)
-    if not design.in_time or len(first) <= _BLOCKS_IN_TIME:
-        return units
-    return (first.argsort().argsort() * _BLOCKS_IN_TIME // len(first))[units]
+    return blocks_in_time(first)[units] if design.in_time else units
 
 
 def classes_of(rescorer: Rescorer) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from dcv.core.errors import did_you_mean
+from dcv.results.distances import judged
 from dcv.results.intervals import default_estimate
 from dcv.results.notes import trouble_notes
 from dcv.results.rescoring import Rescorer
@@ -48,7 +49,9 @@ def simplest(view: View, simpler: Mapping[str, Any]) -> str:
     if not isinstance(simpler, Mapping) or not simpler:
         raise ValueError('Say what is simpler, such as simpler={"alpha": "high"}.')
     winner_of(view)
-    metric = view.metrics[0]
+    metric = judged(view.metrics[0])
+    if metric.is_pooled_only:
+        raise ValueError(f"select needs a {metric.measure.name} for each split. Use k-fold.")
     candidates = np.flatnonzero(metric.eligible)
     params = [view.record.params[number] for number in candidates]
     complexity = np.transpose([_complexity(params, *rule) for rule in simpler.items()])
@@ -89,6 +92,7 @@ def _place(name: str, value: Any, rule: Any) -> float:
 
 
 def best_estimate(view: View, level: float) -> pd.Series:
+    view = view.leading
     record, metric, winner = view.record, view.metrics[0], winner_of(view)
     if record.first_contender:
         raise ValueError(
@@ -103,15 +107,15 @@ def best_estimate(view: View, level: float) -> pd.Series:
         and len(stages := _stages(metric))
         and len(stages[0][0]) > len(candidates)
     ):
-        luck, doubt = _luck_of_stages(metric, stages, winner, level)
-        value = own - luck
+        luck, doubt = _luck_of_stages(judged(metric), stages, winner, level)
+        value = own - luck if metric.ideal is None or own >= metric.ideal else own + luck
         wide = Interval(value - np.hypot(own - low, doubt), value + np.hypot(high - own, doubt))
         low, high = map(float, wide.clipped(*metric.measure.bounds))
     elif len(candidates) > 1:
         value, *ends = np.array(_corrected(metric, candidates, level)).mean(axis=0)
         # Only the noise of the draws could make a choice look unlucky.
         best = metric.estimates[metric.leader]
-        value = float(min(value, best) if metric.greater_is_better else max(value, best))
+        value = float(min(value, best, key=lambda each: float(metric.gains(each))))
         # A few folds give too narrow a spread, and choosing makes no score surer than it was.
         moved = np.array([low, high]) + value - own
         wide = Interval(np.fmin(ends[0], moved[0]), np.fmax(ends[1], moved[1]))
@@ -175,13 +179,14 @@ def _luck_of_stages(
 def _corrected(metric: MetricScores, candidates: np.ndarray, level: float) -> list[CorrectedScore]:
     """Correct the winner's score for selection: once for each repeat of the folds, or once."""
     record, greater = metric.view.record, metric.greater_is_better
-    by_rows = _by_rows(metric, candidates, np.flatnonzero(metric.counted))
+    by_rows = _by_rows(metric, candidates, np.flatnonzero(metric.counted | metric.is_pooled_only))
+    best: dict[str, Any] = {"greater_is_better": greater, "ideal": metric.ideal}
     if by_rows is None and record.design.kind == "bootstrap":
         scores = metric.scores[np.ix_(candidates, metric.counted)]
         left_out = record.design.test_size / record.design.n_rows
-        return [out_of_bag_corrected(scores, left_out, level, greater_is_better=greater)]
+        return [out_of_bag_corrected(scores, left_out, level, **best)]
     return [
-        selection_corrected(*each, level, greater_is_better=greater, seed=record.seed)
+        selection_corrected(*each, level, seed=record.seed, **best)
         for each in ([by_rows] if by_rows else _by_splits(metric, candidates))
     ]
 
@@ -196,7 +201,7 @@ def _by_rows(
         return None
     # Pooled over splits, rows in time depend on each other, and a metric that is no mean shifts.
     prefers_splits = design.in_time or (design.repeat_size and rescorer.row_values is None)
-    if len(splits) > 1 and prefers_splits:
+    if len(splits) > 1 and prefers_splits and not metric.is_pooled_only:
         return None
     rows = rescorer.rows
     labels = rows.numbers if rows.groups is None else rows.groups

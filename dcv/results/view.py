@@ -13,17 +13,35 @@ from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Outcomes, Part, Status
 from dcv.core.sklearn_private import num_samples
 from dcv.data.rows import take
+from dcv.findings.scores import is_steep
 from dcv.metrics import block_metric
 from dcv.metrics.mergeable import SquaredErrors, mergeable_metric
-from dcv.results.record import APPARENT, FINAL, MAIN, STATISTIC, Measure, Record, names_from_params
+from dcv.metrics.names import IDEALS, needs_several_rows
+from dcv.results.record import (
+    APPARENT,
+    FINAL,
+    FOLDS,
+    MAIN,
+    STATISTIC,
+    Design,
+    Measure,
+    Record,
+    names_from_params,
+)
 from dcv.results.recording import scorer_of
 from dcv.results.rescoring import Rescorer, families_of, kept_cells, kept_rows, reads_responses
 from dcv.stats.scores import as_gains, present_mean
 from dcv.worker.sample import plain_targets
 
 # Pooled over models, ranks lose and a maximum grows; labels of clusters mean nothing.
-_NOT_POOLED = ("roc_auc_score", "max_error", *sklearn.metrics.cluster.__all__)
+_NOT_POOLED = ("roc_auc_score", "c_index", "max_error", *sklearn.metrics.cluster.__all__)
 _MOST_REPLICATES_RESCORED = 4
+
+
+def is_pooled_only(measure: Measure, design: Design) -> bool:
+    """Whether a metric has a value only on all splits together, since each tests one row."""
+    is_of_single_rows = design.kind == "folds" and design.test_size == 1
+    return is_of_single_rows and needs_several_rows((measure.recipe or {}).get("function", ""))
 
 
 @dataclass(frozen=True)
@@ -99,9 +117,27 @@ class View:
         table = self.rows_table
         return kept_cells(self.record.design, table) & (table.status == Status.OK)
 
+    @cached_property
+    def on_folds(self) -> "View | None":
+        """The folds that go with a bootstrap, once they have all been run."""
+        if self.record.folds is None or not self.table(FOLDS).finished.all():
+            return None
+        measures = tuple(each for each in self.record.measures if not each.is_statistic)
+        record = replace(self.record, design=self.record.folds, measures=measures, folds=None)
+        record = replace(record, train_score=False, predictions=False, estimates=())
+        return View(record, {MAIN: self.table(FOLDS)}, self.scorers, self.y)
+
+    @cached_property
+    def leading(self) -> "View":
+        """The view whose estimates lead: a bootstrap's folds if a learning curve is steep."""
+        is_steep = self.on_folds is not None and any(m.steep.any() for m in self.metrics)
+        return self.on_folds if self.on_folds and is_steep else self
+
     def on_test_rows(self) -> "View":
         assert self.record.test is not None
-        record = replace(self.record, design=self.record.test, train_score=False, winner=None)
+        scales = self.record.design.naive_errors
+        design = replace(self.record.test, naive_errors=None if scales is None else scales[-1:])
+        record = replace(self.record, design=design, train_score=False, winner=None)
         return View(record, {MAIN: self.table(FINAL)}, self.scorers, self.test_y)
 
 
@@ -117,6 +153,46 @@ class MetricScores:
     @property
     def greater_is_better(self) -> bool:
         return not self.measure.lower_is_better
+
+    @property
+    def function(self) -> str:
+        """The name of the metric's function; empty for one of the user's own."""
+        return (self.measure.recipe or {}).get("function", "")
+
+    @property
+    def ideal(self) -> float | None:
+        """The value that is best, if that is neither the highest nor the lowest."""
+        return IDEALS.get(self.function)
+
+    def gains(self, values: Any) -> np.ndarray:
+        """Turn reported values into ones of which the greater is better."""
+        return as_gains(values, self.greater_is_better, self.ideal)
+
+    @property
+    def is_pooled_only(self) -> bool:
+        return is_pooled_only(self.measure, self.view.record.design)
+
+    @cached_property
+    def on_folds(self) -> "MetricScores | None":
+        """This metric on the folds that go with a bootstrap, if it was scored there."""
+        metrics = self.view.on_folds.metrics if self.view.on_folds else ()
+        same = (metric for metric in metrics if metric.measure.name == self.measure.name)
+        return next((metric for metric in same if np.isfinite(metric.scores).any()), None)
+
+    @property
+    def leading(self) -> "MetricScores":
+        """The scores whose estimates lead."""
+        return self if self.view.leading is self.view else self.on_folds or self
+
+    @cached_property
+    def steep(self) -> np.ndarray:
+        """Mark the candidates that do far worse out of bag than on a bootstrap's folds."""
+        perfect = self.gains(self.measure.bounds).max()
+        # The largest error grows with the rows tested, whatever the model.
+        if self.function in ("", "max_error") or np.isinf(perfect) or self.on_folds is None:
+            return np.zeros(len(self.scores), bool)
+        on_folds = np.where(self.on_folds.eligible, self.on_folds.estimates, np.nan)
+        return is_steep(perfect - self.gains(self.scores), perfect - self.gains(on_folds))
 
     @cached_property
     def scorer(self) -> Any:
@@ -153,8 +229,10 @@ class MetricScores:
         design = self.view.record.design
         if design.kind == "fixed" or self.measure.is_statistic:
             return self.read(APPARENT)[:, 0]
+        if self.leading is not self:
+            return self.leading.estimates
         lacks_mean = self.undefined.any() and self._pools
-        if design.kind == "folds" and (design.is_default or lacks_mean):
+        if design.kind == "folds" and (design.is_default or lacks_mean or self.is_pooled_only):
             return self.over_rows
         return self.means
 
@@ -213,7 +291,10 @@ class MetricScores:
     @property
     def _pools(self) -> bool:
         """Whether the metric means the same on the rows of several models as on those of one."""
-        recipe, is_known = self.measure.recipe, np.isfinite(self.measure.bounds).any()
+        if self.is_pooled_only:
+            return True
+        recipe = self.measure.recipe
+        is_known = np.isfinite(self.measure.bounds).any() or self.ideal is not None
         in_time = self.view.record.design.in_time  # a trend would pass for explained variance
         return bool(recipe and is_known and recipe["function"] not in _NOT_POOLED and not in_time)
 
@@ -291,12 +372,14 @@ class MetricScores:
         eligible = np.isfinite(self.estimates)
         if self.view.record.design.kind != "fixed":
             eligible &= (np.isfinite(self.scores) | ~self.counted).all(axis=1)
+        if self.is_pooled_only:
+            eligible &= (self.status == Status.OK).all(axis=1)
         eligible[: self.view.record.first_contender] = False
         return eligible
 
     def ranks(self, estimates: np.ndarray) -> np.ndarray:
         """Rank the candidates. Ties share the better rank, and those that cannot win the last."""
-        losses = -as_gains(estimates, self.greater_is_better)
+        losses = -self.gains(estimates)
         ranked = self.eligible & ~np.isnan(losses)
         ranks = np.sort(losses[ranked]).searchsorted(losses) + 1
         return np.where(ranked, ranks, max(ranked.sum(), 1) + 1)

@@ -111,6 +111,17 @@ class Draws:
             return (_uniform_picks(each, self.n_rows) for each in streams(self.seed, replicates))
         return (self._whole_copies(self.counts([each])[0]) for each in replicates)
 
+    def picks(self, replicates: Sequence[int]) -> np.ndarray:
+        """Give the rows of many replicates at once, if there are neither strata nor groups."""
+        n = self.n_rows
+        raw = np.empty((len(replicates), (n + 1) // 2), np.uint64)
+        for line, stream in zip(raw, streams(self.seed, replicates), strict=True):
+            line[:] = stream.bit_generator.random_raw(len(line))
+        picks = _equal_shares(raw, n).astype(np.intp)
+        for place in np.flatnonzero(picks.max(axis=1) >= n).tolist():
+            (picks[place],) = self.rows([replicates[place]])
+        return picks
+
     def _whole_copies(self, counts: np.ndarray) -> np.ndarray:
         rows = np.repeat(np.arange(self.n_rows), counts)
         if self.groups is None:
@@ -184,11 +195,14 @@ def _stratified_counts(stream: np.random.Generator, sizes: np.ndarray) -> np.nda
     return np.bincount(offsets + (ends - sizes).repeat(sizes), minlength=ends[-1])
 
 
-def _uniform_picks(stream: np.random.Generator, n: int) -> np.ndarray:
+def _equal_shares(raw: np.ndarray, n: int) -> np.ndarray:
     # Equal shares of the 32-bit range, and a redraw of what falls beyond them, are exactly
     # uniform; this is faster than `integers` because numpy vectorises division by a scalar.
-    picks = stream.bit_generator.random_raw((n + 1) // 2).view(np.uint32)[:n]
-    picks //= (2**32 - 1) // n
+    return raw.view(np.uint32)[..., :n] // ((2**32 - 1) // n)
+
+
+def _uniform_picks(stream: np.random.Generator, n: int) -> np.ndarray:
+    picks = _equal_shares(stream.bit_generator.random_raw((n + 1) // 2), n)
     if picks[picks.argmax()] >= n:
         beyond = np.flatnonzero(picks >= n)
         picks[beyond] = stream.integers(n, size=len(beyond))

@@ -13,8 +13,9 @@ from sklearn.utils.multiclass import type_of_target
 
 from dcv.core.anatomy import is_splitter, package_of
 from dcv.core.seeds import derive_seed
-from dcv.data.labels import label_codes
+from dcv.data.labels import class_codes
 from dcv.data.rows import take
+from dcv.data.survival import survival_fields
 from dcv.data.table import Table
 from dcv.splits.balanced_groups import balanced_folds
 from dcv.splits.bootstrap import Bootstrap, Resamples
@@ -75,7 +76,7 @@ def safe_splits(cv: Any, table: Table, classifies: bool, seed: int, repeats: int
 
 def set_aside(test_size: Any, cv: Any, table: Table, classifies: bool, seed: int) -> Pair:
     """Divide the rows into those to search and those to test on: the latest, if in time."""
-    holdout = Holdout(test_size, seed, stratify=classifies and _has_classes(table))
+    holdout = Holdout(test_size, seed, stratify=has_strata(table, classifies))
     if table.time is None:
         try:
             return next(holdout.split(table.X, table.y, table.groups))
@@ -87,8 +88,11 @@ def set_aside(test_size: Any, cv: Any, table: Table, classifies: bool, seed: int
     return _without_shared_groups(next(latest.split(table.X)), table)
 
 
-def _has_classes(table: Table) -> bool:
-    if (y := table.y) is None:
+def has_strata(table: Table, classifies: bool) -> bool:
+    """Whether splits can keep the shares of a classifier's classes, or of a survival's events."""
+    if survival_fields(y := table.y):
+        return True
+    if y is None or not classifies:
         return False
     # Only floats must all be read to tell classes from amounts.
     sample = y if np.asarray(y).dtype.kind == "f" else take(y, np.arange(min(2, table.n_rows)))
@@ -128,8 +132,8 @@ def _folds(n_folds: int, table: Table, classifies: bool, seed: Any, repeat: int)
     if codes is not None:
         plain, stratified = sk.GroupKFold, sk.StratifiedGroupKFold
     rows = np.empty((table.n_rows, 0))
-    if classifies and _has_classes(table):
-        classes = label_codes(table.y, table.n_rows, "y")
+    if has_strata(table, classifies):
+        classes = class_codes(table.y, table.n_rows)
         # StratifiedGroupKFold shuffles only like groups, so its repeats would hardly differ.
         if codes is not None and (repeat or n_units > _MOST_GROUPS_PLACED_IN_TURN):
             fold = balanced_folds(codes, classes, n_folds, np.random.RandomState(seed))[codes]

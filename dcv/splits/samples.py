@@ -6,6 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
+from dcv.core.seeds import derive_seed
 from dcv.splits.bootstrap import Draws, streams
 from dcv.splits.recipes import Layout, Split, SplitBlock, Splits
 
@@ -26,7 +27,7 @@ class BlockDraws:
         if not isinstance(self.length, Integral) or not 1 <= self.length < self.n_rows:
             raise ValueError(
                 f"The block length must be a whole number of rows, at least 1 and below the "
-                f"series' {self.n_rows}; got {self.length!r}."
+                f"series' {self.n_rows}, or 'auto'; got {self.length!r}."
             )
 
     def counts(self, replicates: Sequence[int]) -> np.ndarray:
@@ -45,6 +46,30 @@ class BlockDraws:
         rows = (starts + np.arange(self.length)).ravel()[: self.n_rows]
         rows[rows >= self.n_rows] -= self.n_rows
         return rows
+
+
+@dataclass(frozen=True)
+class SeparateDraws:
+    """Every resample of independent samples, whose rows are numbered one sample after another."""
+
+    sizes: tuple[int, ...]
+    seed: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    def picks(self, replicates: Sequence[int]) -> np.ndarray:
+        """Give the rows of many replicates, as (replicates, rows)."""
+        starts = np.cumsum([0, *self.sizes])
+        each = (Draws(n, derive_seed(self.seed, "sample", at)) for at, n in enumerate(self.sizes))
+        return np.hstack([draws.picks(replicates) + starts[at] for at, draws in enumerate(each)])
+
+    def rows(self, replicates: Sequence[int]) -> Iterator[np.ndarray]:
+        return (self.picks([replicate])[0] for replicate in replicates)
+
+    def counts(self, replicates: Sequence[int]) -> np.ndarray:
+        return np.stack([np.bincount(rows, None, self.n_rows) for rows in self.rows(replicates)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +93,7 @@ class PartsLeftOut:
 class Samples(Splits):
     """Each split tests on one sample, and trains on nothing."""
 
-    draws: Draws | BlockDraws | PartsLeftOut
+    draws: Draws | BlockDraws | SeparateDraws | PartsLeftOut
     n_samples: int
 
     def __post_init__(self) -> None:
@@ -112,11 +137,18 @@ class Samples(Splits):
 
 
 def resamples(
-    n_rows: int, n_replicates: int, seed: int, groups: np.ndarray | None, block: int | None
+    n_rows: int,
+    n_replicates: int,
+    seed: int,
+    groups: np.ndarray | None,
+    block: int | None,
+    strata: np.ndarray | None = None,
 ) -> tuple[Samples, np.ndarray | None]:
     """Make resamples of rows, groups or blocks, and the units that a jackknife leaves out."""
     if block is None:
-        return Samples(Draws(n_rows, seed, groups=groups), n_replicates), groups
+        return Samples(Draws(n_rows, seed, strata, groups), n_replicates), groups
     if groups is not None:
         raise ValueError("Pass groups or block, not both: a resample draws one kind of unit.")
+    if strata is not None:
+        raise ValueError("Pass stratify or block, not both: a run of rows holds several classes.")
     return Samples(BlockDraws(n_rows, block, seed), n_replicates), np.arange(n_rows) // block

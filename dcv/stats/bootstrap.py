@@ -4,6 +4,7 @@ The methods are those of Efron and Tibshirani (1993), "An Introduction to the Bo
 and the numbers are those of `scipy.stats.bootstrap`.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from dcv.stats.intervals import for_levels, tail_share
-from dcv.stats.scores import present_mean
+from dcv.stats.scores import moments, present_mean
 
 _BLOCK_CELLS = 2**21
+_USUAL_ACCELERATION = 0.05
 _MOST_EXACT_PARTS, _GROUPED_PARTS = 1000, 200
 
 
@@ -44,9 +46,9 @@ def basic_interval(
 
 
 def bca_interval(
-    estimate: ArrayLike, replicates: ArrayLike, jackknife: ArrayLike, levels: ArrayLike = 0.95
+    estimate: ArrayLike, replicates: ArrayLike, skew: ArrayLike, levels: ArrayLike = 0.95
 ) -> BootstrapInterval:
-    """Move the percentiles for the replicates' bias and the jackknife's skew (Efron, 1987).
+    """Move the percentiles for the replicates' bias and their `acceleration` (Efron, 1987).
 
     Where the replicates are constant, or all on one side of the estimate, the bias is undefined:
     the answer is then the percentile interval, and `fell_back` says so.
@@ -55,7 +57,7 @@ def bca_interval(
     below = ordered.share_below(np.asarray(estimate, float)[..., None])
     defined = (below > 0) & (below < 1) & (ordered.quantile(0.0) < ordered.quantile(1.0))
     below = np.where(defined, below, 0.5)
-    bias, skew = ndtri(below), np.where(defined, acceleration(jackknife)[..., None], 0)
+    bias, skew = ndtri(below), np.where(defined, np.asarray(skew)[..., None], 0)
 
     def end_point(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Past its pole the correction would wrap round to the other tail.
@@ -152,3 +154,23 @@ def acceleration(jackknife: ArrayLike) -> np.ndarray:
     influence /= np.where(varies, largest, 1)[..., None]
     squares = influence**2
     return varies * (squares * influence).sum(-1) / (6 * np.maximum(squares.sum(-1), 1) ** 1.5)
+
+
+def acceleration_of_replicates(replicates: np.ndarray, counts: Iterable[np.ndarray]) -> np.ndarray:
+    """Estimate BCa's acceleration without a jackknife's further fits.
+
+    A unit's influence is the covariance of the replicates with how often they drew it: Efron
+    (2014), "Estimation and accuracy after model selection". `counts` yields (replicates, units)
+    blocks in order. The noise of the draws cancels in a sum of cubes but not in one of squares,
+    so the replicates' variance stands for that. Where noise would prevail, the answer nears 0.
+    """
+    values = np.where(np.isfinite(replicates), replicates, np.nan)
+    n, mean, deviation = (each[..., None] for each in moments(values))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        terms = np.nan_to_num((values - mean) / (deviation * n), posinf=0, neginf=0)
+    influence, start = 0, 0
+    for block in counts:
+        influence += terms[..., start : start + len(block)] @ block
+        start += len(block)
+    noise = 15 * block.shape[1] / (36 * np.maximum(n[..., 0], 1.0) ** 3)  # the answer's variance
+    return np.sum(influence**3, axis=-1) / 6 / (1 + noise / _USUAL_ACCELERATION**2)

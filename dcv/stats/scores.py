@@ -33,8 +33,10 @@ def moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return n, mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
 
 
-def as_gains(scores: ArrayLike, greater_is_better: bool) -> np.ndarray:
-    """Sign the scores so that greater is better."""
+def as_gains(scores: ArrayLike, greater_is_better: bool, ideal: float | None = None) -> np.ndarray:
+    """Sign the scores so that greater is better. With an ideal value, nearer to that is."""
+    if ideal is not None:
+        return -np.abs(np.asarray(scores, float) - ideal)
     return np.asarray(scores, float) * (1 if greater_is_better else -1)
 
 

@@ -112,6 +112,7 @@ def selection_corrected(
     seed: int = 0,
     head_start: ArrayLike = 0.0,
     relative_to: int | None = None,
+    ideal: float | None = None,
 ) -> CorrectedScore:
     """Resample the units, pick the best candidate on those drawn, and score it on the rest.
 
@@ -121,7 +122,8 @@ def selection_corrected(
     and accurate cross-validation".
 
     `head_start` is added to the candidates' scores when one is picked, for what other units have
-    shown. With `relative_to`, the result is the gap to that candidate on the same units.
+    shown. With `relative_to`, the result is the gap to that candidate on the same units. With an
+    `ideal`, the best is the nearest to that.
     """
     if n_units < 2:
         raise ValueError("Correcting for selection needs at least 2 rows, groups or splits.")
@@ -137,7 +139,9 @@ def selection_corrected(
         if n_units <= _FEW_UNITS:
             counts, which = np.unique(counts, axis=0, return_inverse=True)
         if len(counts):
-            gains = as_gains(score(counts) + np.reshape(head_start, (-1, 1)), greater_is_better)
+            gains = as_gains(
+                score(counts) + np.reshape(head_start, (-1, 1)), greater_is_better, ideal
+            )
             left_out = score((counts == 0).astype(counts.dtype))
             left_out = left_out if relative_to is None else left_out - left_out[relative_to]
             blocks.append(_winners_scores(gains, left_out)[which])
@@ -145,7 +149,12 @@ def selection_corrected(
 
 
 def out_of_bag_corrected(
-    scores: np.ndarray, left_out: float, levels: ArrayLike = 0.95, *, greater_is_better: bool = True
+    scores: np.ndarray,
+    left_out: float,
+    levels: ArrayLike = 0.95,
+    *,
+    greater_is_better: bool = True,
+    ideal: float | None = None,
 ) -> CorrectedScore:
     """Correct for selection from (candidates, replicates) out-of-bag scores, without rows.
 
@@ -155,10 +164,10 @@ def out_of_bag_corrected(
     choice is never rated below a blind one.
     """
     on_drawn = scores.mean(axis=1, keepdims=True) - left_out * scores
-    winners = as_gains(on_drawn, greater_is_better).argmax(axis=0)
+    winners = as_gains(on_drawn, greater_is_better, ideal).argmax(axis=0)
     found = _corrected(scores[winners, np.arange(len(winners))], levels)
-    at_least = max if greater_is_better else min
-    return found._replace(estimate=at_least(found.estimate, float(scores.mean())))
+    both = [found.estimate, float(scores.mean())]
+    return found._replace(estimate=both[as_gains(both, greater_is_better, ideal).argmax()])
 
 
 def _corrected(scores: np.ndarray, levels: ArrayLike) -> CorrectedScore:

@@ -18,6 +18,7 @@ from dcv.stats.scores import present_mean
 CountScorer = Callable[[np.ndarray], np.ndarray]
 
 _FEW_UNITS = 32
+_BLOCKS_IN_TIME = 16
 # Each row trains the models that score the others, which can double the variance of the folds' mean
 # (Bengio and Grandvalet, 2004, "No unbiased estimator of the variance of k-fold cross-validation").
 SHARED_TRAINING = 2.0
@@ -28,6 +29,11 @@ def effective_number(sizes: ArrayLike) -> float:
     """Count how many equal units are worth as much as units of these sizes (Kish, 1965)."""
     sizes = np.asarray(sizes, float)
     return float(sizes.sum() ** 2 / np.square(sizes).sum()) if sizes.any() else 0.0
+
+
+def blocks_in_time(order: np.ndarray) -> np.ndarray:
+    """Cut rows into a few runs of neighbours. `order` rises with their time."""
+    return order.argsort().argsort() * min(_BLOCKS_IN_TIME, len(order)) // len(order)
 
 
 def jackknife_deviations(score: ArrayLike, left_out: np.ndarray) -> np.ndarray:

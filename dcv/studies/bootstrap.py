@@ -7,15 +7,20 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from dcv.results.intervals import ESTIMATES
-from dcv.results.record import APPARENT, MAIN, STATISTIC, Measure, no_information_name
+from dcv.results.record import APPARENT, FOLDS, MAIN, STATISTIC, Measure, no_information_name
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
-from dcv.studies.opening import all_rows
+from dcv.splits.bootstrap import Resamples
+from dcv.studies.design import split_rows
+from dcv.studies.opening import all_rows, is_in_memory
 from dcv.studies.runner import StudyStep
 from dcv.studies.scorers import OfModel, WithoutInformation
 from dcv.studies.study import Study, StudyPlan
 from dcv.studies.types import ColumnLike, Features, Models, Scoring
-from dcv.worker.request import Request, Scorer
+from dcv.worker.request import Candidate, Request, Scorer
+
+# The folds add at most a tenth to the fits.
+_N_FOLDS, _FEWEST_REPLICATES, _FEWEST_UNITS = 10, 100, 20
 
 
 def bootstrap(
@@ -39,7 +44,8 @@ def bootstrap(
 ) -> Results:
     """Refit on each resample, and score on the rows that it left out.
 
-    Copies of a row stay together in any split inside a model.
+    Copies of a row stay together in any split inside a model. With 100 or more replicates, ten
+    folds are run too, and give the estimates if a model does far better on them than out of bag.
 
     Parameters
     ----------
@@ -67,7 +73,7 @@ def bootstrap(
         Stop a boosted last step after this many rounds without gain on validation rows, which are
         taken from each split's training rows. The model's own number of rounds is the cap.
     stratify : bool, default False
-        Keep the size of each class.
+        Keep the size of each class, or the number of events of a survival target.
     estimates : list of "632", "632+" and "optimism", optional
         Do the extra work that `summary(method=...)` needs for these.
     statistic : callable, optional
@@ -122,7 +128,9 @@ class BootstrapStudy(Study):
         plan, candidates = self._plan_of_models(estimates=self.estimates)
         request, record, seed = plan.request(candidates), plan.record, self.random_state
         by_chance = [
-            Scorer(no_information_name(s.name), WithoutInformation(s.function, seed), s.params)
+            replace(
+                s, name=no_information_name(s.name), function=WithoutInformation(s.function, seed)
+            )
             for s in request.scorers
             if "632+" in self.estimates
         ]
@@ -133,6 +141,9 @@ class BootstrapStudy(Study):
             measure = Measure(STATISTIC, is_statistic=True)
             request = replace(request, scorers=[*request.scorers, scorer])
             record = replace(record, measures=(*record.measures, measure))
+            if isinstance(splits := plan.rows.splits, Resamples):
+                drawn_by = splits.draws.strata, splits.draws.groups
+                record = replace(record, design=replace(record.design, drawn_by=drawn_by))
         if "optimism" in self.estimates:
             request = replace(request, parts=(*request.parts, "all"))
         rows = range(len(candidates))
@@ -141,7 +152,20 @@ class BootstrapStudy(Study):
             whole = all_rows(plan.rows.data.table.X)
             apparent = Request(candidates, whole, [*request.scorers, *by_chance], seed)
             steps.insert(0, StudyStep(APPARENT, rows, apparent))
-        return replace(plan, record=record, steps=steps)
+        return self._with_folds(replace(plan, record=record, steps=steps), candidates)
+
+    def _with_folds(self, plan: StudyPlan, candidates: Sequence[Candidate]) -> StudyPlan:
+        """Add folds, which show whether the models suffer from the rows that a resample lacks."""
+        data, design = plan.rows.data, plan.rows.design
+        is_enough = (design.n_groups or design.n_rows) >= _FEWEST_UNITS
+        if self.n_replicates < _FEWEST_REPLICATES or not (is_enough and is_in_memory(data.table.X)):
+            return plan
+        rows = split_rows(data, _N_FOLDS, self._classifies, self.random_state)
+        folds = replace(rows.design, naive_errors=design.naive_errors, sketch=None)
+        sample = rows.sample(len(candidates))
+        request = Request(candidates, rows.splits, plan.scorers(), self.random_state, sample=sample)
+        steps = [*plan.steps, StudyStep(FOLDS, range(len(candidates)), request)]
+        return replace(plan, record=replace(plan.record, folds=folds), steps=steps)
 
 
 def _checked_estimates(estimates: Any) -> tuple[str, ...]:

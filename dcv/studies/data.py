@@ -125,11 +125,14 @@ def as_split_by(cv: Any, table: Table) -> Table:
     return table if table.time_is_given or heeds_order else replace(table, time=None)
 
 
-def names_in(X: Any, columns: Mapping[str, Any]) -> dict[str, str]:
-    """Pick those of a study's arguments that name a column of `X`."""
+def names_in(X: Any, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick those of a study's arguments that name columns of `X`."""
     present = getattr(X, "columns", ())
+    listed = {role: name if isinstance(name, list) else [name] for role, name in columns.items()}
     return {
-        role: name for role, name in columns.items() if isinstance(name, str) and name in present
+        role: columns[role]
+        for role, names in listed.items()
+        if all(isinstance(name, str) and name in present for name in names)
     }
 
 

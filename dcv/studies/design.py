@@ -11,10 +11,12 @@ from sklearn.utils.multiclass import type_of_target
 from dcv.core.anatomy import is_splitter
 from dcv.core.seeds import seeded
 from dcv.data.labels import label_codes
+from dcv.data.survival import survival_fields
 from dcv.data.table import Table
 from dcv.metrics import Metric, block_metric
-from dcv.results.record import Design, HeldOut, Measure, Record
+from dcv.results.record import Design, HeldOut, Record
 from dcv.results.recording import design_of, splitter_text
+from dcv.results.view import is_pooled_only
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.inner import row_metadata_of
 from dcv.splits.recipes import Splits
@@ -25,10 +27,6 @@ from dcv.worker.sample import MOST_RESPONSES, RowSample, plain_targets
 
 # With more rows or groups than this outside the commonest class, an odd draw has no chance.
 _FEW_UNITS = 50
-_NEED_SEVERAL_ROWS = (
-    "auc f1 fbeta r2 d2_ precision recall jaccard balanced matthews explained kappa"
-)
-_ABSOLUTE_ON_ONE_ROW = "root_mean max_error median_absolute"
 _MOST_TRIALS = 2**15  # over all candidates
 _MOST_TRIALS_OF_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
 _MOST_TRIALS_PREDICTED = 256
@@ -81,7 +79,7 @@ def split_rows(
         has_copies = design.kind == "bootstrap" or bool(np.bincount(splits[0].train).max() > 1)
         if isinstance(splits, Resamples):
             design = replace(design, odd_draws=_odd_draws(labels, splits, classifies))
-    splitter = _describe_splitter(cv, design, classifies)
+    splitter = _describe_splitter(cv, design, classifies or bool(survival_fields(data.table.y)))
     splitter += f", repeated {repeats} times" if repeats > 1 else ""
     design = replace(design, splitter=splitter, is_default=is_number(cv))
     return SplitRows(data, cv, seed, splits, design, has_copies)
@@ -96,28 +94,17 @@ def _describe_splitter(cv: Any, design: Design, classifies: bool) -> str:
     return f"{folds}, stratified where the classes allowed" if classifies else folds
 
 
-def check_metrics_suit(measures: tuple[Measure, ...], design: Design) -> None:
-    """Refuse metrics that mean nothing where each split tests one row."""
-    if design.test_size != 1 or design.kind == "bootstrap":
-        return
-    for measure in measures:
-        function = measure.recipe["function"] if measure.recipe else ""
-        if any(word in function for word in _NEED_SEVERAL_ROWS.split()):
-            raise ValueError(
-                f"{measure.name} has no value on one row, which is all that each split tests, as "
-                "in leave-one-out. Use k-fold, such as cv=10, or a metric like mae or accuracy."
-            )
-        if any(word in function for word in _ABSOLUTE_ON_ONE_ROW.split()):
-            raise ValueError(
-                f"{measure.name} is just an absolute error on one row, which is all that each "
-                "split tests, as in leave-one-out. Use k-fold, such as cv=10, or mse or mae."
-            )
-
-
 def are_worth_keeping(record: Record, metrics: Sequence[Metric], n_candidates: int) -> bool:
     """Whether all held-out responses are few and useful enough to keep without being asked to."""
     design = record.design
     n_trials = n_candidates * design.n_splits
+    if pooled := [each.name for each in record.measures if is_pooled_only(each, design)]:
+        if record.is_adaptive and pooled[0] == record.measures[0].name:
+            raise ValueError(
+                f"{pooled[0]} has no value on one row, which is all that each split tests, and "
+                "this search needs a score for each split. Use k-fold, such as cv=10, or a grid."
+            )
+        return True
     if design.kind == "holdout":
         return n_trials * design.test_size <= _MOST_ROWS_OF_A_HOLDOUT
     if n_trials * design.test_size > MOST_RESPONSES:

@@ -17,9 +17,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from dcv.core.anatomy import Anatomy, is_estimator, is_splitter
 from dcv.core.cloning import rebuilt, with_params
 from dcv.core.sklearn_private import are_valid_params, num_samples
+from dcv.data.rows import take
+from dcv.metrics.queries import query_argument
 from dcv.splits.inner import InnerFolds, are_related, metadata_field
 from dcv.splits.safe import is_number, is_share
 from dcv.studies.compat.routing import is_routing
+from dcv.studies.rankers import ranks_queries, sorted_by_query, with_queries
 from dcv.studies.wrappers import (
     OnDistinctRows,
     OnSafeRows,
@@ -67,10 +70,15 @@ class Guarded(Wrapper):
         routes = is_routing() or (metadata is not None and _splits_within_samples(model, metadata))
         if sample_weight is not None:
             params["sample_weight" if routes else weight_argument(model)] = sample_weight
-        rows = FitData(X, y, params)
-        if stopping and (sides := stopping.split(num_samples(X), y, metadata)):
+        rows, by_queries = FitData(X, y, params), ranks_queries(model, X, params, metadata)
+        if by_queries:
+            rows, metadata = sorted_by_query(rows, metadata)
+        held_metadata = None
+        if stopping and (sides := stopping.split(num_samples(X), rows.y, metadata)):
             rows, held = divided(rows, sides)
-            metadata = None if metadata is None else metadata[sides[0]]
+            metadata, held_metadata = (take(metadata, side) for side in sides)
+        if by_queries:
+            rows, held = with_queries(model, rows, metadata, held, held_metadata)
         if metadata is not None:
             model = with_inner_cv(model, metadata, self.inner_seed, routes, spared)
         needs_requests = routes and sample_weight is not None and not is_routing()
@@ -235,6 +243,8 @@ class Ties(NamedTuple):
 def splits_inside(thing: Any, ties: Ties, spared: Any = None) -> bool:
     """Whether an estimator, or a container of them, has splits that row metadata bears on."""
     anatomy = Anatomy()
+    if ties.n_related and any(map(query_argument, anatomy.parts(thing))):
+        return True  # a ranker divides its rows into queries
     return any(
         _has_folds(params := anatomy.params(part))
         or (ties.n_resampled and splits_by_itself(part, params, ties.n_resampled))

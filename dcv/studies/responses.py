@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import type_of_target
 from dcv.core.sklearn_private import scorer_parts
 from dcv.data.labels import label_codes
 from dcv.data.rows import LazyRows
+from dcv.data.survival import as_columns, survival_fields
 from dcv.data.table import as_rows
 from dcv.findings.finding import Finding, attempt
 from dcv.findings.scores import autocorrelated_losses, row_losses
@@ -52,10 +53,10 @@ class Predictions(NamedTuple):
     findings: list[Note]
 
 
-def draw_samples(n_rows: int, drawing: Drawing) -> Resampling:
+def draw_samples(n_rows: int, drawing: Drawing, strata: Any = None) -> Resampling:
     n_replicates, groups, block, seed = drawing
     codes = None if groups is None else label_codes(groups, n_rows, "groups")
-    drawn, units = resamples(n_rows, n_replicates, seed, codes, block)
+    drawn, units = resamples(n_rows, n_replicates, seed, codes, block, strata)
     jackknife = Samples.jackknife(jackknife_parts(n_rows, units, seed=seed))
     n_groups = None if codes is None else int(codes.max()) + 1
     return Resampling(Samples.whole(n_rows), drawn, jackknife, n_groups, codes)
@@ -66,7 +67,9 @@ def read_predictions(
 ) -> Predictions:
     """Check predictions that are in memory, and draw their samples."""
     y = plain_array(y_true, "y_true")
-    if scoring is None:
+    if scoring is None and survival_fields(y_true):
+        scoring = "c_index"
+    elif scoring is None:
         scoring = "r2" if _is_regression(y, predictions) else "accuracy"
     metrics = resolve_metrics(scoring)
     responses, models = as_responses(y, predictions, metrics)
@@ -154,7 +157,7 @@ def as_responses(
 
 
 def plain_array(data: Any, name: str) -> np.ndarray:
-    values = np.asarray(as_rows(data, name))
+    values = np.asarray(as_columns(as_rows(data, name)))
     values = np.array(values.tolist()) if values.dtype == object else values
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.dtype == object or (values.dtype.kind == "f" and not np.isfinite(values).all()):

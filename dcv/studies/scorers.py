@@ -1,7 +1,10 @@
 """Scorers that give what a bootstrap needs besides its scores. They run on the workers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -14,24 +17,40 @@ from dcv.core.sklearn_private import num_samples, scorer_parts
 from dcv.data.rows import take
 from dcv.results.record import STATISTIC
 from dcv.shortcuts.protocol import FitlessShortcut
+from dcv.splits.bootstrap import Draws
+from dcv.splits.samples import Samples, SeparateDraws
 from dcv.stats import no_information
+
+_CELLS_AT_ONCE = 2**17  # few enough to stay in the processor's cache
 
 
 def components(value: Any) -> dict[str, float]:
     """Turn a number, a vector, a Series or a dict into named numbers."""
     if isinstance(value, float):
         return {STATISTIC: float(value)}
-    if isinstance(value, Mapping | pd.Series):
-        parts = [(f"{key}", np.asarray(part, float)) for key, part in value.items()]
-    elif value is None:
+    return {name: float(number) for name, number in _components(value, ()).items()}
+
+
+def _components(value: Any, last: tuple[int, ...]) -> dict[str, Any]:
+    """Name the components of an answer, which have the shape `last`."""
+    if value is None:
         raise TypeError("The statistic must give a number or a vector, but it gave None.")
-    else:
-        parts = [("", np.asarray(value, float))]
+    is_named = isinstance(value, Mapping) or (isinstance(value, pd.Series) and not last)
     named = {}
-    for key, numbers in parts:
-        for index, number in np.ndenumerate(numbers.squeeze() if numbers.ndim > 1 else numbers):
-            label = ", ".join(filter(None, [key, *map(str, index)]))
-            named[f"{STATISTIC}[{label}]" if label else STATISTIC] = float(number)
+    for key, part in value.items() if is_named else [("", value)]:
+        numbers = np.asarray(part, float)
+        shape = numbers.shape[: numbers.ndim - len(last)]
+        if shape + last != numbers.shape:
+            raise ValueError(
+                "With vectorized=True, the function must reduce the axis that it is given, and "
+                f"leave one value for each resample along its last axis. For {last[0]} it gave the "
+                f"shape {numbers.shape}."
+            )
+        shape = tuple(size for size in shape if size != 1) if len(shape) > 1 else shape
+        for index in np.ndindex(shape):
+            label = ", ".join(filter(None, [f"{key}", *map(str, index)]))
+            name = f"{STATISTIC}[{label}]" if label else STATISTIC
+            named[name] = numbers.reshape(shape + last)[index]
     return named
 
 
@@ -72,6 +91,78 @@ class OfRows:
         for part, column in self.labels_at:
             parts[part] = _relabelled(parts[part], column, starts_group.cumsum() - 1)
         return components(self.function(tuple(parts) if self.is_tuple else parts[0]))
+
+
+@dataclass(frozen=True)
+class AlongLastAxis:
+    """Calls a vectorised statistic on one resample, as SciPy does: with the rows last."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, parts: Sequence[Any]) -> Any:
+        return self.function(*(np.moveaxis(np.asarray(part), 0, -1) for part in parts), axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class OfNumberedRows:
+    """A statistic of data that it holds itself. It is scored on the numbers of the rows drawn."""
+
+    function: Callable[[Any], Any]
+    parts: tuple[Any, ...]
+    are_paired: bool  # if not, the rows are numbered one part after another
+
+    def __call__(self, model: Any, X: np.ndarray, y: Any = None) -> dict[str, float]:
+        rows = self._rows_of_parts(X[None])
+        return components(self.function(tuple(map(take, self.parts, (own[0] for own in rows)))))
+
+    def _cuts(self, rows: np.ndarray) -> tuple[int, ...]:
+        """Find where each further part begins among the rows of a sample."""
+        return tuple(np.count_nonzero(rows < start) for start in self._starts[1:])
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        sizes = [] if self.are_paired else map(num_samples, self.parts[:-1])
+        return [0, *accumulate(sizes)]
+
+    def _rows_of_parts(self, samples: np.ndarray) -> list[np.ndarray]:
+        if self.are_paired:
+            return [samples] * len(self.parts)
+        pieces = np.split(samples, self._cuts(samples[0]), axis=1)
+        return [piece - start for piece, start in zip(pieces, self._starts, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class OfManySamples(OfNumberedRows):
+    """A vectorised statistic of arrays, which is called on many samples at once."""
+
+    function: AlongLastAxis
+
+    def of_samples(self, samples: Samples, numbers: range) -> dict[str, np.ndarray]:
+        """Give each component's values on these samples."""
+        found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(numbers), np.nan))
+        step = max(1, _CELLS_AT_ONCE // (samples.n_rows * self.parts[0][0].size))
+        for start in range(0, len(numbers), step):
+            for places, rows in self._batches(samples, numbers[start : start + step]):
+                for name, values in self.of_batch(rows).items():
+                    found[name][start:][places] = values
+        return found
+
+    def _batches(self, samples: Samples, numbers: range) -> Iterator[tuple[Any, np.ndarray]]:
+        """Yield the places of samples whose parts have the same sizes, and their rows."""
+        if isinstance(samples.draws, Draws | SeparateDraws):
+            yield slice(len(numbers)), samples.draws.picks(numbers)
+            return
+        listed, alike = list(samples.test_rows(numbers)), defaultdict(list)
+        for place, rows in enumerate(listed):
+            alike[len(rows), self._cuts(rows)].append(place)
+        for places in alike.values():
+            yield places, np.stack([listed[place] for place in places])
+
+    def of_batch(self, samples: np.ndarray) -> dict[str, np.ndarray]:
+        """Call the function on (samples, rows) numbers, and name the components of its answer."""
+        both = zip(self.parts, self._rows_of_parts(samples), strict=True)
+        arrays = (np.moveaxis(part, 0, -1).take(rows, axis=-1) for part, rows in both)
+        return _components(self.function.function(*arrays, axis=-1), (len(samples),))
 
 
 def places_of_labels(parts: Sequence[Any], groups: Any) -> tuple[tuple[int, int | None], ...]:

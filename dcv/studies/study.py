@@ -13,8 +13,8 @@ from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.options import current_options
 from dcv.core.plain import is_plain
 from dcv.core.seeds import checked_seed
-from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import private_copy
+from dcv.data.survival import survival_fields
 from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
 from dcv.results.record import MAIN, Record
@@ -22,11 +22,11 @@ from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates, check_early_stopping
 from dcv.studies.compat.tuning import SKLEARN_SEARCHES, is_plain_search
+from dcv.studies.contexts import scorers_of, suited_design
 from dcv.studies.data import StudyData
 from dcv.studies.design import (
     SplitRows,
     are_worth_keeping,
-    check_metrics_suit,
     keeps_predictions,
     split_rows,
     with_held_out,
@@ -61,12 +61,8 @@ class StudyPlan:
 
     def scorers(self, data: StudyData | None = None) -> list[Scorer]:
         """Give each metric its weights: those of `data`, or of the rows that are split."""
-        weights = (data or self.rows.data).table.weights
-        params = {} if weights is None else {"sample_weight": weights}
-        for metric in self.metrics:
-            if params and not takes_sample_weight(metric.scorer):
-                raise ValueError(f"sample_weight is given, but {metric.name} takes no weights.")
-        return [Scorer(m.name, m.scorer, params, m.lower_is_better) for m in self.metrics]
+        table = (data or self.rows.data).table
+        return scorers_of(self.metrics, table, self.rows.design, is_test=data is not None)
 
     def request(self, candidates: Sequence[Candidate]) -> Request:
         """Ask for these candidates on every split."""
@@ -199,11 +195,13 @@ class Study:
         """
         data, positions = searched or (whole, None)
         models, seed = list(self.models.values()), self.random_state
-        is_default = self.scoring is None
-        metrics = (default_metric(models, grids),) if is_default else resolve_metrics(self.scoring)
+        scoring = self.scoring
+        if scoring is None and survival_fields(data.table.y):
+            scoring = None if all(hasattr(model, "score") for model in models) else "c_index"
+        metrics = (default_metric(models, grids),) if scoring is None else resolve_metrics(scoring)
         measures = tuple(map(measure_of, metrics))
         rows = split_rows(data, self.cv, self._classifies, seed, self.repeats)
-        check_metrics_suit(measures, rows.design)
+        rows = replace(rows, design=suited_design(rows.design, metrics, data.table, rows.splits))
         target = getattr(data.table.y, "name", None)
         record = record_of(
             self.call,

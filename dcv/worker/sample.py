@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from dcv.data.survival import as_columns
 from dcv.splits.bootstrap import Resamples
 from dcv.splits.hashing import hash_labels, scramble
 from dcv.splits.recipes import Splits
@@ -92,7 +93,7 @@ def plain_targets(y: Any) -> np.ndarray | None:
     if y is None or sp.issparse(y):
         return None
     try:
-        values = np.asarray(y)
+        values = np.asarray(as_columns(y))
         values = np.array(values.tolist()) if values.dtype == object else values
     except (TypeError, ValueError):  # its rows differ in length
         return None

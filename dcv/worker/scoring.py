@@ -13,12 +13,17 @@ from dcv.core.outcomes import Failure, Outcomes, Part, is_transient
 from dcv.core.sklearn_private import checked_score, noting_errors, rows_of_params
 from dcv.data.rows import private_copy, take
 from dcv.metrics import Block, Targets
+from dcv.metrics.context import Context
 from dcv.metrics.recorded import Recorded
 from dcv.splits.recipes import Layout
+from dcv.stats.variance import blocks_in_time
 from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
 from dcv.worker.sample import RowSample, plain_targets
 from dcv.worker.steps import ScorerUse
+from dcv.worker.subsets import deviation_name, subset_deviations
+
+_NO_CONTEXT = Context()
 
 
 class Responses(NamedTuple):
@@ -89,13 +94,17 @@ class ScoreWriter:
 
     def score(self, uses: Sequence[ScorerUse], given: ResponseBlock, y: Any = None) -> None:
         """Score responses against the job's targets, or for one trial against `y`."""
-        blocks: dict[int, Block | None] = {}
+        blocks: dict[Any, Block | None] = {}
         rows = list(given.rows)
         for use in uses:
-            weights = use.params.get("sample_weight")
-            if use.metric is not None and y is None and id(weights) not in blocks:
-                blocks[id(weights)] = self._block(given, weights)
-            block = blocks.get(id(weights))
+            weights, context = use.params.get("sample_weight"), self._context(use)
+            if context.is_pooled and given.part == "test":
+                self.out.score_table(given.part, use.name)
+                continue
+            key = id(weights), context
+            if use.metric is not None and y is None and key not in blocks:
+                blocks[key] = self._block(given, weights, context)
+            block = blocks.get(key)
             if use.metric is None or block is None:
                 values = np.full((len(rows), self.out.shape[1]), np.nan)
             else:
@@ -109,11 +118,18 @@ class ScoreWriter:
         if given.part == "test" and self.request.sample is not None and uses:
             self._keep_sample(self.request.sample, uses, given)
 
-    def _block(self, given: ResponseBlock, weights: Any) -> Block | None:
+    def _context(self, use: ScorerUse) -> Context:
+        contexts = (scorer.context for scorer in self.request.scorers if scorer.name == use.name)
+        return next(contexts, None) or _NO_CONTEXT
+
+    def _block(self, given: ResponseBlock, weights: Any, context: Context) -> Block | None:
+        if context.needs_scorer:
+            return None
         # The entry holds the weights, so that their id is not given to others.
-        key = (Targets, id(weights))
+        key = (Targets, id(weights), context)
         if key not in self.job.memo:
-            self.job.memo[key] = (Targets.of(self.job.y, weights), weights)
+            y = context.targets(self.job.y, np.arange(self.request.splits.n_rows), 0)
+            self.job.memo[key] = (Targets.of(y, weights), weights)
         targets = self.job.memo[key][0]
         if targets is None or any(type(r) is not np.ndarray for r in given.responses.values()):
             return None
@@ -153,6 +169,10 @@ class ScoreWriter:
     ) -> None:
         """Score one trial by calling the scorer itself."""
         params = rows_of_params(self.job.X, use.params, rows) if use.params else {}
+        context, split = self._context(use), self.request.first_split + self.first_split + cell[1]
+        y = context.targets(y, rows, split)
+        if context.units is not None and part == "test":  # first, since a model may write to X
+            self._score_subsets(use, context, cell, (model, X, y), rows)
         on_error = self.request.on_score_error
         errors: list[Exception] = []
         scorer = use.scorer if on_error in (None, "raise") else noting_errors(use.scorer, errors)
@@ -176,6 +196,40 @@ class ScoreWriter:
             self.out.score_table(part, name)[cell] = score
             if name not in self.out.fractional and not isinstance(score, Integral):
                 self.out.fractional.add(name)
+
+    def score_at_once(self, use: ScorerUse, splits: range) -> bool:
+        """Have a vectorised statistic score all the table's samples; False if it cannot."""
+        if not hasattr(use.scorer, "of_samples"):
+            return False
+        try:
+            with recording_warnings() as caught:
+                found = use.scorer.of_samples(self.request.splits, splits)
+        except Exception:  # calls one by one will show which samples it fails on
+            return False
+        self.out.warnings.update((0, warned) for warned in caught)
+        self.out.fractional.update(found)
+        for name, scores in found.items():
+            self.out.score_table("test", name)[0] = scores
+        return True
+
+    def _score_subsets(
+        self, use: ScorerUse, context: Context, cell: tuple[int, int], scored: Any, rows: np.ndarray
+    ) -> None:
+        """Write the deviations of a model's own score."""
+        model, X, y = scored
+
+        def score(some: np.ndarray) -> float:
+            if type(model) is Recorded:
+                own = {method: rows_of_response(each, some) for method, each in X.items()}
+            else:
+                own = take(X, some)
+            params = rows_of_params(self.job.X, use.params, rows[some])
+            return use.scorer(model, own, take(y, some), **params)
+
+        units = take(context.units, rows)
+        units = blocks_in_time(units) if context.in_time else units
+        for subset, deviation in enumerate(subset_deviations(score, units, self.request.seed)):
+            self.out.score_table("test", deviation_name(use.name, subset))[cell] = deviation
 
     def _keep(self, given: ResponseBlock) -> None:
         table = self.out.kept_table("responses")

@@ -30,7 +30,7 @@ def interval_of_mean(method, data, replicates, levels):
         return percentile_interval(replicates, levels)
     if method == "basic":
         return basic_interval(data.mean(axis=-1), replicates, levels)
-    return bca_interval(data.mean(axis=-1), replicates, jackknife_means(data), levels)
+    return bca_interval(data.mean(axis=-1), replicates, acceleration(jackknife_means(data)), levels)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_monte_carlo_errors_match_the_spread_over_seeds(method):
 def test_bca_falls_back_where_its_bias_is_undefined():
     ramp = np.linspace(0, 1, 101)
     replicates = [np.ones(101), ramp, ramp, ramp * np.nan]
-    found = bca_interval([1, 2, 0.5, np.nan], replicates, np.full((4, 7), 0.1), 0.9)
+    found = bca_interval([1, 2, 0.5, np.nan], replicates, acceleration(np.full((4, 7), 0.1)), 0.9)
     assert_array_equal(found.fell_back, [True, True, False, True])
     assert_allclose(found[:2], [[1, 0.05, 0.05, np.nan], [1, 0.95, 0.95, np.nan]])
 

@@ -204,7 +204,6 @@ def test_a_scorer_that_gives_a_dict_names_its_own_metrics():
         ({"cv": []}, "no splits"),
         ({"cv": [([0, 1], [1, 2])]}, "rows that it trains on"),
         ({"cv": [([0, 1], [120])]}, "from 0 to 119"),
-        ({"cv": sk.LeaveOneOut()}, "k-fold"),
         ({"cv": FOLDS, "groups": GROUPS}, "GroupKFold"),
         ({"cv": FOLDS, "time": DAYS}, "Rolling"),
         ({"cv": Rolling(time=DAYS[::-1]), "time": DAYS}, "Give time once"),
@@ -219,12 +218,6 @@ def test_a_scorer_that_gives_a_dict_names_its_own_metrics():
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dcv.evaluate(**{"models": Ridge(), "X": X, "y": y, **changes})
-
-
-@pytest.mark.parametrize("scoring", ["rmse", "max_error", "neg_median_absolute_error"])
-def test_leave_one_out_refuses_metrics_that_would_be_the_mae(scoring):
-    with pytest.raises(ValueError, match="mse or mae"):
-        dcv.evaluate(Ridge(), X, y, cv=sk.LeaveOneOut(), scoring=scoring)
 
 
 @pytest.mark.parametrize("shortcuts", [True, False])
