@@ -20,6 +20,7 @@ _FINALISTS = 3
 _FITS_IN_BUDGET = 110
 _PILOT_SIZE, _SIZE_WITHOUT_BUDGET = 1 / 16, 1 / 4  # shares of the largest
 _SCREENED_SIZES, _FINAL_SIZES = (1, 1 / 2, 1 / 4), (1, 0.7, 0.45)
+_FEWEST_AVERAGED = 30  # fewer trees show little of what more would do
 _LEAST_GROWTH = 1.3  # of the size, for a final fit to be worth its time
 _FINAL_SHARE, _SETTLING_SHARE = 0.45, 0.1  # of the budget, at most
 _MARGIN = 1.05  # on the expected time of the final fits
@@ -60,7 +61,10 @@ class Auto:
         others = space if sizes is None else space.without(sizes.name)
         self._proposer, self._defaults = Proposer(others, seed, "auto"), defaults
         self._n_proposals = others.at_most(n_proposals)
-        self._rungs = [min(n_splits, math.ceil(_ROWS_TO_SCREEN / max(test_size, 1)))]
+        # An average's small sizes foretell its large ones, so more rows are worth more than size.
+        self._averages = sizes is not None and sizes.averages
+        n_rows = 2 * _ROWS_TO_SCREEN if self._averages else _ROWS_TO_SCREEN
+        self._rungs = [min(n_splits, math.ceil(n_rows / max(test_size, 1)))]
         while self._rungs[-1] < n_splits:
             self._rungs.append(n_splits if 3 * self._rungs[-1] > n_splits else 2 * self._rungs[-1])
         self._numbers: dict[str, int] = {}
@@ -130,7 +134,11 @@ class Auto:
         proposer = self._proposer
         if len(proposer.points) >= self._n_proposals:
             return None
-        if (point := proposer.propose(None if proposer.points else self._defaults)) is None:
+        if not proposer.points:
+            point = proposer.propose(self._defaults)
+        else:  # every third looks afield, and the others near the best so far
+            point = proposer.refine() if len(proposer.points) % 3 else proposer.propose()
+        if point is None:
             self._n_proposals = len(proposer.points)
         return point
 
@@ -148,9 +156,12 @@ class Auto:
         if self._budget == math.inf:
             self._size = sizes.largest * (_SIZE_WITHOUT_BUDGET if self._n_proposals > 1 else 1)
         elif timed and 2 * len(timed) >= len(self._pilots):
-            cost = np.median([self._cost_of_one(number, standing) for number in timed])
+            costs = [self._cost_of_one(number, standing) for number in timed]
+            cost = max(costs) if self._averages else np.median(costs)
             allowed = self._budget * standing.n_slots / _FITS_IN_BUDGET / self._rungs[0]
             self._size = max(allowed / cost, sizes.largest * _PILOT_SIZE / 4)
+            if self._averages:
+                self._size = max(self._size, min(_FEWEST_AVERAGED, 4 * self._size))
         if self._size * _LEAST_GROWTH > sizes.largest:
             self._size = sizes.largest
         return bool(self._size)
@@ -257,7 +268,7 @@ class Auto:
             return None
         finalist.has_final = True
         params = sizes.carried(self.settings[finalist.best], sizes.nearest(size))
-        candidates = self._at_sizes(params, size, _FINAL_SIZES)
+        candidates = self._at_sizes(params, size, (1,) if self._averages else _FINAL_SIZES)
         self._finals.append(candidates[-1])
         return Ask(candidates, range(self._n_splits))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from dcv.strategies.protocol import Ask, Params, Standing
 from dcv.strategies.space import Space
+from dcv.strategies.surrogate import Surrogate
 
 N_RANDOM = 10  # proposals come before any that follow the scores
 _FEWEST_IN_FLIGHT = 4
@@ -39,6 +40,11 @@ class Proposer:
         self._numbers: dict[Any, int] = {}
         self._waiting: dict[int, list[Any]] = {}  # optuna's trials, by point
         self._values: dict[int, float] = {}
+        self._trials: dict[
+            int, Any
+        ] = {}  # for each point with a score, one that optuna has finished
+        self._surrogates: dict[int, Surrogate] = {}  # for each part of the space
+        self._seed, self._n_refined_from = seed, 0
         # The last resort when proposals repeat, as they do in a small space.
         self._spares = space.draws(seed, _SPARES)
         with self._quietly():
@@ -67,6 +73,35 @@ class Proposer:
         n_before = len(self.points)
         return next((n_before for each in self._spares if self._number(each) == n_before), None)
 
+    def refine(self) -> int | None:
+        """Add a point near the best ones, as a surrogate suggests, or else propose one.
+
+        It moves the ordered numbers, and keeps the other choices of the point that it starts from.
+        """
+        # Without news it would suggest the same place again.
+        has_news, self._n_refined_from = len(self._trials) > self._n_refined_from, len(self._trials)
+        leader = max(self._trials.values(), key=lambda trial: trial.value, default=None)
+        if leader is None or leader.value == -np.inf or not has_news:
+            return self.propose()
+        alike = [t for t in self._trials.values() if t.params["part"] == leader.params["part"]]
+        ranges = {k: (d.low, d.high) for k, d in leader.distributions.items() if hasattr(d, "low")}
+        ranges = {name: ends for name, ends in ranges.items() if ends[0] < ends[1]}
+        if not ranges or len(alike) < N_RANDOM:
+            return self.propose()
+        low, high = np.transpose([*ranges.values()])
+        places = np.array([[trial.params[name] for name in ranges] for trial in alike])
+        if (part := leader.params["part"]) not in self._surrogates:
+            self._surrogates[part] = Surrogate(len(ranges), self._seed)
+        start, found = self._surrogates[part].step(
+            (places - low) / (high - low), np.array([trial.value for trial in alike])
+        )
+        chosen = dict(alike[start].params)
+        for name, place in zip(ranges, np.clip(low + found * (high - low), low, high), strict=True):
+            chosen[name] = round(place) if isinstance(chosen[name], int) else float(place)
+        with self._quietly():
+            self._study.enqueue_trial(chosen)
+        return self.propose()
+
     def adopt(self, params: Params) -> int:
         """Add a point that an earlier run proposed, and give its number."""
         if (key := self._space.key(params)) not in self._numbers:
@@ -82,7 +117,7 @@ class Proposer:
         self._values[number] = float(f"{gain:.10g}") if np.isfinite(gain) else -np.inf
         with self._quietly():
             for trial in self._waiting.pop(number, ()):
-                self._study.tell(trial, self._values[number])
+                self._trials[number] = self._study.tell(trial, self._values[number])
 
     def _number(self, params: Params) -> int:
         key = self._space.key(params)

@@ -62,6 +62,6 @@ class Sizes:
             return float(np.max(gains, initial=-np.inf, where=np.isfinite(gains)))
         # An average's excess loss falls as one over its size, and few trees would otherwise favour
         # the settings whose trees are smooth.
-        few = max(0, len(sizes) - 3)
-        slope = (gains[-1] - gains[few]) / (1 / sizes[few] - 1 / sizes[-1])
+        # Some losses, such as log loss, fall faster at first, so the least slope counts.
+        slope = np.min((gains[-1] - gains[:-1]) / (1 / np.array(sizes[:-1]) - 1 / sizes[-1]))
         return float(gains[-1] + max(slope, 0) * (1 / sizes[-1] - 1 / self.largest))

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 
 import dcv
 from dcv.strategies.auto import Auto
+from dcv.strategies.proposals import Proposer
 from dcv.strategies.protocol import Errors, Standing
 from dcv.strategies.sizes import Sizes
 from dcv.strategies.space import Space
@@ -233,3 +234,13 @@ def test_a_finished_search_without_a_budget_is_not_fitted_again(depths, tmp_path
         runs = [dcv.search(RandomForestRegressor(), space, X, y, **settings) for _ in range(2)]
     assert runs[0].best_params == runs[1].best_params
     assert runs[1].work.n_fits == 0
+
+
+def test_refining_reaches_a_best_value_at_the_end_of_a_range_past_failures():
+    space = Space({"a": uniform(), "b": range(50), "c": uniform(), "kind": ["x", "y"]})
+    proposer = Proposer(space, 0, "auto")
+    for _ in range(30):
+        point = proposer.points[number := proposer.refine()]
+        gain = point["a"] - point["b"] / 50 - (point["c"] - 0.4) ** 2
+        proposer.tell(number, np.nan if point["c"] > 0.8 else gain)
+    assert any(point["a"] > 0.999 and point["b"] == 0 for point in proposer.points)
