@@ -1,15 +1,18 @@
 """Every private name of scikit-learn that dcv uses. Tests fail here first when one moves."""
 
 import copy
+import functools
 import inspect
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import ClassifierMixin
 from sklearn.base import _fit_context as fit_context
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
@@ -194,12 +197,13 @@ def set_kernel_gamma(machine: Any, gamma: float) -> None:
 
 def fit_by_epochs(
     network: Any, sizes: Collection[int], *rows: Any, **fit_params: Any
-) -> tuple[dict[int, dict[str, Any]], bool]:
-    """Fit a network without its warning about `max_iter`, and say whether it converged.
+) -> tuple[dict[int, dict[str, Any]], float, float]:
+    """Fit a network without its warning about `max_iter`, and give the weights it would end with.
 
-    Also gives the weights that it would end with after so many epochs, and after its last.
+    Those are after so many epochs, after its last, and after the first at which it stalled. Also
+    gives that epoch, and the one at which it stopped by itself; infinity for one that never came.
     """
-    weights, end_epoch = {}, network._update_no_improvement_count
+    weights, stalls, end_epoch = {}, [], network._update_no_improvement_count
 
     def keep() -> None:
         stops = network.early_stopping
@@ -210,7 +214,9 @@ def fit_by_epochs(
     def end_and_keep(*arguments: Any) -> None:
         end_epoch(*arguments)
         network.max_iter = 0  # the loop has read it; only the warning reads it again
-        if network.n_iter_ in sizes:
+        if network._no_improvement_count > network.n_iter_no_change:
+            stalls.append(network.n_iter_)
+        if network.n_iter_ in (*sizes, *stalls[:1]):
             keep()
 
     network._update_no_improvement_count = end_and_keep
@@ -219,7 +225,8 @@ def fit_by_epochs(
     finally:
         del network._update_no_improvement_count
     keep()
-    return weights, network._no_improvement_count > network.n_iter_no_change
+    has_stopped = network._no_improvement_count > network.n_iter_no_change
+    return weights, stalls[0] if stalls else math.inf, network.n_iter_ if has_stopped else math.inf
 
 
 @contextmanager
@@ -241,6 +248,113 @@ def binning_with(booster: Any, remember: Callable[[Any, Callable[[], Any]], Any]
         yield
     finally:
         del booster._bin_data
+
+
+def _with_globals(function: Any, **replacements: Any) -> Any:
+    """Copy a function so that it finds these in place of its module's names."""
+    function = inspect.unwrap(function)
+    names = function.__globals__ | replacements
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+
+
+@contextmanager
+def without_repeated_checks(booster: Any) -> Iterator[None]:
+    """Have gradient boosting or AdaBoost run its own rounds, without checking again in each."""
+    rng = np.random.RandomState(0)
+
+    def make_learner(random_state: np.random.RandomState) -> Any:
+        if not booster.estimators_:  # the first checks the rows, for all
+            return type(booster)._make_estimator(booster, random_state=random_state)
+        rng.seed(random_state.randint(np.iinfo(np.int32).max))
+        learner = object.__new__(_unchecked_tree(booster.estimator_.__class__))
+        vars(learner).update(vars(booster.estimators_[0]), random_state=rng)
+        booster.estimators_.append(learner)
+        return learner
+
+    name, method = "_make_estimator", make_learner
+    if hasattr(booster, "_fit_stage"):
+        name, method = "_fit_stage", MethodType(_unchecked_round(), booster)
+    setattr(booster, name, method)
+    try:
+        yield
+    finally:
+        delattr(booster, name)
+
+
+@functools.cache
+def _unchecked_tree(kind: Any) -> Any:
+    from sklearn.tree import BaseDecisionTree
+
+    def some_weight(weights: np.ndarray, *rest: Any, **keywords: Any) -> np.ndarray:
+        if not (weights.any() and np.isfinite(weights).all()):
+            raise ValueError("The round's weights are all zero, or not finite.")
+        return weights
+
+    classifies = issubclass(kind, ClassifierMixin)
+    names: dict[str, Any] = {"is_classifier": lambda _: classifies, "check_is_fitted": id}
+    names |= {"_check_sample_weight": some_weight, "check_classification_targets": id}
+    fit, predict = (_with_globals(f, **names) for f in (BaseDecisionTree._fit, kind.predict))
+
+    class UncheckedTree(kind):
+        def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
+            return fit(
+                self, np.asarray(X, np.float32) if check_input else X, y, sample_weight, False
+            )
+
+        def predict(self, X: Any) -> Any:
+            return super().predict(X) if issparse(X) else predict(self, np.float32(X), False)
+
+        def _prune_tree(self) -> None:
+            if self.ccp_alpha:
+                super()._prune_tree()
+
+    return UncheckedTree
+
+
+@functools.cache
+def _unchecked_round() -> Any:
+    from sklearn.ensemble import _gb
+
+    def average(values: np.ndarray, weights: np.ndarray) -> Any:
+        total = np.add.reduce(weights)
+        return np.add.reduce(values * weights) / total if total else np.average(values, 0, weights)
+
+    numpy = SimpleNamespace(**vars(np) | {"average": average})
+    return _with_globals(
+        _gb.BaseGradientBoosting._fit_stage,
+        DecisionTreeRegressor=_unchecked_tree(_gb.DecisionTreeRegressor),
+        _update_terminal_regions=_with_globals(_gb._update_terminal_regions, np=numpy),
+    )
+
+
+def fit_by_liblinear(
+    model: Any, *rows: Any, **fit_params: Any
+) -> Callable[[float, int], tuple[np.ndarray, int]]:
+    """Fit a model without its warning about `max_iter`, and give a function that solves it anew.
+
+    That takes `C` and `max_iter`, and gives liblinear's coefficients and its number of iterations.
+    """
+    from sklearn.svm._base import _fit_liblinear, liblinear
+
+    given: list[Any] = []
+
+    @functools.cache
+    def solve(C: float, max_iter: int) -> tuple[np.ndarray, int]:
+        coef, n_iter = liblinear.train_wrap(*given[:6], C, given[7], max_iter, *given[9:])
+        return coef, max(n_iter)
+
+    def train(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+        if (arguments[6], arguments[8]) != (model.C, model.max_iter):
+            raise TypeError("This release of scikit-learn calls liblinear in another way.")
+        given[:] = arguments
+        return solve(model.C, model.max_iter)[0], np.array([-1])
+
+    watched = SimpleNamespace(**vars(liblinear) | {"train_wrap": train})
+    fit = _with_globals(
+        type(model).fit, _fit_liblinear=_with_globals(_fit_liblinear, liblinear=watched)
+    )
+    fit(model, *rows, **fit_params)
+    return solve
 
 
 def histogram_trees(booster: Any) -> Iterator[Any]:

@@ -68,8 +68,9 @@ class Matcher:
         if len(nodes) < shortcut.fewest_members:
             return []
         alike: dict[Hashable, list[Node]] = defaultdict(list)
+        free = shortcut.varies - shortcut.fixed(self._tree.params(nodes[0])).keys()
         for node in nodes:
-            fixed = {k: v for k, v in node.overrides.items() if k not in shortcut.varies}
+            fixed = {k: v for k, v in node.overrides.items() if k not in free}
             alike[node.parent, id(node.estimator), self._tree.anatomy.key(fixed)].append(node)
         # Separate objects, as in a dict of models, may still differ only in what varies.
         merged: dict[Hashable, list[Node]] = defaultdict(list)

@@ -1,6 +1,7 @@
 """The one planner: from a request to a plan in which no work stands twice."""
 
 import functools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -220,6 +221,11 @@ class Planner:
         candidates, paths = tuple(members), [self.paths[number] for number in members]
         if self.request.keep_models or self.request.statistic is not None:
             raise Decline("the fitted models are asked for")
+        if (
+            shortcut.most_rows < math.inf
+            and self.request.splits.mean_sizes()[0] > shortcut.most_rows
+        ):
+            raise Decline("there are too many rows for it to pay")
         fields: dict[str, Any] = {"request": self.request, "paths": paths, "shortcut": shortcut}
         fields["members"] = list(members.values())
         if isinstance(shortcut, FitlessShortcut):

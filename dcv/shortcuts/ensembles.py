@@ -4,26 +4,30 @@ With the same seed, a smaller ensemble is the beginning of a larger one.
 """
 
 import copy
+import functools
 import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import accumulate, repeat
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs
+from scipy.sparse import issparse
 from scipy.special import expit
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import validate_data
 
 from dcv.core.anatomy import fingerprint, is_estimator
-from dcv.core.sklearn_private import binning_with, histogram_trees
+from dcv.core.sklearn_private import binning_with, histogram_trees, without_repeated_checks
 from dcv.shortcuts.limits import Limits, is_same_fit, note_unreached, tree_limits, tree_reach
-from dcv.shortcuts.memo import Made, remembered
+from dcv.shortcuts.memo import Made, apart_from_warnings, remembered
 from dcv.shortcuts.protocol import (
     Answer,
     Decline,
@@ -84,17 +88,17 @@ class SizesShortcut(Shortcut):
         if not wanted:
             return self.fit_largest(fold, member, params)
         others = {name: value for name, value in self.fixed(params).items() if name not in wanted}
-        earlier: dict[float, Any] = remembered(fold, SizesShortcut, others, dict)
+        earlier: dict[Any, Any] = remembered(fold, SizesShortcut, others, dict)
         for given, n_rounds, made in earlier.values():
             trees = self.reach(made.result)
             if n_rounds >= size and all(is_same_fit(given, each, wanted) for each in trees):
                 note_unreached(fold, given, wanted)
                 return made.again(fold)
-        # Limits ascend, so only the latest model for each value of the second can serve again.
-        second = [*wanted.values(), 0][1]
-        earlier.pop(second, None)
+        # The first limit ascends, so only the latest model for each value of the rest serves again.
+        rest = (*wanted.values(),)[1:]
+        earlier.pop(rest, None)
         made = Made.by(lambda: self.fit_largest(fold, member, params), fold)
-        earlier[second] = wanted, size, made
+        earlier[rest] = wanted, size, made
         return made.result
 
     def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
@@ -126,6 +130,26 @@ def _at_sizes(stages: Iterable[Any], sizes: Sequence[int]) -> Iterator[Any]:
 def with_likeliest(probabilities: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     """Return the responses of `predict_proba`, and of `predict` as the likeliest class."""
     return {"predict_proba": probabilities, "predict": classes[probabilities.argmax(axis=-1)]}
+
+
+def _fit_without_repeated_checks(fold: Fold, member: int, errors: str) -> Any:
+    """Fit boosted trees without each tree's checks, if that keeps two rounds' `errors`."""
+
+    def fitted(model: Any, is_checked: bool) -> Any:
+        X = fold.X.copy() if issparse(fold.X) else fold.X  # it may sort the indices
+        checks = nullcontext() if is_checked else without_repeated_checks(model)
+        # The planner has checked the parameters, but not those of an estimator among them.
+        is_valid = getattr(model, "estimator", None) is None
+        with config_context(skip_parameter_validation=is_valid or None), checks:
+            return model.fit(X, fold.y, **fold.fit_params)
+
+    model = fold.build(member)
+    if (key := (without_repeated_checks, fold.kind)) not in fold.lasting:
+        short = functools.partial(clone, clone(model).set_params(n_estimators=2))
+        with apart_from_warnings(fold):
+            both = [getattr(fitted(short(), is_checked), errors) for is_checked in (True, False)]
+        fold.lasting[key] = np.array_equal(*both)
+    return fitted(model, is_checked=not fold.lasting[key])
 
 
 _BOOSTING_PARAMETERS = names(
@@ -162,7 +186,14 @@ class GradientBoostingRounds(SizesShortcut):
         return {} if params["ccp_alpha"] else tree_limits(params)  # pruning hides the reach
 
     def reach(self, model: Any) -> Iterator[Limits]:
-        return (tree_reach(tree.tree_) for tree in model.estimators_.flat)
+        leaf = model.min_samples_leaf if isinstance(model.min_samples_leaf, Integral) else 1
+        depth = model.max_depth or math.inf
+        return (tree_reach(tree.tree_, depth, int(leaf)) for tree in model.estimators_.flat)
+
+    def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
+        if params["init"] is not None:
+            return fold.fit(member)
+        return _fit_without_repeated_checks(fold, member, "train_score_")
 
     def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         if getattr(model, "init", None) is not None:
@@ -226,6 +257,15 @@ class AdaBoostRounds(SizesShortcut):
     name = "AdaBoost rounds"
     estimators = both_kinds("sklearn.ensemble.AdaBoost")
     knows = names("estimator learning_rate loss random_state")
+
+    def fit_largest(self, fold: Fold, member: int, params: Params) -> Any:
+        learner = params["estimator"]
+        is_tree = type(learner) in (DecisionTreeClassifier, DecisionTreeRegressor)
+        # Poisson trees check each round's targets, and the others only what all rounds share.
+        is_tree = is_tree and learner.criterion != "poisson"
+        if issparse(fold.X) or not (learner is None or is_tree):
+            return super().fit_largest(fold, member, params)
+        return _fit_without_repeated_checks(fold, member, "estimator_errors_")
 
     def stages(self, model: Any, X: Any, methods: Sequence[str], sizes: list[int]) -> Stages:
         # A copy, since the weak learners may write to it.

@@ -22,10 +22,15 @@ UNLIMITED = np.iinfo(np.int32).max
 _DEPTH_OF_CHECK = 3
 
 
-def tree_seeds(model: Any) -> list[int]:
-    """Draw the seeds that an unfitted model's trees would get."""
-    rng = check_random_state(model.random_state)
-    return rng.randint(UNLIMITED, size=getattr(model, "n_estimators", 1)).tolist()
+def tree_seeds(model: Any, spare: np.random.RandomState) -> list[int]:
+    """Draw the seeds that an unfitted model's trees would get. `spare` may be seeded anew."""
+    seed = model.random_state
+    if isinstance(seed, Integral):
+        spare.seed(int(seed))
+        seed = spare
+    return (
+        check_random_state(seed).randint(UNLIMITED, size=getattr(model, "n_estimators", 1)).tolist()
+    )
 
 
 class ScoredRows(NamedTuple):
@@ -46,7 +51,8 @@ class TreeGrower:
         small = clone(model).set_params(ccp_alpha=0.0, max_depth=_DEPTH_OF_CHECK, random_state=0)
         if self._is_forest:
             small.set_params(n_estimators=1, oob_score=False, n_jobs=None)
-        (seed,), params = tree_seeds(small), small.get_params(deep=False)
+        self.rng = np.random.RandomState()  # for the thread that made the grower
+        (seed,), params = tree_seeds(small, self.rng), small.get_params(deep=False)
         X = fold.X.copy() if issparse(fold.X) else fold.X  # `fit` sorts sparse indices in place
         self._model = small.fit(X, fold.y, **fold.fit_params)
         self.classes = getattr(small, "classes_", None)
@@ -58,7 +64,7 @@ class TreeGrower:
         self.shape = X.shape
         self._drawn: dict[int, tuple[int, Any]] = {}
         self._builder = TreeBuilder(small, self._first, X, y, fold.y, **fold.fit_params)
-        grown = self.grow(self.settings(params), seed, np.random.RandomState())
+        grown = self.grow(self.settings(params), seed, self.rng)
         if not all(map(np.array_equal, _arrays_of(grown), _arrays_of(self._first.tree_))):
             raise Decline("this release of scikit-learn grows its trees in another way")
 

@@ -6,6 +6,7 @@ stayed strictly under it took the steps, and drew the numbers, that it would tak
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from dcv.shortcuts.protocol import (
 
 Limits = Mapping[str, float]  # infinite where there is none
 
+_PURE = np.finfo(np.float64).eps  # no tree tries to split a node with at most this impurity
+
 
 def is_same_fit(given: Limits, reached: Limits, wanted: Limits) -> bool:
     """Whether a fit under the `given` limits is also the fit under the `wanted` ones."""
@@ -38,14 +41,26 @@ def note_unreached(fold: Fold, given: Limits, wanted: Limits) -> None:
 
 
 def tree_limits(params: Params) -> dict[str, float]:
-    """Give the limits of scikit-learn's trees, which grow in another order if leaves have one."""
-    leaves = params["max_leaf_nodes"]
+    """Give the limits of scikit-learn's trees, which grow in another order if leaves have one.
+
+    A least size counts as its negative, so that every limit is an upper one.
+    """
+    split, leaves = params["min_samples_split"], params["max_leaf_nodes"]
     limits = {"max_depth": params["max_depth"] or math.inf}
+    if isinstance(split, Integral):
+        limits = {"min_samples_split": 1 - int(split), **limits}
     return limits if leaves is None else limits | {"max_leaf_nodes": leaves}
 
 
-def tree_reach(tree: Any) -> Limits:
-    return {"max_depth": tree.max_depth, "max_leaf_nodes": (tree.node_count + 1) // 2}
+def tree_reach(tree: Any, max_depth: float, min_samples_leaf: int) -> Limits:
+    """Measure a tree by the nodes that only a limit could keep it from trying to split."""
+    sizes, depths = tree.n_node_samples, tree.compute_node_depths() - 1
+    is_open = (tree.impurity > _PURE) & (sizes >= 2 * min_samples_leaf)
+    return {
+        "min_samples_split": -sizes.min(where=is_open & (depths < max_depth), initial=2**62),
+        "max_depth": depths.max(where=is_open, initial=0),
+        "max_leaf_nodes": (tree.node_count + 1) // 2,
+    }
 
 
 def responses_of(model: Any, X: Any, methods: Sequence[str]) -> dict[str, np.ndarray]:

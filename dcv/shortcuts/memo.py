@@ -1,6 +1,7 @@
 """Work that several families on one split have in common, such as binning the rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from dcv.core.anatomy import Anatomy
@@ -23,6 +24,16 @@ class Made(NamedTuple, Generic[T]):
     def again(self, fold: Fold) -> T:
         fold.warnings.extend(self.warnings)
         return self.result
+
+
+@contextmanager
+def apart_from_warnings(fold: Fold) -> Iterator[None]:
+    """Context manager for work whose warnings no member is owed."""
+    n_before = len(fold.warnings)
+    try:
+        yield
+    finally:
+        del fold.warnings[n_before:]
 
 
 def remembered(

@@ -18,11 +18,18 @@ _CUT_SHORT = (
 
 
 class Epochs(Iterations):
-    """Shortcut that keeps the weights as they are after each member's last epoch."""
+    """Shortcut that keeps the weights as they are after each member's last epoch.
+
+    A constant learning rate stops where an adaptive one is first lowered, so one run gives both.
+    """
 
     name = "network epochs"
     sizes = Iterations.varies
+    varies = sizes | {"learning_rate"}
     estimators = both_kinds("sklearn.neural_network.MLP")
+
+    def fixed(self, params: Params) -> dict[str, Any]:
+        return super().fixed(params) | {"learning_rate": params["learning_rate"] == "invscaling"}
 
     def objection(self, kind: type, params: Params) -> str | None:
         if params["solver"] == "lbfgs":
@@ -31,19 +38,19 @@ class Epochs(Iterations):
 
     def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
         sizes = [int(params["max_iter"]) for params in members]
-        model = fold.build(sizes.index(max(sizes)))
-        weights, has_converged = fit_by_epochs(model, sizes, fold.X, fold.y, **fold.fit_params)
+        adapts = [params["learning_rate"] == "adaptive" for params in members]
+        model = fold.build(adapts.index(any(adapts)), max_iter=max(sizes))
+        weights, stalled, stopped = fit_by_epochs(model, sizes, fold.X, fold.y, **fold.fit_params)
 
         def respond(X: Any, methods: Sequence[str]) -> Iterator[Answer]:
             for member, size in enumerate(sizes):
-                stage = copy.copy(model)
-                vars(stage).update(weights[min(size, model.n_iter_)])
-                is_cut_short = size < model.n_iter_ or not has_converged
+                stage, end = copy.copy(model), stopped if adapts[member] else stalled
+                vars(stage).update(weights[int(min(size, end))])
                 yield Answer(
                     [member],
                     responses_of(stage, X, methods),
                     getattr(model, "classes_", None),
-                    ConvergenceWarning(_CUT_SHORT % size) if is_cut_short else None,
+                    ConvergenceWarning(_CUT_SHORT % size) if size < end else None,
                 )
 
         return respond

@@ -5,6 +5,7 @@ which its trials may differ, and every other parameter it was proven against. Ca
 agree in all the others form a family, whose *members* are dicts of parameters.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,9 @@ class BaseShortcut(ABC):
     fit_params: ClassVar[frozenset[str]] = frozenset()
     exact: ClassVar[bool] = True
     fewest_members: ClassVar[int] = 2
+    most_rows: ClassVar[float] = (
+        math.inf
+    )  # of a split's training rows, beyond which it saves little
     # Its families on a split then run one after another, unless other cores are idle, and share
     # `Fold.memo`. `fewest_members` counts them all together.
     uses_memo: ClassVar[bool] = False

@@ -15,13 +15,15 @@ _MODULES = {
     "sklearn.decomposition": "steps",
     "sklearn.feature_selection": "steps",
     "sklearn.feature_extraction": "steps",
-    "sklearn.svm": "svm limits",
+    "sklearn.svm": "svm liblinear limits",
     "sklearn.neural_network": "networks limits",
     "sklearn.model_selection": "decisions",
     "xgboost": "boosters",
     "lightgbm": "boosters",
     "catboost": "boosters",
-    "sklearn.linear_model": "linear.ridge iterative.lasso_path iterative.logistic limits",
+    "sklearn.linear_model": (
+        "linear.ridge iterative.lasso_path iterative.logistic liblinear limits"
+    ),
 }
 
 _registered: list[BaseShortcut] = []

@@ -163,7 +163,8 @@ class SharedKernel(Shortcut):
 
 def _matrix_pays(matrices_read: float, n_columns: int) -> bool:
     """Tell whether a shared matrix costs less than the entries that libsvm would compute."""
-    return matrices_read * _cost_in_libsvm(n_columns) > 12 + n_columns / 60
+    # Its cache of columns and its predictions cost about twice as much again.
+    return 3 * matrices_read * _cost_in_libsvm(n_columns) > 12 + n_columns / 60
 
 
 class _KernelPredictor:

@@ -38,6 +38,7 @@ _OF_GROWER = names("bootstrap class_weight criterion max_samples monotonic_cst s
 _PARAMETERS = _OF_GROWER | {*TreeSettings._fields, *names("ccp_alpha n_estimators n_jobs")}
 _PARAMETERS |= {"oob_score", "random_state", "verbose"}
 
+_BYTES_OF_NODE = 64
 _FEWEST_ROWS_FOR_THREADS, _ROWS_FOR_A_TASK = 500, 20_000
 # Whether cutting pays is judged before the data is seen, as if it had this many rows.
 _TYPICAL_ROWS = 10_000
@@ -112,7 +113,7 @@ class ForestSizes(SumShortcut):
 
         key = {name: members[0].get(name) for name in sorted(_OF_GROWER)}
         grower, rows, kept = remembered(fold, TreeGrower, key, prepare)
-        seeds = tree_seeds(model)
+        seeds = tree_seeds(model, grower.rng)
         fewest = grower.fewest_for_out_of_bag(seeds) if members[0].get("oob_score") else 1
         growth = _Growth(fold, grower, rows.X, kept, members[0])
         wanted: dict[TreeSettings, _Wanted] = {}
@@ -172,32 +173,36 @@ class _Growth(NamedTuple):
     def trees(self, settings: TreeSettings, seeds: list[int]) -> Iterator[tuple[Any, np.ndarray]]:
         """Yield each seed's tree, and the leaf of each scored row."""
         limits = tree_limits(settings._asdict())
-        others = settings._replace(max_depth=0, max_leaf_nodes=len(limits))
+        others = settings._replace(min_samples_split=0, max_depth=0, max_leaf_nodes=len(limits))
         for stale in [key for key in self.kept if key[1:] != others[1:]]:
             del self.kept[stale]
         kept = self.kept.setdefault(others, {})
-        is_limited = settings.max_depth < UNLIMITED or len(limits) > 1
+        # Later families have looser limits: these, and no others, may be looser than here.
+        loosest = {"min_samples_split": 1 - 2 * settings.min_samples_leaf, "max_depth": UNLIMITED}
+        loosened = [name for name in limits if limits[name] != loosest.get(name)]
+        first = {"min_samples_split": limits["min_samples_split"]}
 
         def tree_of(seed: int, rng: np.random.RandomState) -> tuple[Any, np.ndarray]:
-            if seed in kept and is_same_fit(kept[seed][0], kept[seed][1], limits):
-                note_unreached(self.fold, kept[seed][0], limits)
-                return kept[seed][2]
+            earlier = kept[seed] = [e for e in kept.get(seed, ()) if is_same_fit(e[0], e[1], first)]
+            for given, reached, tree, leaves in reversed(earlier):
+                if is_same_fit(given, reached, limits):
+                    note_unreached(self.fold, given, limits)
+                    return tree, tree.apply(self.X) if leaves is None else leaves
             tree = self.grower.grow(settings, seed, rng)
-            reached, grown = (
-                tree_reach(tree),
-                (tree, tree.apply(self.X).astype(np.min_scalar_type(tree.node_count))),
-            )
-            if is_limited and any(reached[name] < limit for name, limit in limits.items()):
-                kept[seed] = limits, reached, grown
-            return grown
+            leaves = tree.apply(self.X)
+            if loosened:
+                reached = tree_reach(tree, settings.max_depth, settings.min_samples_leaf)
+                if any(reached[name] < limits[name] for name in loosened):
+                    is_small = leaves.nbytes < _BYTES_OF_NODE * tree.node_count
+                    earlier.append((limits, reached, tree, leaves if is_small else None))
+            return tree, leaves
 
         # The builder lets go of the GIL, so threads can fill the cores that would be idle.
         n_threads = min(
             max(effective_n_jobs(self.params.get("n_jobs")), granted_cores()), len(seeds)
         )
         if n_threads < 2 or self.grower.shape[0] < _FEWEST_ROWS_FOR_THREADS:
-            rng = np.random.RandomState()
-            return (tree_of(seed, rng) for seed in seeds)
+            return (tree_of(seed, self.grower.rng) for seed in seeds)
         return _in_threads(tree_of, seeds, n_threads, _ROWS_FOR_A_TASK // self.grower.shape[0])
 
 

@@ -71,7 +71,9 @@ class FamilyOnSplit(Family):
         table, spent = _FamilyTable(data.job, self, splits[:1]), _Spent()
 
         def answers() -> Iterator[tuple[int, Answer]]:
-            parts, methods = self.parts(rows), self.methods()
+            if (key := (FamilyOnSplit, self.paths[0].last.parent)) not in fold.memo:
+                fold.memo[key] = self.parts(rows)
+            parts, methods = fold.memo[key], self.methods()
             for place, each in self.shortcut.answers(self.members, fold, parts, methods):
                 yield place, replace(each, responses={m: each.responses[m] for m in methods})
 

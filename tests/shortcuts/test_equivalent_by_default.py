@@ -49,7 +49,8 @@ def test_a_drop_in_cuts_until_the_global_generator_is_seeded():
 
 
 def test_a_model_that_draws_nothing_keeps_its_digits():
-    assert not used(dcv.search(Lasso(), {"alpha": np.logspace(-3, 0, 12)}, *regression_data()))
+    X, y = regression_data()
+    assert not used(dcv.search(Lasso(), {"alpha": np.logspace(-3, 0, 12)}, np.float32(X), y))
 
 
 def test_a_bootstrap_study_admits_them_and_a_drop_in_on_resamples_does_not():

@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 from dcv.core.outcomes import Status
 from tests.parity import answered_by, classification_data, regression_data
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, some_of, tables
-from tests.shortcuts.separate_fits import same_responses, warned
+from tests.shortcuts.separate_fits import refusals, same_responses, warned
 
 SOLVERS = [
     *(
@@ -82,6 +82,58 @@ def test_epochs_answer_bit_for_bit(kind, settings, data):
     sizes = data.draw(st.lists(st.integers(1, 12), min_size=2, max_size=4, unique=True))
     table = data.draw(tables(is_classifier(model)))
     assert_like_separate_fits("network epochs", model, {"max_iter": sizes}, *table)
+
+
+@given(NETWORKS, st.lists(st.integers(1, 25), min_size=1, max_size=2, unique=True), st.data())
+def test_a_constant_rate_is_the_start_of_an_adaptive_one(settings, sizes, data):
+    settings |= {"solver": "sgd", "tol": 0.05, "n_iter_no_change": 2, "validation_fraction": 0.3}
+    model = MLPClassifier(hidden_layer_sizes=(3,), random_state=0, **settings)
+    grid = {"max_iter": sizes, "learning_rate": ["constant", "adaptive"]}
+    assert_like_separate_fits("network epochs", model, grid, *data.draw(tables(True)))
+
+
+@pytest.mark.filterwarnings("always")
+def test_each_schedule_stops_and_warns_as_it_would_alone():
+    X, y = classification_data()
+    model = MLPClassifier((3,), solver="sgd", tol=10, n_iter_no_change=2, random_state=0)
+    grid = {"learning_rate": ["constant", "invscaling", "adaptive"], "max_iter": [3, 4, 7, 99]}
+    outcomes = assert_like_separate_fits("network epochs", model, grid, X, y, n_fits=2)
+    assert warned(run(model, grid, X, y), "Maximum iterations") == [0, 4, 8, 9, 10]
+    assert outcomes.finished.all()
+
+
+LIBLINEAR = some_of(
+    fit_intercept=[False], intercept_scaling=[3.0], tol=[0.1], random_state=[7], max_iter=[2]
+)
+
+
+@given(st.integers(0, 4), LIBLINEAR, st.booleans(), st.data())
+def test_every_c_of_liblinear_answers_bit_for_bit(which, settings, has_limits, data):
+    model = [
+        linear.LogisticRegression(solver="liblinear"),
+        linear.LogisticRegression(solver="liblinear", l1_ratio=1, class_weight="balanced"),
+        LinearSVC(),
+        LinearSVC(loss="hinge", dual=True),
+        LinearSVR(epsilon=0.1),
+    ][which].set_params(**{"random_state": 0} | settings)
+    grid = {"C": [0.01, 1, 30.0]} | ({"max_iter": [1, 5, 60]} if has_limits else {})
+    table = data.draw(tables(is_classifier(model)))
+    assert_like_separate_fits("liblinear fits", model, grid, *table)
+
+
+@pytest.mark.filterwarnings("always")
+def test_each_c_warns_as_it_would_alone_and_large_tables_are_left_to_plain_fits():
+    model, values = LinearSVC(dual=True, max_iter=30, random_state=0), [100, 1e-4, 1e-3, 10]
+    X, y = classification_data()
+    outcomes = run(model, {"C": values}, X, y)
+    alone = [[*cut_short(clone(model).set_params(C=C), [30], X, y)] for C in values]
+    assert (
+        warned(outcomes, alone[0][0][1])
+        == [row for row, each in enumerate(alone) if each]
+        == [0, 3]
+    )
+    outcomes = run(model, {"C": [1e-4, 2e-4, 3e-4]}, *classification_data(6000))
+    assert "too many rows" in refusals(outcomes)
 
 
 @pytest.mark.filterwarnings("always")

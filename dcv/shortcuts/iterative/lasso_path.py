@@ -1,6 +1,7 @@
 """The shortcut for every alpha of a lasso or an elastic net."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -19,6 +20,7 @@ from dcv.shortcuts.iterative.warm_path import (
     are_close,
 )
 from dcv.shortcuts.linear.inputs import LinearTarget, as_features, shape_of_features
+from dcv.shortcuts.memo import apart_from_warnings
 from dcv.shortcuts.protocol import Decline, Fold, Params, Respond
 
 # A Gram matrix of this many features costs about as much as a short fit.
@@ -26,6 +28,8 @@ _FEATURES_PER_FIT = 200
 # The separate fits that check a path must be few among its members.
 _FEWEST_ON_A_PATH, _FEWEST_ON_A_SPARSE_PATH = 10, 5
 _ROWS_AT_ONCE = 1024
+_TIGHTEST_TOL = 1e-8
+_FARTHEST_MEAN = 1e5  # in standard deviations
 
 
 class LassoPath(WarmPath):
@@ -68,13 +72,16 @@ class LassoPath(WarmPath):
             if len(members) < fewest * len({params.get("l1_ratio") for params in members}):
                 raise Decline("there are too few alphas for a path to pay")
             return super().fit(members, fold)
-        template = fold.build(0)
+        template, models = fold.build(0), {}
         validate_data(template, fold.X, skip_check_array=True)
         gram = _GramSolver(template, fold)
-        # The weakest come first: if any fit is cut short, it is one of those.
-        order = sorted(range(len(members)), key=lambda m: members[m]["alpha"])
-        with sklearn.config_context(skip_parameter_validation=True):
-            models = {member: gram.solve(members[member]) for member in order}
+        # The strongest come first. From the first that is cut short on, each warns in its own fit.
+        unchecked = sklearn.config_context(skip_parameter_validation=True)
+        with unchecked, apart_from_warnings(fold), suppress(Decline):
+            for member in sorted(range(len(members)), key=lambda m: self.path_order(members[m])):
+                models[member] = gram.solve(members[member])
+        if not models:
+            raise Decline(STOPS_EARLY)
         return self.make_respond(models, template)
 
     def warm_fits(self, path: Sequence[Params], weakest: Any, fold: Fold) -> Iterator[LinearModel]:
@@ -82,6 +89,24 @@ class LassoPath(WarmPath):
         n_rows = np.count_nonzero(fold.fit_params.get("sample_weight", np.ones(len(fold.y))))
         models = super().warm_fits(path, weakest, fold)
         return takewhile(lambda model: 2 * (model.coef != 0).sum(axis=1).max() <= n_rows, models)
+
+
+class LassoGram(LassoPath):
+    """Shortcut that descends on one Gram matrix, in the very steps of separate fits."""
+
+    name = "lasso Gram matrix"
+    exact = True
+    fewest_members = 3
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        if params["selection"] != "cyclic" or params["tol"] < _TIGHTEST_TOL:
+            return "the features are taken at random, or rounding would decide where a fit stops"
+        return super().objection(kind, params)
+
+    def fit(self, members: Sequence[Params], fold: Fold) -> Respond:
+        if not _gram_pays(fold.X, len(members)):
+            raise Decline("the table is sparse, wide or not of double precision")
+        return super().fit(members, fold)
 
 
 def _gram_pays(X: Any, n_members: int) -> bool:
@@ -121,6 +146,9 @@ class _GramSolver:
             self._products += self._y[:, rows] @ centred
         if not np.isfinite(self._gram).all():
             raise Decline("the features are not finite")
+        far = np.abs(self._X_mean) > _FARTHEST_MEAN * np.sqrt(self._gram.diagonal() / len(X))
+        if np.ptp(X[:, far], axis=0).any():
+            raise Decline("a feature is so far from zero that rounding would show")
 
     def solve(self, params: Params) -> LinearModel:
         coefs = []
@@ -143,4 +171,4 @@ class _GramSolver:
         return LinearModel(np.array(coefs), self._y_mean - np.array(coefs) @ self._X_mean)
 
 
-SHORTCUTS = (LassoPath(),)
+SHORTCUTS = (LassoPath(), LassoGram())

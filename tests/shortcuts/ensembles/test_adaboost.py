@@ -9,7 +9,8 @@ from tests.parity import classification_data
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, sizes, some_of, tables
 
 NAME = "AdaBoost rounds"
-CLASSIFIERS = some_of(estimator=[ExtraTreeClassifier(max_depth=2), GaussianNB()])
+PRUNED = DecisionTreeClassifier(max_features=2, class_weight="balanced", ccp_alpha=0.03)
+CLASSIFIERS = some_of(estimator=[ExtraTreeClassifier(max_depth=2), GaussianNB(), PRUNED])
 REGRESSORS = some_of(estimator=[ExtraTreeRegressor(max_depth=1), Ridge()], loss=["square"])
 
 
@@ -26,3 +27,11 @@ def test_a_run_that_ends_early_answers_larger_sizes():
     model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=4), random_state=0)
     assert 1 < len(model.fit(X[20:], y[20:]).estimators_) < 20
     assert_like_separate_fits(NAME, model, {"n_estimators": [1, 20, 40]}, X, y)
+
+
+def test_a_learner_that_is_not_valid_fails_as_it_does_alone():
+    model = AdaBoostClassifier(DecisionTreeClassifier(min_samples_leaf=0), random_state=0)
+    outcomes = assert_like_separate_fits(
+        NAME, model, {"n_estimators": [2, 3]}, *classification_data()
+    )
+    assert all("min_samples_leaf" in failure.message for failure in outcomes.failures)

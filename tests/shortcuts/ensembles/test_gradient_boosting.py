@@ -10,6 +10,7 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 
+from dcv.core import sklearn_private
 from tests.parity import regression_data
 from tests.shortcuts.ensemble_cases import assert_like_separate_fits, run, sizes, some_of, tables
 from tests.shortcuts.separate_fits import refusals
@@ -72,3 +73,9 @@ def test_a_decision_of_zero_falls_as_in_scikit_learn(name, model, size):
 def test_declines_a_stopping_rule_that_sees_the_model():
     model = HistGradientBoostingRegressor(early_stopping=True, scoring=lambda m, X, y: m.max_iter)
     assert "may look at max_iter" in refusals(run(model, {"max_iter": [2, 3]}, *regression_data()))
+
+
+def test_rounds_without_checks_are_not_used_where_they_differ(monkeypatch):
+    monkeypatch.setattr(sklearn_private, "_unchecked_round", lambda: lambda *given, **_: given[4])
+    model = GradientBoostingRegressor(random_state=0)
+    assert_like_separate_fits(PLAIN, model, {"n_estimators": [2, 3]}, *regression_data())

@@ -64,6 +64,7 @@ CASES = {
         some_of(
             max_leaf_nodes=[[None, 4, 20]],
             ccp_alpha=[[0.05]],
+            min_samples_split=[[2, 9, 12], [0.3, 10]],
             max_features=[[1]],
             subsample=[[0.7]],
         ),

@@ -10,7 +10,14 @@ from sklearn.preprocessing import StandardScaler
 
 import dcv
 from tests.parity import answered_by, regression_data
-from tests.shortcuts.separate_fits import reasons, run, same_responses, same_through_calls, warned
+from tests.shortcuts.separate_fits import (
+    reasons,
+    refusals,
+    run,
+    same_responses,
+    same_through_calls,
+    warned,
+)
 
 ALPHAS = [1, 0.03, 0.3, 0.1, 0.01]
 
@@ -36,8 +43,7 @@ def test_descent_on_the_gram_matrix_stops_where_a_separate_fit_does(seed):
     model, grid, X, y, weights = random_case(draws, 50, 6)
     X = (X + draws.choice([0, 1e3])) * draws.lognormal(size=6)
     X = [np.asarray, np.asfortranarray, pd.DataFrame][draws.integers(3)](X)
-    with dcv.options(exact=False):
-        same_responses(model, grid, X, y, cv=2, within=1e-6, fit_params=weights)
+    same_responses(model, grid, X, y, cv=2, within=1e-9, fit_params=weights)
 
 
 @settings(max_examples=20)
@@ -51,10 +57,10 @@ def test_a_warm_path_comes_close_to_separate_fits(seed):
         same_responses(model, grid, container(X), y, cv=2, within=1e-2, fit_params=weights)
 
 
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_is_used_only_when_asked_for(container):
+@pytest.mark.parametrize("container, n_fits", [(np.asarray, 3), (sp.csr_array, 15)])
+def test_only_the_gram_matrix_is_used_unasked(container, n_fits):
     X, y = regression_data()
-    assert run(Lasso(), {"alpha": ALPHAS}, container(X), y).n_fits == 15
+    assert run(Lasso(), {"alpha": ALPHAS}, container(X), y).n_fits == n_fits
     with dcv.options(exact=False):
         outcomes = run(Lasso(), {"alpha": ALPHAS}, container(X), y)
     assert (answered_by(outcomes, "lasso path"), outcomes.n_fits) == (15, 3)
@@ -65,9 +71,15 @@ def test_declines_fits_that_stop_early_so_that_each_warns_for_itself(container):
     X, y = regression_data()
     with dcv.options(exact=False):
         outcomes = run(Lasso(max_iter=2), {"alpha": [99, *ALPHAS]}, container(X), y)
-    assert "stops before it converges" in reasons(outcomes)
+    assert "stops before" in reasons(outcomes) or "could not be proven" in reasons(outcomes)
     assert 0 not in warned(outcomes, "did not converge")
     assert 5 in warned(outcomes, "did not converge")
+
+
+def test_a_feature_far_from_zero_is_left_to_separate_fits():
+    X, y = regression_data()
+    outcomes = same_responses(Lasso(), {"alpha": ALPHAS}, X + np.array([1e8, 0, 0, 0]), y)
+    assert "far from zero" in refusals(outcomes)
 
 
 def test_missing_values_fail_as_they_do_alone():

@@ -29,7 +29,7 @@ GRIDS = some_of(
     max_leaf_nodes=[[4, 12, 40], [None, 30]],
     ccp_alpha=[[0.0, 0.01, 0.2]],
     min_samples_leaf=[[1, 3], [0.05]],
-    min_samples_split=[[2, 6]],
+    min_samples_split=[[2, 6], [3, 4, 9], [0.2, 2, 5]],
 ).filter(lambda grid: len(grid) <= 2)
 
 
@@ -67,8 +67,19 @@ def test_only_the_trees_that_reach_a_limit_are_grown_again(grown):
     depths = np.array([tree.get_depth() for tree in model.fit(X[50:], y[50:]).estimators_])
     middle = int(np.median(depths))
     outcomes = run(model, {"max_depth": [None, 50, middle]}, X, y)
-    assert 20 < len(grown) == 20 + (depths >= middle).sum() < 40
+    assert 20 < len(grown) == 20 + (depths > middle).sum() < 40
     assert answered_by(outcomes, "max_depth not reached") == 2
+
+
+def test_a_least_split_size_that_no_node_falls_under_grows_nothing_more(grown):
+    X, y = regression_data(300)
+    model, grid = RandomForestRegressor(5, random_state=0), {"min_samples_split": [2, 3, 4]}
+    outcomes = assert_like_separate_fits("forest sizes", model, grid, X, y, n_fits=None)
+    assert len(grown) == 15
+    model.set_params(max_depth=2)
+    outcomes = assert_like_separate_fits("forest sizes", model, grid, X, y, n_fits=None)
+    assert len(grown) == 15 + 5
+    assert answered_by(outcomes, "min_samples_split not reached") == 2
 
 
 @pytest.mark.parametrize("n_columns, n_forests", [(4, 1), (30, 2)])
