@@ -58,7 +58,9 @@ class Handover:
         thread.start()
         try:
             self._loop.run_here(self._run_beside_workers, lambda: self._is_moving)
-            self._ended.wait()  # a `join` that Ctrl-C has cut short would pass the next time
+            # A `join` that Ctrl-C has cut short would pass the next time.
+            while not self._ended.wait(10 * _POLL_SECONDS):
+                self._loop.between_batches()
             if self._error is not None:
                 raise self._error
             self._loop.run_here(self._run)  # what a failed move has left

@@ -8,6 +8,7 @@ import dis
 import functools
 import hashlib
 import importlib.util
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,7 +56,8 @@ def variables_of(thing: Any) -> list[Variable]:
         return list(_variables_of_function(thing))
     if isinstance(thing, ModuleType):
         path = vars(thing).get("__file__")
-        return [(thing, "source", path and Path(path).read_bytes())]
+        # The driver of a detached study has copies of modules, and perhaps not their files.
+        return [(thing, "source", Path(path).read_bytes() if os.path.isfile(path or "") else None)]
     members = {**vars(thing), "__qualname__": thing.__qualname__, "__bases__": thing.__bases__}
     return [(thing, name, members[name]) for name in sorted(members.keys() - _BOOKKEEPING)]
 

@@ -96,6 +96,12 @@ class Auto:
         ask = ask or self._promote(standing, _FINALISTS)
         return ask if ask or standing.n_unfinished else self._final(standing)
 
+    def n_to_come(self) -> int:
+        steps = np.diff([0, *self._rungs])
+        each = steps @ _PROMOTED_SHARE ** np.arange(len(steps))
+        n_splits = (self._n_proposals - len(self._proposals)) * each + _FINALISTS * self._n_splits
+        return math.ceil(n_splits * (len(_SCREENED_SIZES) if self._sizes else 1))
+
     def resume(self, settings: Sequence[Params], finished: np.ndarray) -> None:
         """Take over an earlier run's candidates, as its record shows them, and their trials."""
         kept = []

@@ -60,6 +60,9 @@ class Exhaustive:
         self._reached[self._running] = stop = min(stop, self.n_splits)
         return Ask(self._running.tolist(), range(start, stop))
 
+    def n_to_come(self) -> int:
+        return int((self.n_splits - self._reached[self._running]).sum())
+
     def _drop(self, standing: Standing) -> None:
         """Choose who goes on after a round."""
         if not len(self._running):
@@ -95,7 +98,19 @@ class Halving(Exhaustive):
     """
 
     def next_stop(self, reached: int) -> int:
-        n_later_rounds = math.ceil(math.log(len(self._running), _HALVING_FACTOR) - 1e-9) - 1
+        return self._stop(len(self._running), reached)
+
+    def n_to_come(self) -> int:
+        n_running, n_trials = len(self._running), 0
+        reached = int(self._reached[self._running].min(initial=self.n_splits))
+        while reached < self.n_splits:
+            n_running = math.ceil(n_running / _HALVING_FACTOR) if reached else n_running
+            stop = min(self._stop(n_running, reached), self.n_splits)
+            n_trials, reached = n_trials + n_running * (stop - reached), stop
+        return n_trials
+
+    def _stop(self, n_running: int, reached: int) -> int:
+        n_later_rounds = math.ceil(math.log(n_running, _HALVING_FACTOR) - 1e-9) - 1
         return max(reached + 1, math.ceil(self.n_splits / _HALVING_FACTOR**n_later_rounds))
 
     def survivors(self, gains: np.ndarray, errors: ErrorsTo) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -151,6 +151,15 @@ class Bayes:
         self.settings = self._proposer.points
         self._n_candidates, self._splits = space.at_most(n_candidates), range(n_splits)
         self._untold: deque[int] = deque()
+        self._space = space
+        self._earlier: list[Params | None] = []
+
+    def resume(self, settings: Sequence[Params], finished: np.ndarray) -> None:
+        """Note an earlier run's candidates, as its record shows them."""
+        self._earlier = list(map(self._space.point_like, settings))
+
+    def n_to_come(self) -> int:
+        return (self._n_candidates - len(self.settings)) * len(self._splits)
 
     def ask(self, standing: Standing) -> Ask | None:
         width = max(_FEWEST_IN_FLIGHT, math.ceil(1.5 * standing.n_slots / len(self._splits)))
@@ -162,8 +171,19 @@ class Bayes:
                 self._n_candidates = len(self.settings)
             else:
                 self._untold.append(number)
+                self._adopt_if_parted(number)
         new = range(start, len(self.settings))
         return Ask(new, self._splits) if new else None
+
+    def _adopt_if_parted(self, number: int) -> None:
+        """Take over an earlier run's other candidates once it differs, as on other slots it may."""
+        rest, key = self._earlier[number:], self._space.key
+        if rest and rest[0] is not None and key(rest[0]) != key(self.settings[number]):
+            self._earlier = []
+            for params in filter(None, rest):
+                if len(self.settings) < self._n_candidates:
+                    self._proposer.adopt(params)
+            self._untold.extend(range(number + 1, len(self.settings)))
 
     def _tell_all_but(self, n_last: int, standing: Standing) -> bool:
         """Pass on the scores in the order of the proposals. False if one has yet to come."""

@@ -45,3 +45,6 @@ class Strategy(Protocol):
 
     def ask(self, standing: Standing) -> Ask | None:
         """Give more trials, or None. The search ends on a None while nothing is unfinished."""
+
+    def n_to_come(self) -> int:
+        """Count the trials that it has yet to ask for. If scores decide, it guesses high."""

@@ -281,7 +281,11 @@ class ScoresWithoutFits(Family):
         table = _FamilyTable(job, self, splits)
         answered = np.zeros(table.out.shape, bool)
         with TrialSeeder(job.must_repeat) as seeder:
-            for column, rows in enumerate(request.splits.test_rows(splits)):
+            if path.last.may_use_global_generator:
+                seeder.seed_globally((request.seed, request.first_split + splits.start, 0))
+            answered[:] = all(table.writer.score_at_once(use, splits) for use in path.scorers)
+            one_by_one = () if answered.all() else request.splits.test_rows(splits)
+            for column, rows in enumerate(one_by_one):
                 if time.perf_counter() > table.started + _MOST_SECONDS_WITHOUT_FITS:
                     break
                 if path.last.may_use_global_generator:  # as a trial of its own would
