@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sklearn
+from sklearn.datasets import make_regression
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 import dcv
 from dcv.core.outcomes import Outcomes, Status
-from dcv.model_selection import GridSearchCV
+from dcv.model_selection import GridSearchCV, LeaveOneOut
 from dcv.results.record import MAIN
 from dcv.results.report.paths import without_paths
 from tests.processes import ROOT
@@ -75,6 +76,28 @@ def test_a_failed_candidate_below_the_fold_is_told_of(words):
 def test_a_gap_that_is_only_rounding_is_not_written_out(words):
     text = words(dcv.evaluate({"a": Ridge(1), "b": Ridge(1 + 1e-10)}, X, y))
     assert "is all but the same as" in text and not re.search(r"\de-\d", text)
+
+
+def test_a_metric_with_an_ideal_value_is_judged_by_its_distance_from_that(words):
+    space = {"C": [0.01, 1, 100], "fit_intercept": [True, False]}
+    results = dcv.search(LogisticRegression(), space, X, y > 140, scoring="calibration_slope")
+    text = words(results)
+    assert "nearer 1 is better" in text and "higher is better" not in text
+    ranks = re.findall(r"fit_intercept=\w+ \S+ \S+ to \S+ (\d) ", text)
+    assert ranks == list("123456")
+
+
+def test_a_score_that_only_all_rows_together_have_is_no_failure(words):
+    text = words(dcv.evaluate(MODELS, X[:30], y[:30], cv=LeaveOneOut(), scoring="r2"))
+    assert "scores best" in text and not re.search(r"no score|no rank|\bnan\b|small dots", text)
+
+
+def test_a_bootstrap_that_leads_with_folds_says_so(words):
+    rows, targets = make_regression(100, 40, n_informative=40, noise=50, random_state=0)
+    results = dcv.bootstrap(LinearRegression(), rows, targets, n_replicates=100, scoring="mse")
+    text = words(results)
+    assert f"is {results.summary()['estimate'].item():.0f} (" in text
+    assert "intervals are from folds" in text and "beside the bootstrap" in text
 
 
 def test_weights_are_mentioned_if_there_are_any(words):

@@ -10,7 +10,6 @@ from dcv.results.display import cell, counted
 from dcv.results.intervals import checked_method, default_estimate, estimate
 from dcv.results.record import Record
 from dcv.results.view import MetricScores, View
-from dcv.stats.scores import as_gains
 
 _BINS = 48
 _TAIL = 0.0005  # of the replicates on each side, which a histogram leaves out
@@ -98,7 +97,7 @@ def best_first(metric: MetricScores) -> np.ndarray:
     numbers = np.arange(len(metric.estimates))
     if metric.measure.is_statistic:
         return numbers
-    losses = -as_gains(metric.estimates, metric.greater_is_better)
+    losses = -metric.gains(metric.estimates)
     reach = np.where(metric.eligible, np.inf, np.isfinite(metric.scores).sum(axis=1))
     reach[~np.isin(numbers, metric.view.listed)] = -1
     return np.lexsort((losses, -reach, numbers != winner(metric)))
@@ -110,10 +109,18 @@ def leaders(view: View, metric: MetricScores | None = None) -> np.ndarray:
     return best_first(metric or view.metrics[0])[: min(most, len(view.listed))]
 
 
+def is_lost(metric: MetricScores) -> np.ndarray:
+    """Mark the trials that were run, and did not give the score that they should have."""
+    if metric.is_pooled_only:
+        return metric.status > Status.OK
+    return (metric.status >= Status.OK) & ~np.isfinite(metric.scores)
+
+
 def has_failed(metric: MetricScores) -> np.ndarray:
-    """Tell which candidates cannot win because a trial that was run gave them no score."""
-    is_lost = (metric.status >= Status.OK) & ~np.isfinite(metric.scores)
-    return ~metric.eligible & (is_lost & metric.counted).any(axis=1)
+    """Mark the candidates that cannot win because a trial that was run gave them no score."""
+    return ~metric.eligible & (is_lost(metric) & (metric.counted | metric.is_pooled_only)).any(
+        axis=1
+    )
 
 
 def shortfall(metric: MetricScores, number: int) -> str:
@@ -126,7 +133,7 @@ def shortfall(metric: MetricScores, number: int) -> str:
     if n_failed := int((status > Status.OK).sum()):
         verb = "timed out" if (status == Status.TIMEOUT).sum() == n_failed else "failed"
         return f"{verb} on {n_failed:,} of {splits}"
-    if n_lost := n_run - int(np.isfinite(metric.scores[number]).sum()):
+    if n_lost := 0 if metric.is_pooled_only else n_run - np.isfinite(metric.scores[number]).sum():
         return f"has no score on {n_lost:,} of {splits}"
     if number < record.first_contender:
         return "from an earlier round"
@@ -173,7 +180,14 @@ def is_resampled(metric: MetricScores) -> bool:
 def metric_label(metric: MetricScores) -> str:
     if metric.measure.is_statistic:
         return metric.measure.name
-    return f"{metric.measure.name} ({'higher' if metric.greater_is_better else 'lower'} is better)"
+    return f"{metric.measure.name} ({direction(metric)})"
+
+
+def direction(metric: MetricScores) -> str:
+    """Say which scores are better."""
+    if metric.ideal is not None:
+        return f"nearer {metric.ideal:g} is better"
+    return f"{'higher' if metric.greater_is_better else 'lower'} is better"
 
 
 def histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

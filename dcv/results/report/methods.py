@@ -22,6 +22,9 @@ _INTERVALS = {
     "resampled t (Nadeau and Bengio) where those do not suffice",
     "jackknife": "jackknife t intervals over whole groups or blocks, widened to contain the BCa "
     "bootstrap interval",
+    "cross_validation": "t intervals from the held-out rows of folds that were run beside the "
+    "bootstrap. The estimates are from those folds too, since a resample holds too few distinct "
+    "rows for its model to stand for one trained on all",
     "wilson": "Wilson score intervals",
     "percentile": "percentiles of the bootstrap replicates",
     "bca": "bias-corrected and accelerated (BCa) bootstrap intervals, or percentile intervals "
@@ -47,7 +50,7 @@ def methods_paragraph(view: View, level: float, n_rivals: int) -> str:
     ]
     if n_rivals:
         tests = {"rows": "t tests with that variance", "jackknife": "jackknife t tests"}
-        test = tests.get(checked_method(view.metrics[0], None), "the bootstrap")
+        test = tests.get(checked_method(view.metrics[0].leading, None), "the bootstrap")
         holm = ", with Holm's correction over all pairs" if n_rivals > 1 else ""
         sentences.append(f"Candidates were compared in pairs on the same rows by {test}{holm}.")
     if (honest := honest_score(view, level)) and not honest.is_tested:
@@ -99,7 +102,9 @@ def _design_sentences(record: Record) -> Iterator[str]:
     units = "rows" if design.n_groups is None else "whole groups"
     how = f" ({design.splitter})" if design.splitter else ""
     if design.kind == "fixed":
-        units = "blocks of neighbouring rows" if design.in_time else units
+        size = "" if design.block is None else f"{design.block:,} "
+        units = f"blocks of {size}neighbouring rows" if design.in_time else units
+        units += ", within each class" if design.is_stratified else ""
         yield f"We drew {counted(design.n_splits, 'bootstrap resample')} of {units}{how}."
     elif design.kind == "bootstrap":
         yield (
@@ -123,10 +128,10 @@ def _full_name(measure: Measure) -> str:
 
 
 def _interval_sentences(view: View, level: float) -> Iterator[str]:
-    design = view.record.design
+    design = view.leading.record.design
     scored = [metric for metric in view.metrics if not metric.measure.is_statistic]
     if scored:
-        is_over_rows = design.kind == "folds" and design.is_default
+        is_over_rows = design.kind == "folds" and (design.is_default or scored[0].is_pooled_only)
         mean = "mean " if design.kind in ("folds", "bootstrap") and not is_over_rows else ""
         has_choice = len(scored) > 1 and len(view.names) > 1
         ranking = "; the first ranks the candidates" if has_choice else ""
@@ -134,7 +139,7 @@ def _interval_sentences(view: View, level: float) -> Iterator[str]:
         names += " of the held-out rows" if is_over_rows else ""
         yield f"We report the {mean}{names}{ranking}."
     used = dict.fromkeys(
-        checked_method(m, None) for m in view.metrics if np.isfinite(m.scores).any()
+        checked_method(m, None) for m in view.metrics if np.isfinite(m.estimates).any()
     )
     if used:
         kinds = ", or ".join(_INTERVALS[method] for method in used)

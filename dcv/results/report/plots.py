@@ -52,10 +52,10 @@ def plotters(metric: MetricScores) -> dict[str, Plotter]:
     varied = [] if has_failed(metric)[view.listed].all() else comparable(view)
     n_components = sum(each.measure.is_statistic for each in view.metrics)
     has_scores = np.isfinite(metric.scores).any()
-    has_windows = record.design.in_time and record.design.kind == "folds"
+    has_windows = record.design.in_time and record.design.kind == "folds" and has_scores
     suits: dict[str, tuple[Any, Plotter]] = {
         "components": (metric.measure.is_statistic and n_components > 1, plot_components),
-        "race": (record.strategy in RACES, plot_race),
+        "race": (record.strategy in RACES and has_scores, plot_race),
         "curve": (len(varied) == 1 and _has_numbers(varied[0]), plot_curve),
         "heatmap": (len(varied) == 2, plot_heat_map),
         "distribution": (is_resampled(metric) and has_scores, plot_distribution),

@@ -12,6 +12,7 @@ from dcv.results.report.leaderboard import (
     best_first,
     finite,
     histogram,
+    is_lost,
     leaders,
     metric_label,
     percent,
@@ -85,8 +86,8 @@ def plot_intervals(metric: MetricScores, levels: Sequence[float]) -> Chart:
     colours = [ACCENT if r.number == best else BLUE if r.can_win else GREY for r in rows]
     plot = intervals_figure(metric_label(metric), rows, colours, levels[0], width_of(metric))
     caption = f"Each estimate with its {percent(levels[0])} interval."
-    if 1 < metric.scores.shape[1] <= _MOST_DOTS:
-        scores = finite(metric.scores[numbers])
+    scores = finite(metric.leading.scores[numbers])
+    if 1 < scores.shape[1] <= _MOST_DOTS and not metric.is_pooled_only:
         lines = np.indices(scores.shape)[0] + 0.25
         plot.scatter(scores.ravel(), lines.ravel(), size=4, color=GREY, alpha=0.7, line_color=None)
         caption += " The small dots are the scores on single splits."
@@ -144,6 +145,8 @@ def plot_distribution(metric: MetricScores, levels: Sequence[float]) -> Chart:
     add_legend(plot, [("estimate", dots), *items])
     n_resamples = metric.view.table().finished.any(axis=0).sum()
     caption = f"How {metric.measure.name} varies over {n_resamples:,} resamples."
+    if metric.leading is not metric:
+        caption += " Those are too harsh, so the estimates and intervals are from folds."
     return Chart(plot, caption + shown_of("best", len(numbers), len(order)))
 
 
@@ -168,7 +171,7 @@ def plot_windows(metric: MetricScores, levels: Sequence[float]) -> Chart:
         add_tips(plot, plot.scatter("split", "score", source=data, color=colour, size=size))
     which = f" for the best {len(items)} candidates" if len(items) < len(view.names) else ""
     shown = np.ix_(numbers, splits)
-    lost, at = (view.table().finished[shown] & ~np.isfinite(metric.scores[shown])).nonzero()
+    lost, at = is_lost(metric)[shown].nonzero()
     tips = (f"{view.names[numbers[n]]}: no score" for n in lost)
     items += mark_failures(plot, splits[at], tips, metric.scores[shown], metric.greater_is_better)
     add_legend(plot, items)

@@ -9,6 +9,7 @@ from bokeh.models import FixedTicker, LinearColorMapper, NoOverlap, Range1d
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Blues256
 
+from dcv.results.distances import judged
 from dcv.results.record import brief, short_names
 from dcv.results.report.leaderboard import (
     best_first,
@@ -161,7 +162,8 @@ def plot_heat_map(metric: MetricScores, levels: Sequence[float]) -> Chart:
     numbers, best = _shown(metric, _MOST_CELLS), winner(metric)
     is_failed = has_failed(metric)[numbers]
     numbers, failed = numbers[~is_failed], numbers[is_failed]
-    estimates, colours = finite(metric.estimates[numbers]), _colours(metric)
+    shaded = judged(metric)
+    estimates, colours = finite(shaded.estimates[numbers]), _colours(shaded)
     is_grid = len(across.values) * len(up.values) <= 2 * len(metric.view.names)
     if is_grid:
         x, y = across.places, up.places
@@ -194,14 +196,17 @@ def plot_heat_map(metric: MetricScores, levels: Sequence[float]) -> Chart:
         len(across.values) <= _MOST_NUMBERED_COLUMNS and len(up.values) <= _MOST_NUMBERED_ROWS
     )
     if is_grid and has_room:
-        is_dark = (estimates > (colours.low + colours.high) / 2) == metric.greater_is_better
-        texts = [rounded(each, width_of(metric)) for each in estimates]
+        is_dark = (estimates > (colours.low + colours.high) / 2) == shaded.greater_is_better
+        texts = [rounded(each, width_of(metric)) for each in metric.estimates[numbers]]
         inks = np.where(is_dark, "white", INK).tolist()
         style = {"text_align": "center", "text_baseline": "middle", "text_font_size": "12px"}
         plot.text(
             x[numbers], y[numbers], texts, text_color=inks, text_font={"value": FONT}, **style
         ).tags = ["cells"]
-    bar = ColorBar(color_mapper=colours, height=10, title=label(metric_label(metric)), padding=2)
+    title = metric_label(metric)
+    if metric.ideal is not None:
+        title = f"distance of {metric.measure.name} from {metric.ideal:g}"
+    bar = ColorBar(color_mapper=colours, height=10, title=label(title), padding=2)
     bar.update(major_label_policy=NoOverlap(min_distance=8), margin=10, major_tick_in=0)
     set_fonts(bar, "major_label", "title")
     plot.add_layout(bar, "above")

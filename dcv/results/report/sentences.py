@@ -14,6 +14,7 @@ from dcv.results.report.expectation import HonestScore, honest_score, is_flatter
 from dcv.results.report.leaderboard import (
     ScoreRow,
     best_first,
+    direction,
     has_failed,
     is_negligible,
     rounded,
@@ -26,7 +27,6 @@ from dcv.results.report.leaderboard import (
 from dcv.results.report.paths import without_paths
 from dcv.results.view import MetricScores, View
 from dcv.results.wording import advice_for
-from dcv.stats.scores import as_gains
 
 _MOST_NAMED, _LONGEST_ERROR = 3, 160
 
@@ -134,7 +134,7 @@ def _failure_sentences(metric: MetricScores) -> Iterator[str]:
     view, failed = metric.view, np.flatnonzero(has_failed(metric))
     if not len(failed):
         return
-    gains = as_gains(metric.estimates, metric.greater_is_better)
+    gains = metric.gains(metric.estimates)
     number = int(failed[np.argsort(-gains[failed], kind="stable")[0]])
     errors = (
         failure.message
@@ -217,12 +217,11 @@ def how_to_read(view: View) -> str:
     """Say which way is better, and what the intervals are for."""
     metric = view.metrics[0]
     record = view.record
-    target = f"Intervals are for {interval_target(record.design)}."
+    target = f"Intervals are for {interval_target(view.leading.record.design)}."
     if record.test is not None and len(view.finally_tested()):
         test, search = interval_target(record.test), interval_target(record.design)
         target = f"The final test's interval is for {test}; the others are for {search}."
     target += " Each row counts by its weight." if record.design.is_weighted else ""
     if metric.measure.is_statistic:
         return target
-    direction = "higher" if metric.greater_is_better else "lower"
-    return f"For {metric.measure.name}, {direction} is better. {target}"
+    return f"For {metric.measure.name}, {direction(metric)}. {target}"

@@ -160,8 +160,10 @@ def differences_table(metric: MetricScores, rivals: pd.DataFrame, level: float) 
         "Adjusted p": shown["p_adjusted"].map(_p_text).mask(is_same, "-"),
         "Verdict": verdicts.mask(is_same, "the same"),
     }
+    what = metric.measure.name
+    what = what if metric.ideal is None else f"distance from {metric.ideal:g} of the {what}"
     caption = (
-        f"The {metric.measure.name} of {best} minus that of each rival. "
+        f"The {what} of {best} minus that of each rival. "
         "The p-values allow for the number of comparisons; the intervals do not."
     )
     return text_table(columns, caption + shown_of("closest", len(shown), len(rivals)))
