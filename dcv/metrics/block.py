@@ -163,7 +163,7 @@ class Block:
         self.n_splits = max(len(self.rows), len(self.sample_rows), n_counted)
         self.count_cache: dict[Any, Any] = {}
 
-    def resampled(self, counts: np.ndarray) -> "Block":
+    def resampled(self, counts: np.ndarray | None) -> "Block":
         """Copy the block with other counts. Sorts, codes and row losses are shared."""
         block = copy.copy(self)
         block._set_counts(counts)

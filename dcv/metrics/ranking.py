@@ -21,31 +21,41 @@ _SUM_TOLERANCE = 0.99e-5  # just inside the one that roc_auc_score allows
 
 
 class Ranking:
-    """The rows of one class and those of the rest, each from the highest score down."""
+    """The rows of one class and those of the rest, each from the highest score down.
+
+    `scores` is (lines, rows), for the same rows. Every array here has a line for each of those.
+    """
 
     def __init__(self, scores: np.ndarray, is_positive: np.ndarray, stable: bool) -> None:
-        keys = -scores
-        order = keys.argsort(stable=stable)
-        ordered_positive = is_positive.take(order)
-        self.positives = order.compress(ordered_positive)
-        self.negatives = order.compress(~ordered_positive)
-        self._positive_keys = keys.take(self.positives)
-        negative_keys = keys.take(self.negatives)
+        keys, positives, negatives = -scores, is_positive.nonzero()[0], (~is_positive).nonzero()[0]
+        self.positives = positives.take(keys.take(positives, axis=1).argsort(stable=stable))
+        self.negatives = negatives.take(keys.take(negatives, axis=1).argsort(stable=stable))
+        self._positive_keys, negative_keys = (
+            _pick(keys, self.positives),
+            _pick(keys, self.negatives),
+        )
         # For each positive row, how many negative rows score higher, and at least as high.
-        self.negatives_above = negative_keys.searchsorted(self._positive_keys, "left")
-        self.negatives_through = negative_keys.searchsorted(self._positive_keys, "right")
+        self.negatives_above = _places(negative_keys, self._positive_keys, "left")
+        self.negatives_through = _places(negative_keys, self._positive_keys, "right")
         self.has_ties = bool((self.negatives_above != self.negatives_through).any())
 
     @cached_property
     def positives_through(self) -> np.ndarray:
-        return self._positive_keys.searchsorted(self._positive_keys, "right")
+        return _places(self._positive_keys, self._positive_keys, "right")
+
+
+def _places(ordered: np.ndarray, keys: np.ndarray, side: Any) -> np.ndarray:
+    return np.array([line.searchsorted(own, side) for line, own in zip(ordered, keys, strict=True)])
 
 
 Area = Callable[[Ranking, np.ndarray], np.ndarray]  # weights (s, m) -> (s,)
 
 
 def _pick(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    return values.take(positions, axis=1, mode="clip")
+    """Take these positions from each line. One line of either may serve all lines of the other."""
+    if len(positions) == 1:
+        return values.take(positions[0], axis=1, mode="clip")
+    return values.take(positions + values.shape[1] * np.arange(len(values))[:, None], mode="clip")
 
 
 def _area_under_roc(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
@@ -70,44 +80,41 @@ def _area_under_precision(ranking: Ranking, weights: np.ndarray) -> np.ndarray:
 
 
 @once_per_rows
-def _rankings(block: Block, method: str, code: int) -> list[list[Ranking | None]]:
-    """Rank each candidate's scores on each distinct set of rows; None if one is not finite."""
+def _rankings(block: Block, method: str, code: int) -> tuple[list[list[Ranking]], np.ndarray]:
+    """Rank each candidate's scores on each of `_runs`, and say in which cells they are finite."""
     if len(block.targets.labels) == 2:
         scores = binary_scores(block, method, code)
     else:
         scores = scores_by_class(block, method)[..., code]
-    is_positive = true_codes(block)[0] == code
-    finite = np.isfinite(scores).all(axis=-1)
+    is_positive = true_codes(block) == code
     # The order among ties shows only in sums of fractional weights.
     stable = block.targets.weights is not None
-    n_sets = max(scores.shape[1], len(is_positive))
+    runs = _runs(block, scores.shape[1])
+    rankings = [
+        [Ranking(own, of_splits(is_positive, run)[0, 0], stable) for own in of_splits(scores, run)]
+        for run in runs
+    ]
+    return rankings, np.isfinite(scores).all(axis=-1)
 
-    def ranking(candidate: int, split: int) -> Ranking | None:
-        cell = candidate, split % scores.shape[1]
-        positives = is_positive[split % len(is_positive)]
-        return Ranking(scores[cell], positives, stable) if finite[cell] else None
 
-    return [[ranking(k, split) for split in range(n_sets)] for k in range(len(scores))]
+def _runs(block: Block, n_lines: int) -> list[slice]:
+    """Cut the splits into runs that are scored together, which takes the same rows."""
+    if len(block.rows) > 1:
+        return [slice(split, split + 1) for split in range(len(block.rows))]
+    return runs_of_splits(n_lines, block.rows.shape[1])
 
 
 def _one_against_rest(area: Area, block: Block, method: str, code: int) -> np.ndarray:
     """Compute the area for one class against the others, of shape (k, s or 1)."""
-    rankings = _rankings(block, method, code)
+    rankings, is_finite = _rankings(block, method, code)
     weights = row_weights(block)
     if weights is None:
         weights = np.ones((1, block.rows.shape[1]), np.int64)
-    n_rankings = len(rankings[0])
-    areas = np.full((len(rankings), max(n_rankings, len(weights))), np.nan)
-    if n_rankings == 1:
-        runs = runs_of_splits(*weights.shape)
-    else:
-        runs = [slice(split, split + 1) for split in range(n_rankings)]
-    for splits in runs:
-        their_weights = of_splits(weights[None], splits)[0]
-        for candidate, own in enumerate(rankings):
-            if ranking := own[splits.start % n_rankings]:
-                areas[candidate, splits] = area(ranking, their_weights)
-    return areas
+    areas = np.empty((len(is_finite), max(is_finite.shape[1], len(block.rows), len(weights))))
+    for number, run in enumerate(_runs(block, areas.shape[1])):
+        for candidate, ranking in enumerate(rankings[number % len(rankings)]):
+            areas[candidate, run] = area(ranking, of_splits(weights[None], run)[0])
+    return nan_unless(is_finite, areas)
 
 
 def _over_classes(area: Area, block: Block, method: str, average: str) -> np.ndarray:

@@ -13,6 +13,7 @@ from dcv.results.idle import idle_parameters
 from dcv.results.intervals import default_estimate
 from dcv.results.record import APPARENT, FINAL, FIT_METHODS, FOLDS, JACKKNIFE, MAIN, REFIT, Note
 from dcv.results.view import View
+from dcv.results.wording import reworded
 
 _WHERE = {
     MAIN: "",
@@ -142,4 +143,5 @@ def notes_table(view: View) -> pd.DataFrame:
     notes = [*trouble_notes(view), *_intervals(view), *_fit_methods(view), *findings_of(view)]
     if view.record.call == "search":
         notes += (Note(found.code, found.message) for found in idle_parameters(view))
+    notes = [reworded(view.record, note) for note in notes]
     return pd.DataFrame(notes, columns=list(Note._fields)).astype({"count": int})

@@ -173,6 +173,23 @@ class Resamples(Splits):
         return block
 
 
+@dataclass
+class BootstrapFolds(Splits):
+    """The folds that go with a bootstrap. Their trials may take the shortcuts that it takes."""
+
+    folds: Splits
+    n_rows: int
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    def __getitem__(self, number: int) -> Split:
+        return self.folds[number]
+
+    def is_complement(self, number: int) -> bool:
+        return self.folds.is_complement(number)
+
+
 def streams(seed: int, replicates: Sequence[int]) -> Iterator[np.random.Generator]:
     """Yield one generator again and again, seeded by the seed and each replicate alone."""
     # Hashing into the state is five times cheaper than building a generator.

@@ -10,7 +10,7 @@ from dcv.results.intervals import ESTIMATES
 from dcv.results.record import APPARENT, FOLDS, MAIN, STATISTIC, Measure, no_information_name
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
-from dcv.splits.bootstrap import Resamples
+from dcv.splits.bootstrap import BootstrapFolds, Resamples
 from dcv.studies.design import split_rows
 from dcv.studies.opening import all_rows, is_in_memory
 from dcv.studies.runner import StudyStep
@@ -162,8 +162,8 @@ class BootstrapStudy(Study):
             return plan
         rows = split_rows(data, _N_FOLDS, self._classifies, self.random_state)
         folds = replace(rows.design, naive_errors=design.naive_errors, sketch=None)
-        sample = rows.sample(len(candidates))
-        request = Request(candidates, rows.splits, plan.scorers(), self.random_state, sample=sample)
+        splits, sample = BootstrapFolds(rows.splits, design.n_rows), rows.sample(len(candidates))
+        request = Request(candidates, splits, plan.scorers(), self.random_state, sample=sample)
         steps = [*plan.steps, StudyStep(FOLDS, range(len(candidates)), request)]
         return replace(plan, record=replace(plan.record, folds=folds), steps=steps)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -47,6 +47,8 @@ class ResponseBlock:
     is_real: np.ndarray | bool = True  # False in cells whose responses only fill a gap
     # Where the layout only counts the table's rows, this lists a split's in the splitter's order.
     listed: Callable[[int], np.ndarray] | None = None
+    # Parts that differ only in the counts of the same rows share this, and so their sorts.
+    blocks: dict[Any, Block | None] = field(default_factory=dict)
 
     def of_cell(self, position: int, split: int, columns: Any) -> Responses:
         # One line of responses may serve all the splits, as one line of rows may.
@@ -103,7 +105,10 @@ class ScoreWriter:
                 continue
             key = id(weights), context
             if use.metric is not None and y is None and key not in blocks:
-                blocks[key] = self._block(given, weights, context)
+                if alike := given.blocks.get(key):
+                    blocks[key] = alike.resampled(given.layout.counts)
+                else:
+                    blocks[key] = given.blocks[key] = self._block(given, weights, context)
             block = blocks.get(key)
             if use.metric is None or block is None:
                 values = np.full((len(rows), self.out.shape[1]), np.nan)

@@ -1,4 +1,4 @@
-"""Shortcuts for logistic regression with an l2 penalty.
+"""Shortcuts for logistic regression with an l2 penalty, or none.
 
 They find the optimum, and answer where a separate fit is seen to come near it.
 """
@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_class_weight
 
 from dcv.data.rows import take
-from dcv.shortcuts.iterative.newton import minimise, probabilities
+from dcv.shortcuts.iterative.newton import least_curvature, minimise, probabilities
 from dcv.shortcuts.iterative.warm_path import (
     LOOSEST_TOL,
     STOPS_EARLY,
@@ -41,6 +41,10 @@ from dcv.splits.recipes import SplitBlock
 _MOST_ENTRIES = 4000
 # From this many rows on, arithmetic outweighs the checks around a separate fit.
 _MANY_ROWS = 5000
+
+# With no penalty, this one keeps Hessians regular, and a flatter loss may have no optimum.
+_NO_PENALTY, _LEAST_CURVATURE = 1e-9, 1e-5
+_MAY_LACK_OPTIMUM = "without a penalty there may be no optimum"
 
 _FEWEST_TRIALS = 10
 _FEWEST_SPLITS_OF_MANY_ROWS = 5
@@ -69,13 +73,15 @@ class _LogisticShortcut(BaseShortcut):
     def objection(self, kind: type, params: Params) -> str | None:
         if params["solver"] not in ("lbfgs", "newton-cg", "newton-cholesky") or params["l1_ratio"]:
             return "the solver is liblinear or stochastic, or the penalty is not l2"
-        if params["C"] == np.inf or params["penalty"] is None:
-            return "without a penalty there may be no optimum"
         if params["tol"] > LOOSEST_TOL:
             return STOPS_EARLY
         if params["verbose"]:
             return "verbose fits print"
         return None
+
+
+def _c_of(params: Params) -> float:
+    return np.inf if params["penalty"] is None else params["C"]
 
 
 def _newton_pays(n_features: int, n_classes: int) -> bool:
@@ -180,13 +186,12 @@ class _Problems:
         coefs, reached = np.zeros((len(is_solvable), *start.shape)), is_solvable.copy()
         if is_solvable.any():
             one_hot = self._one_hot if len(self._one_hot) == 1 else self._one_hot[is_solvable]
-            coefs[is_solvable], reached[is_solvable] = minimise(
-                self._design,
-                one_hot,
-                self._weights[is_solvable],
-                self._penalties[is_solvable] / C,
-                start,
-            )
+            weights = self._weights if is_solvable.all() else self._weights[is_solvable]
+            penalties = self._penalties[is_solvable] / C + _NO_PENALTY * (np.inf == C)
+            found, is_optimal = minimise(self._design, one_hot, weights, penalties, start)
+            if np.inf == C:
+                is_optimal &= least_curvature(self._design, weights, found) > _LEAST_CURVATURE
+            coefs[is_solvable], reached[is_solvable] = found, is_optimal
         return coefs, reached
 
     def path(self, Cs: list[float], start: np.ndarray) -> list[np.ndarray]:
@@ -223,6 +228,8 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
             raise Decline("the labels cannot be sorted") from error
         if not _newton_pays(n_features, n_classes):
             raise Decline("there are too many coefficients for it to pay")
+        if n_classes > 2 and np.inf in map(_c_of, sweep.members):
+            raise Decline(_MAY_LACK_OPTIMUM)
         size = n_classes * (n_features + 1)
         numbers = max(4 * n_classes * n_rows, size**2, size * len(sweep.members))
         return int(np.clip(BLOCK_BYTES // (8 * numbers), 1, _MOST_SPLITS))
@@ -234,15 +241,24 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
                 sweep.X, sweep.y, sweep.fit_params, has_intercept
             )
         table = memo[has_intercept]
-        starts, n_fits = _starts(sweep, table, memo)
+        key, n_fits = (id(sweep.splits), id(sweep.members)), 0
+        if key not in memo:  # the entry holds the sweep, so that those ids are not given to others
+            starts, n_fits = _starts(sweep, table, memo)
+            memo[key] = starts, sweep
+        starts = memo[key][0]
         problems = _problems(sweep, table, block)
         coefs = np.zeros((len(sweep.members), len(block), *table.zeros.shape))
         proven = np.zeros(coefs.shape[:2], bool)
         for member, start in starts.items():
-            coefs[member], proven[member] = problems.solve(sweep.members[member]["C"], start)
+            coefs[member], proven[member] = problems.solve(_c_of(sweep.members[member]), start)
 
         def respond(method: str, members: slice, rows: np.ndarray) -> np.ndarray:
-            logits = coefs[members] @ table.design[:, rows].transpose(1, 0, 2)
+            if len(rows) > 1:
+                logits = coefs[members] @ table.design[:, rows].transpose(1, 0, 2)
+            else:  # one product serves all the splits
+                own = coefs[members]
+                logits = own.reshape(-1, own.shape[-1]) @ table.design.take(rows[0], axis=1)
+                logits = logits.reshape(*own.shape[:-1], -1)
             return _response(logits.swapaxes(2, 3), method, table.classes)
 
         return Swept(proven, respond, table.classes, n_fits + 1)
@@ -278,8 +294,8 @@ def _starts(
     rows = hashlib.sha256(np.concatenate([split.train, target_rows]).tobytes()).digest()
     key, n_fits = (rows, bool(sweep.before), repr(sweep.members)), 0
     if key not in memo:
-        order = sorted(range(len(sweep.members)), key=lambda m: sweep.members[m]["C"])
-        optima = problem.path([sweep.members[member]["C"] for member in order], table.zeros)
+        order = sorted(range(len(sweep.members)), key=lambda m: _c_of(sweep.members[m]))
+        optima = problem.path([_c_of(sweep.members[member]) for member in order], table.zeros)
 
         def agrees(place: int) -> bool:
             nonlocal n_fits
@@ -318,6 +334,10 @@ class LogisticPath(_LogisticShortcut, WarmPath):
 
     name = "logistic path"
     fewest_members = 5
+
+    def objection(self, kind: type, params: Params) -> str | None:
+        lacks_penalty = _c_of(params) == np.inf
+        return super().objection(kind, params) or (_MAY_LACK_OPTIMUM if lacks_penalty else None)
 
     def path_order(self, params: Params) -> float:
         return params["C"]

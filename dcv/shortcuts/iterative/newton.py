@@ -9,6 +9,7 @@ _MOST_STEPS = 60
 # Of the loss for each unit of weight: what is left to gain at the end, and what is lost in noise.
 _CONVERGED = 1e-12
 _NOISE = 1e-14
+_LARGEST_LOGIT = 700  # its exponential is still finite
 # The Hessians cost most, so they are kept while each step leaves at most this share to gain.
 _GOOD_PROGRESS = 0.03
 # Up to this many, a matrix product for each problem beats one for each term.
@@ -33,15 +34,18 @@ def minimise(
     `weights` is (problems, rows); `penalties` is (problems, terms); `start` is (logits, terms).
     """
     coefs = np.tile(start, (len(weights), 1, 1))
+    weights = weights.astype(float, copy=False)
     totals = weights.sum(axis=1)
     reached = np.zeros(len(weights), bool)
     active = np.arange(len(weights))
 
     def evaluate(coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = one_hot if len(one_hot) == 1 else one_hot[active]
-        return _evaluate(design, own, weights[active], penalties[active], coef)
+        own_weights = weights if len(active) == len(weights) else weights[active]
+        return _evaluate(design, own, own_weights, penalties[active], coef)
 
-    loss, gradient, probs = evaluate(coefs)
+    loss, gradient, probs = evaluate(coefs[:1])
+    probs = np.broadcast_to(probs, (len(weights), *probs.shape[1:]))
     # All start at one point with like weights, so one Hessian serves until progress slows.
     mean_weights, mean_penalties = (part.mean(axis=0)[None] for part in (weights, penalties))
     inverses = np.linalg.inv(_hessians(design, probs[:1], mean_weights, mean_penalties))
@@ -74,6 +78,13 @@ def minimise(
     return coefs, reached
 
 
+def least_curvature(design: np.ndarray, weights: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+    """Find the least curvature of each loss of two classes, for a unit of weight."""
+    probs = expit(coefs[:, 0] @ design)[:, None]
+    hessians = _hessians(design, probs, weights, np.zeros((len(weights), len(design))))
+    return np.linalg.eigvalsh(hessians)[:, 0] / weights.sum(axis=1)
+
+
 def _evaluate(
     design: np.ndarray,
     one_hot: np.ndarray,
@@ -81,19 +92,34 @@ def _evaluate(
     penalties: np.ndarray,
     coef: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Compute the loss, its gradient and the probabilities."""
+    """Compute the loss, its gradient and the probabilities. One `coef` may serve all problems."""
     logits = (coef.reshape(-1, len(design)) @ design).reshape(*coef.shape[:2], -1)
-    is_binary = logits.shape[1] == 1
-    top = np.maximum(logits, 0) if is_binary else logits.max(axis=1, keepdims=True)
-    probs = np.exp(logits - top)
-    sums = probs + np.exp(-top) if is_binary else probs.sum(axis=1, keepdims=True)
-    probs /= sums
-    by_row = (np.log(sums) + top)[:, 0] - (logits * one_hot).sum(axis=1)
+    by_row, errors, probs = (_of_two_classes if logits.shape[1] == 1 else _of_classes)(
+        logits, one_hot
+    )
     pull = penalties[:, None] * coef
     loss = np.vecdot(by_row, weights) + (pull * coef).sum(axis=(1, 2)) / 2
-    errors = (probs - one_hot) * weights[:, None]
-    gradient = (errors.reshape(-1, design.shape[1]) @ design.T).reshape(coef.shape) + pull
-    return loss, gradient, probs
+    weighted = (errors * weights[:, None]).reshape(-1, design.shape[1])
+    return loss, (weighted @ design.T).reshape(pull.shape) + pull, probs
+
+
+def _of_two_classes(logits: np.ndarray, one_hot: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give each row's loss, error, and chance of the wrong class, which a Hessian takes as well."""
+    signs = 1.0 - 2.0 * one_hot
+    odds = logits * signs
+    np.exp(np.minimum(odds, _LARGEST_LOGIT, out=odds), out=odds)
+    sums = odds + 1
+    wrong = np.divide(odds, sums, out=odds)
+    return np.log(sums, out=sums)[:, 0], wrong * signs, wrong
+
+
+def _of_classes(logits: np.ndarray, one_hot: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give each row's loss, errors and probabilities."""
+    top = logits.max(axis=1, keepdims=True)
+    probs = np.exp(logits - top)
+    sums = probs.sum(axis=1, keepdims=True)
+    probs /= sums
+    return (np.log(sums) + top)[:, 0] - (logits * one_hot).sum(axis=1), probs - one_hot, probs
 
 
 def _step(inverses: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

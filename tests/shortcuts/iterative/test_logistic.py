@@ -118,3 +118,16 @@ def test_every_call_behind_a_scaler(first, name):
     with dcv.options(exact=False):
         assert answered_by(run(model, {"logisticregression__C": CS}, X, y), name) == 15
         same_through_calls(model, "logisticregression__C", CS, X, y, "neg_log_loss", 1e-5)
+
+
+@pytest.mark.parametrize("n_events", [2, 30])
+def test_without_a_penalty_only_replicates_that_have_an_optimum_are_answered(n_events):
+    draws = np.random.default_rng(0)
+    X, y = draws.normal(size=(120, 3)), draws.integers(2, size=120)
+    # A resample that lacks the events of this category is separated by it.
+    X[:, 2], y[:60] = np.arange(120) < 60, np.arange(60) < n_events
+    model, replicates = LogisticRegression(C=np.inf, tol=1e-9), Resamples(Draws(120), 30, 120)
+    outcomes = same_responses(model, {}, X, y, METHODS, replicates, 1e-4)
+    n_bounded = sum(replicates[number].train.min() < n_events for number in range(30))
+    assert answered_by(outcomes, "logistic newton") == n_bounded
+    assert (n_bounded == 30) == (n_events == 30)
