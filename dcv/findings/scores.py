@@ -23,7 +23,7 @@ _HEAVY_KURTOSIS = 6  # twice the normal distribution's
 FEW_ROWS = 5
 _FEWEST_TESTED = 10
 
-_STEEP_RATIO, _STEEP_GAP = 1.3, 0.6  # of losses; in deviations of the replicates
+_STEEP_RATIO, _STEEP_GAP = 1.15, 0.9  # of losses; in deviations of the replicates
 
 _FLAT = 0.05  # deviations of the split scores
 _NAMES_OF_SHARES = ("ratio", "fraction", "subsample", "colsample", "max_features", "max_samples")

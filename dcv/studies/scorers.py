@@ -21,7 +21,7 @@ from dcv.splits.bootstrap import Draws
 from dcv.splits.samples import Samples, SeparateDraws
 from dcv.stats import no_information
 
-_CELLS_AT_ONCE = 2**17  # few enough to stay in the processor's cache
+_CELLS_AT_ONCE = 2**18  # few enough to stay in the processor's cache
 
 
 def components(value: Any) -> dict[str, float]:
