@@ -2,7 +2,7 @@
 
     python benchmarks/intervals.py [TEXT ...] [--data-sets 400] [--processes 1]
 
-Runs the scenarios and checks whose names begin with any TEXT, and prints Markdown tables. A cell is
+Runs the scenarios and checks whose names contain any TEXT, and prints Markdown tables. A cell is
 one metric in one scenario. Estimates come from dcv's public calls, and true values from
 scikit-learn's metrics on fresh rows. Everything is seeded. The exit status is 1 if a cell misses.
 """
@@ -19,13 +19,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from populations import CLASSES, POPULATIONS, Discriminant, Line, Nearest, NearestClass, Sample
+from designs import DESIGN_CHECKS
+from populations import (
+    CLASSES,
+    POPULATIONS,
+    Discriminant,
+    Line,
+    Nearest,
+    NearestClass,
+    Risk,
+    Sample,
+)
 from selection import CHECKS
 from sklearn.base import clone
 from sklearn.metrics import check_scoring, get_scorer
 
 import dcv
-from dcv.metrics.names import _SHORT_NAMES
+from dcv.metrics.names import _SHORT_NAMES, function_named
 from dcv.splits import Rolling
 
 AIM, WIDEST = 0.92, 1.5  # coverage; the median width of five folds over the narrowest honest one
@@ -68,13 +78,17 @@ BY_SCORER = {
         neg_negative_likelihood_ratio""",
     "three classes": "top_k_accuracy adjusted_rand_score",
 }
+# The metrics that scikit-learn lacks.
+OF_CALIBRATION = ["calibration_slope", "calibration_intercept"]
+FURTHER = {"survival": ["c_index"], "queries": ["ndcg"], "series": ["mase"]}
+FURTHER |= {name: ["specificity", "npv", *OF_CALIBRATION] for name in CLASSES}
 
 
 class Scenario(NamedTuple):
     design: str
     population: str
     n_rows: int
-    model: str = "stable"  # or "unstable"; "by scorer" is the stable one with the other metrics
+    model: str = "stable"  # or "unstable"; "by scorer" and "further" are it with other metrics
 
     @property
     def name(self) -> str:
@@ -84,12 +98,16 @@ class Scenario(NamedTuple):
     def metrics(self) -> list[str]:
         if self.model == "by scorer":
             return BY_SCORER[self.population].split()
+        if self.model == "further":
+            return FURTHER[self.population]
         if self.population == "three classes":
             return OF_THREE_CLASSES
         return OF_LABELS + OF_PROBABILITIES if self.population in CLASSES else OF_AMOUNTS
 
     @property
     def estimator(self) -> Any:
+        if self.population == "survival":
+            return Risk()
         kinds = (Discriminant, NearestClass) if self.population in CLASSES else (Line, Nearest)
         return kinds[self.model == "unstable"]()
 
@@ -101,17 +119,29 @@ class Scenario(NamedTuple):
         return POPULATIONS[self.population](random, n_rows or self.n_rows)
 
     def fit(self, sample: Sample, rows: Any = slice(None)) -> Any:
-        return clone(self.estimator).fit(sample.X[rows], sample.y[rows])
+        fitted = clone(self.estimator).fit(sample.X[rows], sample.y[rows])
+        fitted.trained_on_ = sample.y[rows]
+        return fitted
 
     def score(self, fitted: Any, sample: Sample, rows: Any, n_tested: int) -> list[float]:
         """Score a model on fresh rows. The largest error is of `n_tested` rows at a time."""
         X, y = sample.X[rows], sample.y[rows]
+        if self.model == "further":
+            return [_further(name, fitted, X, y, sample.known) for name in self.metrics]
         scorers = {name: get_scorer(_SHORT_NAMES.get(name, name)) for name in self.metrics}
         scores = check_scoring(fitted, scorers)(fitted, X, y)
         if "max_error" in scores:
             errors = np.abs(fitted.predict(X) - y)[: len(y) - len(y) % n_tested]
             scores["max_error"] = -errors.reshape(-1, n_tested).max(axis=1).mean()
         return [-scores[name] if name in _SHORT_NAMES else scores[name] for name in self.metrics]
+
+
+def _further(name: str, fitted: Any, X: np.ndarray, y: np.ndarray, known: dict[str, Any]) -> float:
+    """Compute a metric that scikit-learn lacks. The tests hold these to other libraries."""
+    if name == "mase":
+        return np.abs(fitted.predict(X) - y).mean() / np.abs(np.diff(fitted.trained_on_)).mean()
+    response = fitted.predict_proba(X)[:, 1] if name in OF_CALIBRATION else fitted.predict(X)
+    return function_named(name)(np.c_[y, known["groups"]] if name == "ndcg" else y, response)
 
 
 def _scenarios(design: str, *cases: tuple) -> list[Scenario]:
@@ -136,6 +166,15 @@ SCENARIOS = [
     *_scenarios("bootstrap", ("linear", 100, "unstable"), *HARD, GROUPED[1]),
     *_scenarios("optimism", ("rare events", 800), ("two classes", 100, "unstable")),
 ]
+CLINICAL, TIMED = (("two classes", 300), ("rare events", 600)), ("survival", 200)
+for design, cases in {
+    "5-fold": (*CLINICAL, ("classes in groups", 320), TIMED, ("queries", 320)),
+    "forward": (("series", 600),),
+    "holdout": (TIMED, ("queries", 320)),
+    "predictions": (*CLINICAL, TIMED, ("queries", 320)),
+    "optimism": (CLINICAL[0],),
+}.items():
+    SCENARIOS += _scenarios(design, *((*case, "further") for case in cases))
 
 
 def expected_scores(scenario: Scenario, random: np.random.Generator) -> np.ndarray:
@@ -168,7 +207,7 @@ def studies(scenario: Scenario, first: Sample, sample: Sample, seed: int) -> Ite
     given = {"scoring": names, "random_state": seed, **known}
     if scenario.design == "predictions":
         fitted, given["n_replicates"] = scenario.fit(first), REPLICATES_WITHOUT_FITS
-        of_labels = [name for name in names if name not in OF_PROBABILITIES]
+        of_labels = [name for name in names if name not in OF_PROBABILITIES + OF_CALIBRATION]
         yield dcv.bootstrap_predictions(y, fitted.predict(X), **given | {"scoring": of_labels})
         if others := names[len(of_labels) :]:
             yield dcv.bootstrap_predictions(
@@ -250,10 +289,10 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--cells", help="a CSV file to write every cell to")
     given = parser.parse_args()
-    named = {each.name: each for each in SCENARIOS} | {each.__name__: each for each in CHECKS}
-    tasks = [
-        task for name, task in named.items() if any(name.startswith(text) for text in given.texts)
-    ]
+    named = {each.name: each for each in SCENARIOS} | {
+        each.__name__: each for each in (*CHECKS, *DESIGN_CHECKS)
+    }
+    tasks = [task for name, task in named.items() if any(text in name for text in given.texts)]
     tables, lines, seconds = [], [], 0.0
     print("| Design | Data | Rows | Model | Median coverage | Lowest | Median width ", end="")
     print("| Under the aim (with a finding) |\n" + "|---" * 8 + "|")

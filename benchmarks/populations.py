@@ -70,6 +70,14 @@ def series(random: np.random.Generator, n: int, memory: float = 0.5) -> Sample:
     return Sample(both[:, 1:], _signal(both[:, 1:]) + both[:, 0], {"time": np.arange(n)})
 
 
+def survival(random: np.random.Generator, n: int) -> Sample:
+    """Proportional hazards, with about half the rows censored."""
+    X = random.normal(size=(n, len(SLOPES)))
+    event, censoring = random.exponential(np.exp(-X @ SLOPES)), random.exponential(size=n)
+    y = np.rec.fromarrays([event < censoring, np.minimum(event, censoring)], names="event,time")
+    return Sample(X, np.asarray(y), {})
+
+
 def _cut(population: Population, cuts: list[float], random: np.random.Generator, n: int) -> Sample:
     X, y, known = population(random, n)
     return Sample(X, np.digitize(y - LEVEL, cuts), known)
@@ -96,7 +104,11 @@ CLASSES: dict[str, Population] = {
     "classes in unequal groups": partial(_cut, AMOUNTS["unequal groups"], [0.0]),
     "series of classes": partial(_cut, series, [0.0]),
 }
-POPULATIONS = AMOUNTS | CLASSES
+OTHERS: dict[str, Population] = {
+    "survival": survival,
+    "queries": partial(_cut, grouped, [0.0, 1.0, 2.0]),
+}
+POPULATIONS = AMOUNTS | CLASSES | OTHERS
 
 
 class Line(RegressorMixin, BaseEstimator):
@@ -114,6 +126,13 @@ class Line(RegressorMixin, BaseEstimator):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self._design(X) @ self.coef_
+
+
+class Risk(Line):
+    """A line through minus the logarithms of survival times, censored or not."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        return super().fit(X, -np.log(y["time"]))
 
 
 class Nearest(Line):

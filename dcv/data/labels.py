@@ -10,7 +10,7 @@ from dcv.data.survival import event_flags
 
 def group_labels(groups: Any) -> np.ndarray:
     """Give one label for each row. Several columns are joined, as in "north, 17"."""
-    if len(shape := np.shape(groups)) != 2 or min(shape) < 2:
+    if len(shape := np.shape(groups)) != 2 or shape[1] < 2:
         return np.atleast_1d(np.squeeze(np.asarray(groups)))
     is_frame = hasattr(groups, "columns")
     columns = [groups[name] for name in groups.columns] if is_frame else np.asarray(groups).T

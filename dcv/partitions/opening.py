@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from dcv.core.errors import did_you_mean
 from dcv.core.options import current_options, options
+from dcv.data.labels import group_labels
 from dcv.files.parquet import open_parquet
 from dcv.partitions import is_collection
 from dcv.partitions.column import Column
@@ -81,6 +82,9 @@ def open_source(
                 raise ValueError(f"X has {starts[-1]} rows, but {role} has shape {values.shape}.")
             source.graph.add_values(role, values, starts)
             source.empty[role] = values[:0]
+    if "groups" in given and source.empty["groups"].shape[1:] not in ((), (1,)):
+        source.graph.add_derived("groups", group_labels, "groups")
+        source.empty["groups"] = group_labels(source.empty["groups"])
     return source, survey_of(source, n_jobs, checks, classifies)
 
 

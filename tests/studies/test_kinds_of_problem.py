@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -285,6 +286,13 @@ def test_groups_are_made_of_several_columns():
         )
     with pytest.raises(ValueError, match="'patiant' is not a column"):
         dcv.evaluate(Ridge(), frame, y, groups=["site", "patiant"])
+
+
+def test_a_partitioned_table_takes_groups_of_several_columns():
+    X, y, _ = rows(120)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, site=np.arange(120) // 40, bed=[0, 1] * 60)
+    parts = dd.from_pandas(frame, npartitions=2)
+    assert "6 groups" in repr(dcv.evaluate(Ridge(), parts, "y", groups=["site", "bed"], cv=2))
 
 
 class OwnScore(Ridge):
