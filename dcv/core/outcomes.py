@@ -12,6 +12,11 @@ import numpy as np
 # The rows that a fitted model is scored on: held out, trained on, or the whole table.
 Part = Literal["test", "train", "all"]
 
+# The scorer that measures permutation importance. Its numbers are named after it, and no metrics.
+IMPORTANCE = "permutation importance"
+# What a bootstrap's first replicates keep of their probabilities on all rows, and how many do.
+ON_ALL_ROWS, MOST_KEPT_ON_ALL_ROWS = "probabilities on all rows", 200
+
 
 class Status(IntEnum):
     PENDING = 0
@@ -86,7 +91,7 @@ class Outcomes:
         return self.status >= Status.OK
 
     def metric_names(self) -> list[str]:
-        return [name for part, name in self.scores if part == "test"]
+        return [name for part, name in self.scores if part == "test" and IMPORTANCE not in name]
 
     def score_table(self, part: Part, metric: str) -> np.ndarray:
         if (part, metric) not in self.scores:
@@ -141,6 +146,19 @@ class Outcomes:
         for (row, warned), count in part.warnings.items():
             self.warnings[candidates[row], warned] += count
         self._add_totals(part)
+
+    def add_scores(self, scores: "Outcomes", split: int) -> None:
+        """Take in a table of one column, into which this split's trials were scored."""
+        for key, table in scores.scores.items():
+            self.score_table(*key)[:, split] = table[:, 0]
+        for what, table in scores.kept.items():
+            self.kept_table(what)[:, split] = table[:, 0]
+        for failure, cells in scores.failures.items():
+            for candidate, _ in cells:
+                self.add_failure(failure, candidate, split)
+        self.transient[:, split] |= scores.transient[:, 0]
+        self.warnings.update(scores.warnings)
+        self.fractional |= scores.fractional
 
     def _copy_arrays(self, part: "Outcomes", source: Any, target: Any) -> None:
         self.status[target] = part.status[source]

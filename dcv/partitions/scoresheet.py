@@ -262,7 +262,7 @@ class Scoresheet:
             (part, split), fold = self._folds.popitem()
             scores = Outcomes(out.shape[0], 1)
             fold.score(source, scoring, part, self._splits[split], is_fitted[:, split], scores)
-            _copy_scores(scores, out, split)
+            out.add_scores(scores, split)
             del fold
             give_back_memory()
 
@@ -339,14 +339,3 @@ def _score(form: MergeableMetric, summary: np.ndarray, model: Any, X: Any) -> fl
     if not (np.isfinite(summary).all() and summary.any()):
         raise ValueError("The metric has no value on these rows and predictions.")
     return float(form.score(summary))
-
-
-def _copy_scores(scores: Outcomes, out: Outcomes, split: int) -> None:
-    for key, table in scores.scores.items():
-        out.score_table(*key)[:, split] = table[:, 0]
-    for failure, cells in scores.failures.items():
-        for candidate, _ in cells:
-            out.add_failure(failure, candidate, split)
-    out.transient[:, split] |= scores.transient[:, 0]
-    out.warnings.update(scores.warnings)
-    out.fractional |= scores.fractional

@@ -51,7 +51,7 @@ def row_deviations(
     alike = np.flatnonzero(has_rows[:, has_rows[0]].all(axis=1))
     if (rescorer := metric.rescorer(numbers[alike].tolist(), kept, may_sample=True)) is None:
         return unknown
-    rows, units = rescorer.rows, units_of(record.design, rescorer)
+    rows, units = rescorer.rows, units_of(record.design, rescorer.rows)
     n_units = effective_number(np.bincount(units, rows.weights))
     if n_units < _FEWEST_UNITS or (record.design.n_groups and rows.groups is None):
         return unknown

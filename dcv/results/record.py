@@ -72,9 +72,33 @@ class HeldOut:
     targets: np.ndarray | None
     weights: np.ndarray | None
     groups: np.ndarray | None
+    # For a bootstrap's optimism: all rows, and how often the first replicates drew each.
+    everyone: "HeldOut | None" = None
+    draws: np.ndarray | None = None
 
     def places(self, splits: np.ndarray) -> np.ndarray:
         return np.concatenate([np.arange(*self.starts[split : split + 2]) for split in splits])
+
+
+class Column(NamedTuple):
+    """A value for each row of X."""
+
+    values: np.ndarray
+    labels: np.ndarray | None = None  # then the values are places among these; -1 is missing
+    zone: str | None = None  # then they are times in UTC, to be shown in this zone
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """What is kept of the rows of X, so that predictions can be told apart. No other features."""
+
+    n_rows: int
+    index: tuple[Column, ...] = ()  # its levels
+    time: Column | None = None
+    groups: Column | None = None
+    subgroups: Mapping[str, Column] = field(default_factory=dict)  # those that were asked for
+    names: Mapping[str, str] = field(default_factory=dict)  # of the columns of groups and time
+    targets: tuple[str, ...] = ()  # the names of several
 
 
 @dataclass(frozen=True)
@@ -137,6 +161,8 @@ class Record:
     remarks: tuple[str, ...] = ()  # how the command line read and prepared the data
     # By candidate: the seeds and rounds that its final fit has beside its own parameters.
     final_params: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    row_labels: RowLabels | None = None
+    features: tuple[Any, ...] = ()  # the names of the columns, if their importance is measured
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Records that were pickled before this field existed must still open.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +11,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from dcv.core.outcomes import Outcomes
-from dcv.results import display, selection, tables
+from dcv.metrics import resolve_metrics
+from dcv.results import display, selection, subgroups, tables
 from dcv.results.comparison import comparison_table
+from dcv.results.curves import curve_table
+from dcv.results.importance import importance_table
 from dcv.results.intervals import checked_levels, summary_table
+from dcv.results.kept import leading, leading_view, with_metrics
 from dcv.results.notes import notes_table, trouble_notes
-from dcv.results.record import Record
+from dcv.results.record import Column, Record
 from dcv.results.row_errors import self_contained
 from dcv.results.stored import load_study, save_study
+from dcv.results.threshold import best_threshold
 from dcv.results.view import View
 from dcv.stats.comparisons import Rope
 
@@ -41,6 +46,7 @@ class InMemory:
     run_final_test: Callable[[int, dict[str, Outcomes]], Any] | None = None
     # Fits the candidate of this number on the rows so named, given the study's trials.
     refit: Callable[[int, str, Outcomes], Any] | None = None
+    column: Callable[[str], Any] | None = None  # reads the column of X that has this name
 
 
 class Results:
@@ -97,8 +103,16 @@ class Results:
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Held-out predictions by candidate, split and row (its position in `X`)."""
+        """Held-out predictions by candidate, split and row (its position in `X`).
+
+        They come with the row's `index`, `time` and `group`, where it has those.
+        """
         return tables.predictions_table(self._view)
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        """How much worse the first metric gets when a column is shuffled, with 95% intervals."""
+        return importance_table(self._view)
 
     @property
     def notes(self) -> pd.DataFrame:
@@ -111,7 +125,7 @@ class Results:
         return tables.work_of(self._view)
 
     def summary(
-        self, level: float | Sequence[float] = 0.95, method: str | None = None
+        self, level: float | Sequence[float] = 0.95, method: str | None = None, by: Any = None
     ) -> pd.DataFrame:
         """Give an estimate and an interval for each candidate, metric and level.
 
@@ -122,6 +136,9 @@ class Results:
         method : str, optional
             The design picks the default. The others are "corrected_t", "quantile", "percentile",
             "basic", "bca", "632", "632+" and "optimism", where they apply.
+        by : column name, list of names, or array with a value for each row of X, optional
+            Give a row for each `subgroup`, with its `n_rows`, for the best 20 candidates. Numbers
+            and dates with more than ten values are cut into quarters; several columns are crossed.
 
         Returns
         -------
@@ -131,7 +148,153 @@ class Results:
             last. An interval drawn from resamples comes with `low_error` and `high_error`: how
             far another seed would move its ends.
         """
-        return summary_table(self._view, level, method)
+        if by is None:
+            return summary_table(self._view, level, method)
+        columns = list(self._columns(by).values())
+        return subgroups.subgroup_table(self._view, columns, level, method, leading(self._view))
+
+    def _columns(self, by: Any) -> dict[str, Column]:
+        reader = None if self._in_memory is None else self._in_memory.column
+        return subgroups.subgroup_columns(self._view, by, reader)
+
+    def _view_by(self, by: Any) -> View:
+        return self._view if by is None else subgroups.with_subgroups(self._view, self._columns(by))
+
+    def score(self, scoring: Any) -> "Results":
+        """Score the kept predictions by other metrics. Nothing is fitted.
+
+        Parameters
+        ----------
+        scoring : name, `make_scorer` scorer, or a list or dict of them
+            The first ranks. A search keeps the winner that it chose.
+
+        Returns
+        -------
+        Results
+            Those that the study would have given with this `scoring`, without training scores.
+        """
+        metrics, held = resolve_metrics(scoring), self._in_memory
+        view = with_metrics(self._view, metrics)
+
+        def run_final_test(number: int, outcomes: dict[str, Outcomes]) -> tuple[Record, Any]:
+            self.final_test(view.names[number])  # so the test rows are spent there too
+            tested = with_metrics(self._view, metrics)
+            outcomes.update(tested.tables)
+            return tested.record, self.best_model
+
+        if held is not None or not all(measure.recipe for measure in view.record.measures):
+            test = run_final_test if held and held.run_final_test else None
+            held = replace(held or InMemory(), scorers=view.scorers, run_final_test=test)
+        return Results(view.record, dict(view.tables), held)
+
+    def curve(
+        self,
+        kind: str,
+        level: float = 0.95,
+        candidate: str | None = None,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """Give a curve of the held-out predictions, with an interval at each point.
+
+        Parameters
+        ----------
+        kind : "roc", "pr", "calibration", "decision" or "residuals"
+            The last is for amounts, and the others for classes.
+        level : float, default 0.95
+            The coverage of each interval.
+        candidate : str, optional
+            Its name. The default is the best 20.
+        method : "held_out" or "optimism", optional
+            The calibration curve of a bootstrap with `estimates=["optimism"]` is by default that
+            of the model fitted on all rows, corrected for optimism.
+
+        Returns
+        -------
+        DataFrame
+            With `candidate`, `x`, `y`, `low` and `high`. With several classes or targets, each
+            has its own curve, and `label` names it.
+        """
+        (level,) = checked_levels(level)
+        return curve_table(self._view, kind, level, leading(self._view, candidate), method)
+
+    def threshold(
+        self, metric: Any, candidate: str | None = None, level: float = 0.95, label: Any = None
+    ) -> pd.Series:
+        """Choose the threshold that is best for a metric, and say what it will score on new rows.
+
+        Parameters
+        ----------
+        metric : name or `make_scorer` scorer
+            A metric of predicted classes, such as "f1" or "balanced_accuracy".
+        candidate : str, optional
+            Its name. The default is the winner.
+        level : float, default 0.95
+            The coverage of the interval.
+        label : optional
+            The class to flag, against all others. Of two classes, the default is the greater.
+
+        Returns
+        -------
+        Series
+            The `threshold`, at or above which a row is flagged: a probability, or for a model
+            without those a decision value. `estimate`, `low` and `high` come from rows that did
+            not choose the threshold that they were given.
+        """
+        (level,), (number,) = checked_levels(level), leading(self._view, candidate, most=1)
+        return best_threshold(leading_view(self._view), metric, number, label, level)
+
+    def group_scores(self, candidate: str | None = None) -> pd.DataFrame:
+        """Score the held-out rows of each of the study's groups.
+
+        Parameters
+        ----------
+        candidate : str, optional
+            Its name. The default is the best 20.
+
+        Returns
+        -------
+        DataFrame
+            With `candidate`, `metric`, `group`, `n_rows` and `score`.
+        """
+        return subgroups.group_table(self._view, leading(self._view, candidate))
+
+    def new_group(self, level: float = 0.95, candidate: str | None = None) -> pd.DataFrame:
+        """Give the range in which to expect the score of one new group, like those of the study.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of new groups that the range is to hold.
+        candidate : str, optional
+            Its name. The default is the best 20.
+
+        Returns
+        -------
+        DataFrame
+            For each candidate and metric: `n_groups` that have a score, their `mean`, and the
+            range from `low` to `high`.
+        """
+        (level,) = checked_levels(level)
+        return subgroups.new_group_table(self._view, self.group_scores(candidate), level)
+
+    def stability(self, level: float = 0.95, candidate: str | None = None) -> pd.DataFrame:
+        """Show how far each row's prediction moves between the fits that did not train on it.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The share of a row's predictions that lies between `low` and `high`.
+        candidate : str, optional
+            Its name. The default is the best 20.
+
+        Returns
+        -------
+        DataFrame
+            For each candidate and `row`: `n_fits`, and the `mean`, `std`, `low` and `high` of its
+            predicted amount or probability. It takes a bootstrap, or repeats.
+        """
+        (level,) = checked_levels(level)
+        return tables.stability_table(self._view, leading(self._view, candidate), level)
 
     def compare(
         self, baseline: str | None = None, rope: Rope | None = None, level: float = 0.95
@@ -295,29 +458,41 @@ class Results:
         kind: str | None = None,
         metric: str | None = None,
         level: float | Sequence[float] = 0.95,
+        by: Any = None,
     ) -> "LayoutDOM":
-        """Plot one metric.
+        """Plot one metric, or the held-out predictions.
 
         Parameters
         ----------
         kind : str, optional
             "intervals", "curve", "heatmap", "distribution", "components", "windows" or "race",
-            where they apply. The study picks the default.
+            where they apply. The study picks the default. Any kind of `curve()`, "subgroups",
+            "groups" and "importance" can be drawn too.
         metric : str, optional
             Its name. The default is the first.
         level : float or list of floats, default 0.95
             The coverage of the intervals.
+        by : column name or array, optional
+            Draw the metric in each of these subgroups.
 
         Returns
         -------
         Bokeh figure
             Show it with `bokeh.io.show`.
         """
+        from dcv.results.report.curves import PLOTS, plot_predictions
         from dcv.results.report.plots import plot
 
+        if by is not None and kind not in (None, "subgroups"):
+            raise ValueError(f"by draws the scores of subgroups, and not kind={kind!r}.")
+        if by is not None or kind in PLOTS:
+            first = checked_levels(level)[0]
+            return plot_predictions(self._view_by(by), kind or "subgroups", metric, first)
         return plot(self._view, kind, metric, level)
 
-    def report(self, path: str | os.PathLike[str], level: float | Sequence[float] = 0.95) -> Path:
+    def report(
+        self, path: str | os.PathLike[str], level: float | Sequence[float] = 0.95, by: Any = None
+    ) -> Path:
         """Write one HTML file that opens offline: the answer, tables, plots, findings, methods.
 
         Parameters
@@ -326,6 +501,8 @@ class Results:
             The file to write.
         level : float or list of floats, default 0.95
             The coverage of the intervals.
+        by : column name, list of names, array, or dict of named arrays, optional
+            Show the subgroups of each. The default is the study's own `subgroups`.
 
         Returns
         -------
@@ -334,7 +511,7 @@ class Results:
         """
         from dcv.results.report.page import write_report
 
-        return write_report(self._view, path, level)
+        return write_report(self._view_by(by), path, level)
 
     def __repr__(self) -> str:
         return display.as_text(self._view)

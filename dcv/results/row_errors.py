@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcv.results.record import Design, Record
-from dcv.results.rescoring import Rescorer
+from dcv.results.rescoring import Rescorer, TestedRows
 from dcv.results.view import MetricScores, View
 from dcv.splits.samples import Samples, resamples
 from dcv.stats.bootstrap import jackknife_parts
@@ -97,7 +97,7 @@ def _errors_of(
     metric: MetricScores, candidates: np.ndarray, rescorer: Rescorer, values: np.ndarray
 ) -> RowErrors | None:
     record, rows = metric.view.record, rescorer.rows
-    design, units, n = record.design, units_of(record.design, rescorer), len(candidates)
+    design, units, n = record.design, units_of(record.design, rescorer.rows), len(candidates)
     if not len(units) or not units.any():
         return None
     pooled = rescorer.pooled()
@@ -142,9 +142,8 @@ def _differ(one: np.ndarray, other: np.ndarray) -> bool:
     return bool((np.abs(one - other) > 1e-6 * np.abs(one)).any())
 
 
-def units_of(design: Design, rescorer: Rescorer) -> np.ndarray:
+def units_of(design: Design, rows: TestedRows) -> np.ndarray:
     """Number the rows by what is independent: groups, else blocks of time, else distinct rows."""
-    rows = rescorer.rows
     if rows.groups is not None and not design.in_time:
         return np.unique(rows.groups, return_inverse=True)[1]
     _, first, units = np.unique(rows.numbers, return_index=True, return_inverse=True)

@@ -206,7 +206,7 @@ def _by_rows(
     rows = rescorer.rows
     labels = rows.numbers if rows.groups is None else rows.groups
     if design.in_time and design.kind != "holdout":
-        labels = units_of(design, rescorer)
+        labels = units_of(design, rescorer.rows)
     distinct, units = np.unique(labels, return_inverse=True)
     if rescorer.row_values is None:
         return partial(_rescored, rescorer, units), len(distinct)

@@ -13,7 +13,7 @@ import numpy as np
 
 from dcv.core.errors import StoreError
 from dcv.core.outcomes import Outcomes
-from dcv.results.record import MAIN, Design, HeldOut, Measure, Note, Record
+from dcv.results.record import MAIN, Column, Design, HeldOut, Measure, Note, Record, RowLabels
 from dcv.results.recording import tables_from
 from dcv.store.encoding import Encoder, decode, fields_of
 from dcv.store.journal import Journal
@@ -27,6 +27,8 @@ _RECORDS = {
     "HeldOut": HeldOut,
     "Design": Design,
     "Record": Record,
+    "Column": Column,
+    "RowLabels": RowLabels,
 }
 
 

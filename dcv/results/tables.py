@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dcv.core.outcomes import ShortcutUse, Status
-from dcv.results.record import MAIN
+from dcv.results.columns import values_of
+from dcv.results.kept import NAMES, RANKS, Predicted, columns_of, lacking, not_kept, target_names
+from dcv.results.record import MAIN, RowLabels
 from dcv.results.view import View
+from dcv.stats.intervals import tail_share
 
 _STATUS_NAMES = [status.name.lower() for status in Status]
 
@@ -65,10 +68,10 @@ def chosen_table(view: View) -> pd.DataFrame:
 
 
 def predictions_table(view: View) -> pd.DataFrame:
-    held_out = view.record.design.held_out
+    held_out, labels = view.record.design.held_out, view.record.row_labels
     if not view.record.predictions or held_out is None:
-        raise ValueError("Predictions were not kept. Pass predictions=True to the study.")
-    kept = view.table().kept.get("responses", np.empty((0, 0), object))
+        raise not_kept(view)
+    kept = view.rows_table.kept.get("responses", np.empty((0, 0), object))
     cells = [(cell, found) for cell, found in np.ndenumerate(kept) if found and found.by_method]
     if not cells:
         return pd.DataFrame(columns=["candidate", "split", "row", "actual", "prediction"])
@@ -77,44 +80,61 @@ def predictions_table(view: View) -> pd.DataFrame:
     columns = {
         "candidate": view.name_index.take(candidates.repeat(sizes)),
         "split": splits.repeat(sizes),
-        "row": held_out.rows[places],
-        **({} if held_out.targets is None else _spread("actual", held_out.targets[places])),
+        **_row_columns(held_out.rows[places], labels),
     }
-    parts = [_response_columns(found) for _, found in cells]
-    for name in dict.fromkeys(name for part in parts for name in part):
-        pieces = [
-            part[name]
-            if name in part
-            else np.full(size, np.nan, object if name == "prediction" else float)
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-        columns[name] = np.concatenate(pieces)
+    targets = target_names(view)
+    if held_out.targets is not None:
+        actual = held_out.targets[places].reshape(len(places), -1).T
+        named = zip(targets or [None], actual, strict=False)
+        columns |= {_column_name("actual", target): values for target, values in named}
+    responses = columns_of([found for _, found in cells], sizes, targets)
+    # Beside probabilities, decision values are kept only so that later metrics are exact.
+    read = {metric.methods[0] for metric in view.metrics if metric.methods}
+    has_chances = all("predict_proba" in found.by_method for _, found in cells)
+    for (method, label), values in responses.items():
+        if method != "decision_function" or method in read or not has_chances:
+            columns[_column_name(NAMES[method], label)] = values
     return pd.DataFrame(columns, copy=False)
 
 
-def _response_columns(responses: Any) -> dict[str, np.ndarray]:
-    columns: dict[str, np.ndarray] = {}
-    names = {
-        "predict": "prediction",
-        "predict_proba": "probability",
-        "decision_function": "decision",
-    }
-    for method, name in names.items():
-        response = responses.by_method.get(method)
-        if response is not None and not (isinstance(response, list) and method != "predict"):
-            labels = None if method == "predict" else responses.classes
-            columns |= _spread(name, np.asarray(response), labels)
+def _column_name(name: str, label: Any) -> str:
+    parts = () if label is None else label if isinstance(label, tuple) else (label,)
+    return "_".join(map(str, (name, *parts)))
+
+
+def _row_columns(rows: np.ndarray, labels: RowLabels | None) -> dict[str, Any]:
+    columns: dict[str, Any] = {"row": rows}
+    if labels is not None:
+        if levels := [values_of(level, rows) for level in labels.index]:
+            is_flat = len(levels) == 1
+            columns["index"] = levels[0] if is_flat else pd.MultiIndex.from_arrays(levels).values
+        for name, column in (("time", labels.time), ("group", labels.groups)):
+            columns |= {} if column is None else {name: values_of(column, rows)}
     return columns
 
 
-def _spread(name: str, values: np.ndarray, labels: Any = None) -> dict[str, np.ndarray]:
-    """Make a column for each class or target."""
-    values = values.reshape(len(values), -1) if len(values) else values.reshape(0, 1)
-    if values.shape[1] == 1 and name != "probability":
-        return {name: values[:, 0]}
-    if labels is None or len(labels) != values.shape[1]:
-        labels = range(values.shape[1])
-    return {f"{name}_{label}": column for label, column in zip(labels, values.T, strict=True)}
+def stability_table(view: View, candidates: Sequence[int], level: float) -> pd.DataFrame:
+    """Make a row for each candidate and row of X: how its held-out predictions spread."""
+    tail, frames, has_several = float(tail_share(level)), [], False
+    for number in candidates:
+        predicted = Predicted.of(view, number)
+        found = {label: scores for label, (_, scores) in predicted.scores(RANKS).items()}
+        if predicted.classes is None:
+            found = {label: values for (_, label), values in predicted.columns.items()}
+        has_several |= len(found) > 1
+        for label, values in found.items():
+            by_row = pd.Series(values, dtype=float).groupby(predicted.rows.numbers)
+            spread = by_row.agg(n_fits="size", mean="mean", std="std")
+            spread = spread.assign(low=by_row.quantile(tail), high=by_row.quantile(1 - tail))
+            columns = _row_columns(spread.index.to_numpy(), view.record.row_labels)
+            named = {"candidate": view.names[number], "label": [label] * len(spread), **columns}
+            frames.append(pd.DataFrame(named).join(spread.reset_index(drop=True)))
+    if not frames:
+        raise lacking(view, "The spread of a classifier's predictions", RANKS)
+    table = pd.concat(frames, ignore_index=True)
+    if table["n_fits"].max() < 2:
+        raise ValueError("Each row was predicted by one fit. Use dcv.bootstrap, or pass repeats.")
+    return table if has_several else table.drop(columns="label")
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from dcv.core.outcomes import Outcomes, Status
 from dcv.splits.derived import Some
 from dcv.store.journal import Journal
 from dcv.store.keys import KeyMaker
+from dcv.store.rescoring import rescored_trials
 from dcv.store.trials import Trials, code_of, may_pass
 from dcv.worker.request import Candidate, Job, Request
 
@@ -49,18 +50,33 @@ class Checkpointer:
     def __init__(self, job: Job, options: Options) -> None:
         self.trials = None if options.store is None else Trials(Journal(options.store, writes=True))
         self._rechecker = None if self.trials is None else Rechecker(self.trials, options.exact)
-        self._key_maker = KeyMaker(job, options)
+        self._job, self._key_maker = job, KeyMaker(job, options)
         self._runs: dict[int, Run] = {}
 
     def begin(self, request: Request, run_afresh: RunAfresh) -> Run:
         """Make a table for the request, holding whatever is stored and still holds."""
         run = Run(request, Outcomes(*request.shape))
         if self.trials and self._rechecker and all(request.shape):
-            run.name = self.trials.register(self._key_maker.keys(request))
+            run.name = self.trials.register(keys := self._key_maker.keys(request))
             if not request.keep_models:
-                run.outcomes = self._rechecker.resume(run.name, request, run_afresh)
+                stored = partial(self.trials.resume, run.name)
+                run.outcomes = self._rechecker.resume(stored, request, run_afresh)
+                if keys.fits and not run.outcomes.finished.all():
+                    self._add_rescored(run, run_afresh)
         self._runs[id(request)] = run  # only now, since other threads may be looking
         return run
+
+    def _add_rescored(self, run: Run, run_afresh: RunAfresh) -> None:
+        """Fill in the trials that stored ones can answer from their responses."""
+        assert self.trials and self._rechecker and run.name
+        request, is_missing = run.request, ~run.outcomes.finished
+        stored = partial(rescored_trials, self.trials, run.name, self._job, request, is_missing)
+        found, rows = (
+            self._rechecker.resume(stored, request, run_afresh),
+            np.arange(len(is_missing)),
+        )
+        run.outcomes.copy_missing(found, found.finished, rows, rows, 0)
+        self.keep(run.name, rows.tolist(), 0, found)
 
     def begin_pass(self, function: Any, items: Sequence[int]) -> tuple[str | None, Outcomes]:
         """Make a table for a function mapped over the data, and give its name in the journal."""
@@ -126,10 +142,12 @@ class Rechecker:
         self._sound: set[tuple[str, Any]] = set()  # origins, each with how its trial had ended
         self._uncheckable: set[str] = set()  # keys of code
 
-    def resume(self, name: str, request: Request, run_afresh: RunAfresh) -> Outcomes:
+    def resume(
+        self, find: Callable[[], Outcomes], request: Request, run_afresh: RunAfresh
+    ) -> Outcomes:
         rejected, n_fits = self._trials.rejected, 0
         while True:  # rejected trials may have hidden others, which need a check of their own
-            stored, n_rejected = self._trials.resume(name), len(rejected)
+            stored, n_rejected = find(), len(rejected)
             origins = stored.kept.pop("origin", np.zeros(stored.shape, bool))
             for (origin, ending), cell in _samples(stored, origins).items():
                 is_settled = origin in rejected or code_of(origin) in self._uncheckable

@@ -5,20 +5,20 @@ import uuid
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import clone
 
 from dcv.core.anatomy import CORE_PACKAGES, SCALARS, is_users_code
 from dcv.core.options import Options
-from dcv.core.sklearn_private import calls_own_score
+from dcv.core.sklearn_private import calls_own_score, scorer_parts
 from dcv.core.software import module_versions
 from dcv.splits.derived import Some
 from dcv.splits.drawn import Listed
 from dcv.splits.recipes import Splits
 from dcv.store.digest import Digester, Identity, Unidentifiable, digest
-from dcv.worker.request import Candidate, Job, Request
+from dcv.worker.request import Candidate, Job, Request, Scorer
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,17 @@ class Keys:
     timeout: float | None
     # For each candidate, a key for the user's own code that it runs. Empty where it runs none.
     code: Sequence[str] = ()
+    # Where responses are kept: the scorers that read only those, and the keys without them.
+    rescorable: Sequence[str] = ()
+    fits: Sequence[str] = ()
+
+    def of_fits(self) -> "Keys":
+        """Give keys that match whichever responses were kept, and however those were scored."""
+        return replace(self, candidates=list(self.fits), responses=())
+
+    @property
+    def are_of_fits(self) -> bool:
+        return self.candidates == self.fits
 
     @property
     def first_split(self) -> int:
@@ -88,23 +99,11 @@ class KeyMaker:
         return unique_keys((1, len(items)))
 
     def _keys(self, request: Request) -> Keys:
-        job, options = self._job, self._options
-        objects = [job.X, job.y, request.statistic]
-        for scorer in request.scorers:
-            objects += [
-                calls_own_score(scorer.function) or scorer.function,
-                *scorer.params.values(),
-                *filter(None, [scorer.context]),
-            ]
-        common = list(map(self._identify, objects))
-        settings = digest(
-            [each.digest for each in common],
-            [(scorer.name, *scorer.params) for scorer in request.scorers],
-            (request.parts, request.raise_fit_errors, request.on_score_error, request.carry),
-            (job.mirrors_sklearn, job.config.identity(), options.exact, options.shortcuts),
-            library_versions(),
-        )
-        candidates, code = [], []
+        common, settings = self._settings(request, request.scorers)
+        others = [scorer for scorer in request.scorers if not scorer_parts(scorer.function)]
+        is_kept = request.keep_responses is not None and request.parts == ("test",)
+        of_fits = self._settings(request, others)[1] if is_kept else None
+        candidates, fits, code = [], [], []
         for candidate in request.candidates:
             names = (tuple(candidate.params), tuple(candidate.fit_params))
             cloned = map(self._clone, (candidate.estimator, *candidate.params.values()))
@@ -114,13 +113,36 @@ class KeyMaker:
             extras = ["free seed"] if candidate.has_free_seed else []
             if candidate.stopping is not None:
                 extras += [repr(candidate.stopping), self._identify(candidate.row_metadata).digest]
-            candidates.append(digest(settings, names, [each.digest for each in own], *extras))
+            described = names, [each.digest for each in own], *extras
+            candidates.append(digest(settings, *described))
+            fits += [] if of_fits is None else [digest("fit", of_fits, *described)]
             found = [each.code for each in (*common, *own)]
             label = (candidate.name, names, found)
             code.append(digest(label, _texts_for_own_code(candidate)) if any(found) else "")
         splits = self._runs(request.splits, range(len(request.splits)), request.first_split)
         code = code if any(code) else []
-        return Keys(candidates, splits, request.seed, request.keep_responses, options.timeout, code)
+        rescorable = [scorer.name for scorer in request.scorers if scorer_parts(scorer.function)]
+        kept, timeout = request.keep_responses, self._options.timeout
+        return Keys(candidates, splits, request.seed, kept, timeout, code, rescorable, fits)
+
+    def _settings(self, request: Request, scorers: Sequence[Scorer]) -> tuple[list[Identity], str]:
+        """Identify what all candidates have in common under these scorers, and make a key of it."""
+        job, options = self._job, self._options
+        objects = [job.X, job.y, request.statistic]
+        for scorer in scorers:
+            objects += [
+                calls_own_score(scorer.function) or scorer.function,
+                *scorer.params.values(),
+                *filter(None, [scorer.context]),
+            ]
+        common = list(map(self._identify, objects))
+        return common, digest(
+            [each.digest for each in common],
+            [(scorer.name, *scorer.params) for scorer in scorers],
+            (request.parts, request.raise_fit_errors, request.on_score_error, request.carry),
+            (job.mirrors_sklearn, job.config.identity(), options.exact, options.shortcuts),
+            library_versions(),
+        )
 
     def _runs(self, splits: Splits, numbers: range, first: int) -> list[tuple[str, int, int]]:
         if isinstance(splits, Some):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status, Warned
+from dcv.core.outcomes import ON_ALL_ROWS, Failure, Outcomes, ShortcutUse, Status, Warned
 from dcv.store.encoding import Encoder, decode
 from dcv.store.journal import Journal
 from dcv.store.keys import Keys
@@ -67,10 +67,11 @@ class Trials:
 
         `kept["origin"]` holds the origins of those that need the check, if there are any.
         """
-        table = self._gather(name, self._parsed_keys[name], is_resuming=True)
-        n_found = int(table.finished.sum())
-        table.shortcuts, table.n_fits = +Counter({FROM_STORE: n_found}), 0
-        return table
+        return as_resumed(self._gather(name, self._parsed_keys[name], is_resuming=True))
+
+    def same_fits(self, name: str) -> Outcomes:
+        """Find trials that differ from a request's only in the scores of their kept responses."""
+        return self._gather(name, self._parsed_keys[name].of_fits(), is_resuming=True)
 
     def read(self, name: str) -> Outcomes | None:
         """Give the outcomes of a request as far as it got, passing errors included."""
@@ -107,12 +108,14 @@ class Trials:
 
     def _sources(self, name: str, wanted: Keys) -> Iterator[tuple[str, Keys]]:
         """Yield the request itself, and then the others that may hold some of its trials."""
-        yield name, wanted
+        by_fit = wanted.are_of_fits
+        if not by_fit:
+            yield name, wanted
         memo, has = self.journal.memo, self.journal.has
         requests_with = memo.setdefault("requests with key", defaultdict(list))
         for other in self.journal.subjects("request")[memo.get("requests indexed", 0) :]:
             if keys := self._keys(other):
-                for key in {*keys.candidates, *(key for key, _, _ in keys.splits)}:
+                for key in {*keys.candidates, *keys.fits, *(key for key, _, _ in keys.splits)}:
                     requests_with[key].append(other)
             memo["requests indexed"] = memo.get("requests indexed", 0) + 1
         sides = [
@@ -122,8 +125,9 @@ class Trials:
         # Nested searches all share their candidates, and a search's rounds their splits.
         rarer = min(sides, key=lambda side: sum(map(len, side)))
         candidates = set(wanted.candidates)
-        for other in dict.fromkeys(chain(*rarer)):
-            keys = self._parsed_keys[other]
+        # A later study of the same fits may have kept more of their responses.
+        for other in list(dict.fromkeys(chain(*rarer)))[:: -1 if by_fit else 1]:
+            keys = self._parsed_keys[other].of_fits() if by_fit else self._parsed_keys[other]
             if keys.seed != wanted.seed and has("seeded", other) and not has("seedless", other):
                 continue
             has_responses = wanted.responses in (None, keys.responses)
@@ -149,8 +153,11 @@ class Trials:
                     if not (len(ours) and body["is_whole"]):
                         continue
                 table = _outcomes(decode(body, _RECORDS))
+                if stored.are_of_fits:
+                    _drop_scores(table, stored.rescorable)
                 if wanted.responses is None and not is_as_written:
                     table.kept.pop("responses", None)
+                    table.kept.pop(ON_ALL_ROWS, None)
                 columns = slice(body["first_column"], body["first_column"] + table.shape[1])
                 usable = table.finished if is_as_written else _reusable(table, stored, wanted)
                 if stored.code:
@@ -163,6 +170,20 @@ class Trials:
                 if into.finished.all():
                     return into
         return into
+
+
+def as_resumed(table: Outcomes) -> Outcomes:
+    """Count a table's trials as taken from the store, at no cost."""
+    table.shortcuts, table.n_fits = +Counter({FROM_STORE: int(table.finished.sum())}), 0
+    return table
+
+
+def _drop_scores(table: Outcomes, names: Sequence[str]) -> None:
+    table.scores = {key: scores for key, scores in table.scores.items() if key[1] not in names}
+    table.failures = {
+        key: cells for key, cells in table.failures.items() if key.metric not in names
+    }
+    table.kept.pop("sample", None)
 
 
 def code_of(origin: str) -> str:

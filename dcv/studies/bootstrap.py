@@ -11,7 +11,8 @@ from dcv.results.record import APPARENT, FOLDS, MAIN, STATISTIC, Measure, no_inf
 from dcv.results.results import Results
 from dcv.splits import Bootstrap
 from dcv.splits.bootstrap import BootstrapFolds, Resamples
-from dcv.studies.design import split_rows
+from dcv.studies.design import split_rows, with_held_out
+from dcv.studies.keeping import with_draws
 from dcv.studies.opening import all_rows, is_in_memory
 from dcv.studies.runner import StudyStep
 from dcv.studies.scorers import OfModel, WithoutInformation
@@ -38,6 +39,8 @@ def bootstrap(
     stratify: bool = False,
     estimates: Sequence[str] = (),
     statistic: Callable[[Any], ArrayLike | Mapping[str, ArrayLike]] | None = None,
+    predictions: bool = False,
+    subgroups: Any = None,
     epochs: int | None = None,
     max_train_rows: int | None = None,
     random_state: int | None = 0,
@@ -79,6 +82,10 @@ def bootstrap(
     statistic : callable, optional
         Takes a fitted model, and gives a number, a vector or a dict. Each component is reported as
         a metric, `statistic[0]` and so on, whose estimate is from the model fitted on all rows.
+    predictions : bool, default False
+        Keep the out-of-bag predictions, however many they are. A small study keeps them anyway.
+    subgroups : column name, list of names, or dict of named arrays, optional
+        Keep these columns with the predictions, and show the score in their subgroups in reports.
     epochs : int, optional
         On partitioned data, stream models whose steps all have `partial_fit`, this many times.
     max_train_rows : int, optional
@@ -146,11 +153,15 @@ class BootstrapStudy(Study):
                 record = replace(record, design=replace(record.design, drawn_by=drawn_by))
         if "optimism" in self.estimates:
             request = replace(request, parts=(*request.parts, "all"))
+            if "predict_proba" in (request.keep_responses or ()):
+                design = with_draws(record.design, plan.rows.labels, plan.rows.splits)
+                record = replace(record, design=design)
         rows = range(len(candidates))
         steps = [StudyStep(MAIN, rows, request)]
         if self.estimates or self.statistic is not None:
             whole = all_rows(plan.rows.data.table.X)
             apparent = Request(candidates, whole, [*request.scorers, *by_chance], seed)
+            apparent = replace(apparent, keep_responses=request.kept_methods("all") or None)
             steps.insert(0, StudyStep(APPARENT, rows, apparent))
         return self._with_folds(replace(plan, record=record, steps=steps), candidates)
 
@@ -163,7 +174,9 @@ class BootstrapStudy(Study):
         rows = split_rows(data, _N_FOLDS, self._classifies, self.random_state)
         folds = replace(rows.design, naive_errors=design.naive_errors, sketch=None)
         splits, sample = BootstrapFolds(rows.splits, design.n_rows), rows.sample(len(candidates))
-        request = Request(candidates, splits, plan.scorers(), self.random_state, sample=sample)
+        request = replace(plan.request(candidates), splits=splits, parts=("test",), sample=sample)
+        if request.keep_responses is not None:
+            folds = with_held_out(folds, rows.labels, rows.splits)
         steps = [*plan.steps, StudyStep(FOLDS, range(len(candidates)), request)]
         return replace(plan, record=replace(plan.record, folds=folds), steps=steps)
 

@@ -29,7 +29,7 @@ from dcv.worker.sample import MOST_RESPONSES, RowSample, plain_targets
 _FEW_UNITS = 50
 _MOST_TRIALS = 2**15  # over all candidates
 _MOST_TRIALS_OF_FOLDS = 2**13  # whose own scores can show a winner's luck nearly as well
-_MOST_TRIALS_PREDICTED = 256
+_MOST_TRIALS_PREDICTED, _MOST_REPLICATES_PREDICTED = 256, 4096
 _MOST_ROWS_OF_A_HOLDOUT = 2**25
 
 
@@ -119,8 +119,9 @@ def are_worth_keeping(record: Record, metrics: Sequence[Metric], n_candidates: i
 def keeps_predictions(design: Design, n_candidates: int) -> bool:
     """Whether a study is small enough to predict for more than its metrics read."""
     n_trials = n_candidates * design.n_splits
-    is_small = n_trials * design.test_size <= MOST_RESPONSES and design.kind != "bootstrap"
-    return is_small and (n_trials <= _MOST_TRIALS_PREDICTED or n_candidates == 1)
+    most = _MOST_TRIALS_PREDICTED if n_candidates > 1 else _MOST_TRIALS
+    most = _MOST_REPLICATES_PREDICTED if design.kind == "bootstrap" else most
+    return n_trials <= most and n_trials * design.test_size <= MOST_RESPONSES
 
 
 def with_held_out(design: Design, table: Table, splits: Splits, positions: Any = None) -> Design:

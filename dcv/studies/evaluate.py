@@ -23,6 +23,8 @@ def evaluate(
     early_stopping: int | None = None,
     train_score: bool = False,
     predictions: bool = False,
+    subgroups: Any = None,
+    importance: bool = False,
     epochs: int | None = None,
     max_train_rows: int | None = None,
     random_state: int | None = 0,
@@ -62,6 +64,12 @@ def evaluate(
         Score each fit on its training rows too.
     predictions : bool, default False
         Keep the held-out predictions, however many they are. A small study keeps them anyway.
+    subgroups : column name, list of names, or dict of named arrays, optional
+        Keep these columns with the predictions, in a run folder too, and show the score in each
+        of their subgroups in the report. They stay features.
+    importance : bool, default False
+        Measure how much worse the first metric gets when each column of X is shuffled in the
+        held-out rows. It takes five more predictions for each column and split, and no shortcuts.
     epochs : int, optional
         On partitioned data, stream models whose steps all have `partial_fit`, this many times.
     max_train_rows : int, optional

@@ -101,7 +101,9 @@ class FinalFit:
         (name,) = self.refitter.models
         fitted = Candidate(_Frozen(self._models[number]), finish=_thawed, name=name)
         request = Request([fitted], _test_split(test), plan.scorers(test), plan.record.seed)
-        request = replace(request, keep_responses=() if test.can_be_gathered else None)
+        request = replace(
+            request, keep_responses=plan.kept_methods if test.can_be_gathered else None
+        )
         # A fit on a sample is scored a partition at a time, and this model needs no rows to fit.
         fitting = Fitting(max_train_rows=None if test.can_be_gathered else 1)
         with runner.opened(Job(test.table.X, test.table.y, fitting=fitting)):

@@ -14,8 +14,18 @@ from dcv.core.seeds import checked_seed
 from dcv.core.sklearn_private import num_samples
 from dcv.data.labels import class_codes, group_labels
 from dcv.data.table import Table, as_rows, checked_weights, column_or_given
+from dcv.results.columns import column_of
 from dcv.results.notes import trouble_notes
-from dcv.results.record import APPARENT, JACKKNIFE, MAIN, STATISTIC, Design, Measure, Note
+from dcv.results.record import (
+    APPARENT,
+    JACKKNIFE,
+    MAIN,
+    STATISTIC,
+    Design,
+    Measure,
+    Note,
+    RowLabels,
+)
 from dcv.results.recording import Examination, measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.shortcuts.registry import register_shortcut
@@ -23,6 +33,7 @@ from dcv.splits.samples import Samples, SeparateDraws
 from dcv.stats.blocks import block_length
 from dcv.stats.variance import effective_number
 from dcv.studies.contexts import scorers_of, suited_design
+from dcv.studies.design import with_held_out
 from dcv.studies.opening import is_in_memory, open_predictions
 from dcv.studies.responses import Drawing, RecordedSweep, Resampling, draw_samples
 from dcv.studies.runner import Runner, StudyStep
@@ -111,6 +122,13 @@ def bootstrap_predictions(
         resampling = draw_samples(table.n_rows, drawing, strata)
     design = replace(_design(resampling, drawing, table.weights), is_stratified=bool(stratify))
     design = suited_design(design, opened.metrics, table, None)
+    if is_in_memory(table.X):
+        design = with_held_out(design, table, resampling.whole)
+        labels = RowLabels(table.n_rows)
+        if groups is not None:
+            labels = replace(labels, groups=column_of(group_labels(groups), table.n_rows, "groups"))
+    else:
+        labels = None
     return _resample(
         "bootstrap_predictions",
         Job(table.X, table.y),
@@ -121,6 +139,7 @@ def bootstrap_predictions(
         design,
         drawing.seed,
         opened.findings,
+        row_labels=labels,
     )
 
 
@@ -274,6 +293,7 @@ def _resample(
     seed: int,
     findings: Sequence[Note] = (),
     of_resamples: Sequence[Scorer] = (),
+    row_labels: RowLabels | None = None,
 ) -> Results:
     whole, drawn, jackknife, n_groups, groups = resampling
     settings: list[Any] = [{}] * len(models)
@@ -281,9 +301,14 @@ def _resample(
         call, (), settings, measures, design, seed, Examination(findings), names=tuple(models)
     )
     candidates = [Candidate(model, name=name) for name, model in models.items()]
-    sample = RowSample.of(len(models), whole, groups, n_groups)
+    apparent = Request(candidates, whole, scorers, seed)
+    if design.held_out is None:
+        apparent = replace(apparent, sample=RowSample.of(len(models), whole, groups, n_groups))
+    else:
+        record = replace(record, predictions=True, row_labels=row_labels)
+        apparent = replace(apparent, keep_responses=candidates[0].estimator.methods)
     requests = {
-        APPARENT: Request(candidates, whole, scorers, seed, sample=sample),
+        APPARENT: apparent,
         MAIN: Request(candidates, drawn, of_resamples or scorers, seed),
         JACKKNIFE: Request(candidates, jackknife, scorers, seed),
     }

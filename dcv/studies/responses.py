@@ -1,6 +1,6 @@
 """Fixed predictions as a model's responses, their resamples, and a shortcut that scores many."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ def read_predictions(
     elif scoring is None:
         scoring = "r2" if _is_regression(y, predictions) else "accuracy"
     metrics = resolve_metrics(scoring)
-    responses, models = as_responses(y, predictions, metrics)
+    responses, models = as_responses(y, predictions, metrics, in_memory=True)
     draws_rows = drawing.groups is None and drawing.block is None
     findings = _runs_of_errors(y, responses, predictions, models) if draws_rows else []
     return Predictions(responses, y, metrics, models, draw_samples(len(y), drawing), findings)
@@ -131,11 +131,16 @@ class RecordedSweep(SweepShortcut):
 
 
 def as_responses(
-    y: np.ndarray, predictions: Mapping[str, Any], metrics: Sequence[Metric], known: Any = None
+    y: np.ndarray,
+    predictions: Mapping[str, Any],
+    metrics: Sequence[Metric],
+    known: Any = None,
+    in_memory: bool = False,
 ) -> tuple[np.ndarray, list[Recorded]]:
     """Make a record for each row of what the metrics read, and a model for each set of them.
 
-    `known` holds the classes, if these rows may lack some.
+    `known` holds the classes, if these rows may lack some. If they are all `in_memory`, the record
+    also holds the other responses that they imply, for curves and later metrics.
     """
     arrays = {name: _as_array(values, name, len(y)) for name, values in predictions.items()}
     methods = tuple(dict.fromkeys(map(_method_of, metrics)))
@@ -143,6 +148,8 @@ def as_responses(
     classes = None
     if has_columns or methods != ("predict",):
         classes = np.unique(y) if known is None else known
+    if in_memory and classes is not None and y.ndim == 1:
+        methods = tuple(dict.fromkeys([*methods, *_implied_methods(arrays.values(), len(classes))]))
     fields = {}
     for method in methods:
         responses = [_response(values, method, y, classes, name) for name, values in arrays.items()]
@@ -154,6 +161,15 @@ def as_responses(
         table[name] = values
     labels = None if classes is None else tuple(classes.tolist())
     return table, [Recorded(column, methods, labels) for column in range(len(arrays))]
+
+
+def _implied_methods(arrays: Collection[np.ndarray], n_classes: int) -> list[str]:
+    has_columns = all(values.ndim == 2 for values in arrays)
+    are_chances = (has_columns or n_classes == 2) and all(
+        values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1 for values in arrays
+    )
+    is_implied = {"predict": has_columns, "predict_proba": are_chances}
+    return list(filter(is_implied.get, is_implied))
 
 
 def plain_array(data: Any, name: str) -> np.ndarray:

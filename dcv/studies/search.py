@@ -72,6 +72,7 @@ def search(
     early_stopping: int | None = None,
     train_score: bool = False,
     predictions: bool = False,
+    subgroups: Any = None,
     epochs: int | None = None,
     max_train_rows: int | None = None,
     random_state: int | None = 0,
@@ -131,6 +132,8 @@ def search(
         Score each fit on its training rows too.
     predictions : bool, default False
         Keep the held-out predictions.
+    subgroups : column name, list of names, or dict of named arrays, optional
+        Keep these columns with the predictions, and show the score in their subgroups in reports.
     epochs : int, optional
         On partitioned data, stream models whose steps all have `partial_fit`, this many times.
     max_train_rows : int, optional

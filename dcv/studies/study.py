@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar, get_tags
 
-from dcv.core.anatomy import Anatomy, is_estimator
+from dcv.core.anatomy import is_estimator
 from dcv.core.options import current_options
 from dcv.core.plain import is_plain
 from dcv.core.seeds import checked_seed
@@ -17,7 +18,7 @@ from dcv.data.rows import private_copy
 from dcv.data.survival import survival_fields
 from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
-from dcv.results.record import MAIN, Record
+from dcv.results.record import MAIN, Record, RowLabels
 from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates, check_early_stopping
@@ -31,6 +32,8 @@ from dcv.studies.design import (
     split_rows,
     with_held_out,
 )
+from dcv.studies.importance import features_of, importance_scorer
+from dcv.studies.keeping import kept_methods, read_column, row_labels_of
 from dcv.studies.opening import open_data
 from dcv.studies.refitting import Refitter
 from dcv.studies.runner import Runner, StudyStep
@@ -49,7 +52,8 @@ class StudyPlan:
     rows: SplitRows
     metrics: Sequence[Metric]
     record: Record
-    y: Any  # a copy of the target, if a metric of the user's own will score kept responses again
+    y: Any  # a copy of the target, if a metric of the user's own may score kept responses again
+    X: Any  # as it was given, with the columns that are no features
     sample: RowSample | None = None
     kept_methods: tuple[str, ...] = ()  # beside those that the metrics read
     steps: Sequence[StudyStep] = ()
@@ -68,7 +72,7 @@ class StudyPlan:
         """Ask for these candidates on every split."""
         record = self.record
         kept = tuple(
-            m for m in self.kept_methods if all(hasattr(c.estimator, m) for c in candidates)
+            m for m in self.kept_methods if any(hasattr(c.estimator, m) for c in candidates)
         )
         return Request(
             candidates,
@@ -81,9 +85,8 @@ class StudyPlan:
         )
 
     def in_memory(self, **of_search: Any) -> InMemory:
-        return InMemory(
-            {metric.name: metric.scorer for metric in self.metrics}, self.y, **of_search
-        )
+        scorers = {metric.name: metric.scorer for metric in self.metrics}
+        return InMemory(scorers, self.y, column=partial(read_column, self.X), **of_search)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -108,6 +111,8 @@ class Study:
     early_stopping: int | None = None
     train_score: bool = False
     predictions: bool = False
+    subgroups: Any = None
+    importance: bool = False
     epochs: int | None = None
     max_train_rows: int | None = None
     random_state: Any = 0
@@ -115,6 +120,8 @@ class Study:
 
     def __post_init__(self) -> None:
         check_scalar(self.repeats, "repeats", Integral, min_val=1)
+        if self.importance and self.call != "evaluate":
+            raise ValueError(f"Importance is measured by evaluate, and not by {self.call}.")
         # Whatever could differ between two runs is settled here.
         vars(self).update(
             models=named_models(self.models),
@@ -125,15 +132,19 @@ class Study:
     def plan(self) -> StudyPlan:
         """Open the data, draw the splits, make every check, and list the trials."""
         plan, candidates = self._plan_of_models()
+        scorers = plan.scorers()
+        if self.importance:
+            features = features_of(plan.rows.data.table.X, self.models.values())
+            plan = replace(plan, record=replace(plan.record, features=features))
+            scorers.append(importance_scorer(scorers[0], plan.record.measures[0], plan.rows))
         # A search inside a pipeline runs whole, so each fit must be asked what it chose.
         is_asked = np.array(list(map(_hides_search, self.models.values())))
         steps = []
         for asks in np.unique(is_asked):
             rows = np.flatnonzero(is_asked == asks).tolist()
             request = plan.request([candidates[row] for row in rows])
-            steps.append(
-                StudyStep(MAIN, rows, replace(request, statistic=_chosen if asks else None))
-            )
+            request = replace(request, scorers=scorers, statistic=_chosen if asks else None)
+            steps.append(StudyStep(MAIN, rows, request))
         return replace(plan, steps=steps)
 
     def run(self) -> Results:
@@ -212,36 +223,28 @@ class Study:
             seed,
             data.examine(rows.splits, rows.design),
             train_score=bool(self.train_score),
-            predictions=bool(self.predictions),
             target=target if isinstance(target, str) else None,
             remarks=self.remarks,
             **fields,
         )
+        is_asked = bool(self.predictions) or self.subgroups is not None
+        may_keep = data.has_cheap_labels and plain_targets(data.table.y) is not None
         is_of_use = data.has_cheap_labels and are_worth_keeping(record, metrics, n_candidates)
-        is_of_use = is_of_use and plain_targets(data.table.y) is not None
+        predicts = is_asked or (may_keep and keeps_predictions(record.design, n_candidates))
         sample = rows.sample(n_candidates)
-        is_own = data.has_cheap_labels and not all(measure.recipe for measure in measures)
-        y = private_copy(whole.labels.y) if is_own else None
-        if not (self.predictions or is_of_use):
-            return StudyPlan(rows, metrics, record, y, sample)
-        record = replace(
-            record,
-            design=with_held_out(record.design, rows.labels, rows.splits, positions),
-            predictions=bool(self.predictions) or keeps_predictions(record.design, n_candidates),
-        )
+        is_own = predicts or not all(measure.recipe for measure in measures)
+        y = private_copy(whole.labels.y) if is_own and data.has_cheap_labels else None
+        if not (predicts or (may_keep and is_of_use)):
+            return StudyPlan(rows, metrics, record, y, self.X, sample)
+        design = with_held_out(record.design, rows.labels, rows.splits, positions)
+        labels = RowLabels(whole.table.n_rows)
+        if predicts:
+            labels = row_labels_of(self.X, self._columns, whole.labels, self.subgroups, design)
+        record = replace(record, design=design, predictions=predicts, row_labels=labels)
         # A later, larger study can reuse stored trials, and will look for a sample in them.
         stored = sample if current_options().store else None
-        methods: tuple[str, ...] = ("predict", "predict_proba") if record.predictions else ()
-        if grids and not self.predictions and _fits_probabilities(models, grids):
-            methods = methods[:1]
-        return StudyPlan(rows, metrics, record, y, stored, methods)
-
-
-def _fits_probabilities(models: Sequence[Any], grids: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether probabilities would take fits of their own, as an SVC's do."""
-    parts = filter(is_estimator, Anatomy().parts([models, grids]))
-    is_tuned = any(name.endswith("probability") for grid in grids for name in grid)
-    return is_tuned or any(getattr(part, "probability", False) is True for part in parts)
+        methods = kept_methods(models, grids, bool(self.predictions)) if predicts else ()
+        return StudyPlan(rows, metrics, record, y, self.X, stored, methods)
 
 
 def _hides_search(model: Any) -> bool:

@@ -57,7 +57,10 @@ class Family(Unit):
         is_fixed = not node.overrides or isinstance(self.shortcut, SumShortcut)
         model = node.estimator if is_fixed else node.build()
         methods = [use.method_of(model) for use in self.paths[0].scorers]
-        wanted = list(dict.fromkeys([*methods, *(self.request.keep_responses or ())]))
+        # A study keeps whichever responses each model has, but a drop-in needs those that it names.
+        kept = self.request.kept_methods("test")
+        methods += [each for each in kept if self.request.raise_fit_errors or hasattr(model, each)]
+        wanted = list(dict.fromkeys(methods))
         if not all(method and hasattr(model, method) for method in wanted):
             raise Decline("the model lacks a method that is asked for")
         return wanted  # type: ignore[return-value]

@@ -69,6 +69,11 @@ class Request:
     def shape(self) -> tuple[int, int]:
         return len(self.candidates), len(self.splits)
 
+    def kept_methods(self, part: Part) -> tuple[str, ...]:
+        """Name the responses to keep. Those on all rows serve only a corrected calibration."""
+        kept = () if part == "train" else self.keep_responses or ()
+        return tuple(method for method in kept if part == "test" or method == "predict_proba")
+
 
 @dataclass(frozen=True)
 class Fitting:

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcv.core.outcomes import Failure, Outcomes, Part, is_transient
+from dcv.core.outcomes import (
+    MOST_KEPT_ON_ALL_ROWS,
+    ON_ALL_ROWS,
+    Failure,
+    Outcomes,
+    Part,
+    is_transient,
+)
 from dcv.core.sklearn_private import checked_score, noting_errors, rows_of_params
 from dcv.data.rows import private_copy, take
 from dcv.metrics import Block, Targets
@@ -119,7 +126,11 @@ class ScoreWriter:
             if np.isnan(values).any():
                 self._ask_for_the_rest(use, given, values, y)
         if given.part == "test" and self.request.keep_responses is not None:
-            self._keep(given)
+            self._keep(given, "responses", self.out.shape[1])
+        if given.part == "all" and self.request.kept_methods("all"):
+            own = {m: r for m, r in given.responses.items() if m == "predict_proba"}
+            n_splits = MOST_KEPT_ON_ALL_ROWS - self.request.first_split - self.first_split
+            self._keep(replace(given, responses=own), ON_ALL_ROWS, n_splits)
         if given.part == "test" and self.request.sample is not None and uses:
             self._keep_sample(self.request.sample, uses, given)
 
@@ -236,9 +247,9 @@ class ScoreWriter:
         for subset, deviation in enumerate(subset_deviations(score, units, self.request.seed)):
             self.out.score_table("test", deviation_name(use.name, subset))[cell] = deviation
 
-    def _keep(self, given: ResponseBlock) -> None:
-        table = self.out.kept_table("responses")
-        for split in range(self.out.shape[1]):
+    def _keep(self, given: ResponseBlock, what: str, n_splits: int) -> None:
+        table = self.out.kept_table(what)
+        for split in range(min(n_splits, self.out.shape[1])):
             _, columns = given.layout.of_split(split)
             table[list(given.rows), split] = _objects(given.of_split(split, columns))
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
-from dcv.core.outcomes import Failure, Outcomes, Part, Status, is_transient
+from dcv.core.outcomes import IMPORTANCE, Failure, Outcomes, Part, Status, is_transient
 from dcv.core.sklearn_private import check_response_method
 from dcv.data.rows import are_equal, is_plain_frame
 from dcv.splits.recipes import Layout
@@ -216,7 +216,8 @@ class Trial:
                 self.out.score_time[:] = time.perf_counter() - start
 
     def _score_part(self, part: Part) -> None:
-        data, estimator, uses = self._data, self.estimator, self._path.scorers
+        data, estimator = self._data, self.estimator
+        uses = [use for use in self._path.scorers if part == "test" or use.name != IMPORTANCE]
         methods = [use.method_of(self._steps[-1]) for use in uses]
         if data.job.mirrors_sklearn and len(uses) > 1:
             # Among several scorers, scikit-learn takes a missing method for a bad call.
@@ -230,7 +231,7 @@ class Trial:
             [0],
             Layout(data.index(part)[None]),
             None if order is None else order[None],
-            {method: _as_block(response) for method, response in responses.items()},
+            {method: as_block(response) for method, response in responses.items()},
             getattr(self._steps[-1], "classes_", None),
             self._steps[-1],
         )
@@ -248,7 +249,7 @@ class Trial:
 
     def _respond(self, part: Part, methods: list[str]) -> dict[str, Any]:
         """Call each method once. One that fails is left for its scorer to fail on."""
-        kept = (self.request.keep_responses or ()) if part == "test" else ()
+        kept = self.request.kept_methods(part)
         responses = {}
         for method in dict.fromkeys([*methods, *kept]):
             try:
@@ -277,5 +278,6 @@ class Trial:
             self.out.kept_table("model")[0, 0] = self._model
 
 
-def _as_block(response: Any) -> Any:
+def as_block(response: Any) -> Any:
+    """Give one trial's response the two axes of a block: candidates and splits."""
     return response[None, None] if type(response) is np.ndarray else [[response]]

@@ -109,7 +109,7 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch)
         with dcv.options(store=tmp_path, n_jobs=1):
             return dcv.search(Probe(), {"shift": range(9)}, X, y, refit=False)
 
-    write, room = os.write, [7000]
+    write, room = os.write, [9000]
 
     def write_to_small_disk(descriptor, data):
         if not room[0]:
