@@ -22,7 +22,7 @@ _PILOT_SIZE, _SIZE_WITHOUT_BUDGET = 1 / 16, 1 / 4  # shares of the largest
 _SCREENED_SIZES, _FINAL_SIZES = (1, 1 / 2, 1 / 4), (1, 0.7, 0.45)
 _FEWEST_AVERAGED = 30  # fewer trees show little of what more would do
 _LEAST_GROWTH = 1.3  # of the size, for a final fit to be worth its time
-_FINAL_SHARE, _SETTLING_SHARE = 0.45, 0.1  # of the budget, at most
+_FINAL_SHARE, _SETTLING_SHARE = 0.45, 0.18  # of the budget, at most
 _MARGIN = 1.05  # on the expected time of the final fits
 
 
@@ -40,9 +40,9 @@ class _Proposal:
 
 
 class Auto:
-    """Asynchronous successive halving (Li and others, 2020) of optuna's proposals.
+    """Proposals that are screened, and then go through asynchronous successive halving.
 
-    A proposal is scored on a split or a few, and on more while it is among the best. Where one fit
+    A proposal is scored on a split or a few, and late in the search the best on more. Where one fit
     scores every smaller size, proposals are tried small, and the best is then fitted at full size.
     """
 
@@ -91,9 +91,10 @@ class Auto:
         spare = standing.seconds_left - self._seconds_for_final(standing)
         if (spare <= 0 or self._finals) and (final := self._final(standing)):
             return final
-        is_settling = spare < _SETTLING_SHARE * self._budget and not self._finals
-        ask = self._promote(standing, _FINALISTS if is_settling else 0) or self._screen()
-        ask = ask or self._promote(standing, _FINALISTS)
+        # Further splits teach the proposer nothing, so they wait until the best are known.
+        is_settling = spare < _SETTLING_SHARE * self._budget
+        ask = (self._promote(standing) if is_settling else None) or self._screen()
+        ask = ask or self._promote(standing)
         return ask if ask or standing.n_unfinished else self._final(standing)
 
     def n_to_come(self) -> int:
@@ -221,11 +222,11 @@ class Auto:
         sound = (each for each in reached if each.promises[-1] > -np.inf)
         return sorted(sound, key=lambda each: -each.promises[rung])
 
-    def _promote(self, standing: Standing, n_finalists: int) -> Ask | None:
+    def _promote(self, standing: Standing) -> Ask | None:
         """Give more splits to a proposal that is among the best of its rung."""
         for rung in reversed(range(len(self._rungs) - 1)):
             ranked, splits = self._ranked(rung), range(self._rungs[rung])
-            fewest = max(n_finalists - rung, min(n_finalists, 1))
+            fewest = max(_FINALISTS - rung, 1)
             for each in ranked[: max(int(len(ranked) * _PROMOTED_SHARE), fewest)]:
                 if each.rung > rung or each.is_dropped:
                     continue

@@ -3,11 +3,13 @@
 import warnings
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 _MOST_POINTS = 120  # the best so many are modelled, since the cost is cubic
 _N_STARTS, _N_STEPS, _STEP_SIZES = 5, 400, (0.05, 0.15, 0.4)
+_LEAST_DISTANCE = 0.03  # for each dimension
 _GROWTH_TO_REFIT = 1.3  # of the number of points, before the kernel is fitted again
 
 
@@ -33,7 +35,9 @@ class Surrogate:
         steps = self._rng.normal(size=shape) * self._rng.choice(_STEP_SIZES, (_N_STEPS, 1))
         tried = np.clip(points[starts] + steps, 0, 1)
         mean, spread = process.predict(tried, return_std=True)
-        chosen = np.argmax(mean + spread)
+        # A point beside a known one is often the very same model.
+        is_apart = cdist(tried, points).min(axis=1) > _LEAST_DISTANCE * points.shape[1]
+        chosen = np.lexsort([mean + spread, is_apart])[-1]
         return int(starts[chosen]), tried[chosen]
 
     def _fitted(
