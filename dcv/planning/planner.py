@@ -32,7 +32,7 @@ from dcv.shortcuts.protocol import (
     StepShortcut,
     SweepShortcut,
 )
-from dcv.splits.bootstrap import Resamples
+from dcv.splits.bootstrap import BootstrapFolds, Resamples
 from dcv.worker.boosters import reads_only_predictions, score_of_predictions
 from dcv.worker.families import FamilyOnSplit, FamilyOnSplits, ScoresWithoutFits
 from dcv.worker.plan import MappedFunction, Plan, Twins, Unit
@@ -181,7 +181,7 @@ class Planner:
         if self.request.is_open_ended:  # timing would decide what is fitted together
             return False
         splits = getattr(self.request.splits, "whole", self.request.splits)
-        if isinstance(splits, Resamples) and not self.job.mirrors_sklearn:
+        if isinstance(splits, Resamples | BootstrapFolds) and not self.job.mirrors_sklearn:
             return True
         params = self.tree.params(node)
         is_unseeded = params.get("random_state", 0) is None and not is_globally_seeded()

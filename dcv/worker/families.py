@@ -255,24 +255,27 @@ class FamilyOnSplits(Family):
     ) -> None:
         members = range(len(swept.proven))
         width = 1 if swept.classes is None else len(swept.classes)
-        for part in self.request.parts:
-            layout = block.layout(part)
-            only_counts = layout.counts is not None and len(layout.rows) == 1
-            n_bytes = 8 * width * len(block) * max(1, layout.rows.shape[1])
-            at_once = max(1, _SCORING_BYTES // n_bytes)
-            for start in members[::at_once]:
-                some = slice(start, start + at_once)
-                given = ResponseBlock(
-                    part,
-                    members[some],
-                    layout,
-                    block.target_orders,
-                    {method: swept.respond(method, some, layout.rows) for method in methods},
-                    swept.classes,
-                    self.paths[0].last.estimator,
-                    swept.proven[some],  # which responding may have narrowed
-                    partial(block.rows_of, part) if only_counts else None,
-                )
+        layouts = {part: block.layout(part) for part in self.request.parts}
+        n_rows = max(layout.rows.shape[1] for layout in layouts.values())
+        at_once = max(1, _SCORING_BYTES // (8 * width * len(block) * max(1, n_rows)))
+        for start in members[::at_once]:
+            some, given = slice(start, start + at_once), None
+            for part, layout in layouts.items():
+                # The parts of a bootstrap differ only in how often they count the same rows.
+                if given is None or not np.array_equal(given.layout.rows, layout.rows):
+                    given = ResponseBlock(
+                        part,
+                        members[some],
+                        layout,
+                        block.target_orders,
+                        {method: swept.respond(method, some, layout.rows) for method in methods},
+                        swept.classes,
+                        self.paths[0].last.estimator,
+                        swept.proven[some],  # which responding may have narrowed
+                    )
+                only_counts = layout.counts is not None and len(layout.rows) == 1
+                listed = partial(block.rows_of, part) if only_counts else None
+                given = replace(given, part=part, layout=layout, listed=listed)
                 writer.score(self.paths[0].scorers, given)
 
 
