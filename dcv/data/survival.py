@@ -7,7 +7,8 @@ import numpy as np
 
 def survival_fields(y: Any) -> tuple[str, str] | None:
     """Name the fields of the flag and the time; None if this is no survival target."""
-    if not isinstance(y, np.ndarray) or y.ndim != 1 or len(names := y.dtype.names or ()) != 2:
+    names = y.dtype.names if isinstance(y, np.ndarray) and y.ndim == 1 else None
+    if names is None or len(names) != 2:
         return None
     flag, time = names if y.dtype[0].kind == "b" else names[::-1]
     return (flag, time) if y.dtype[flag].kind == "b" and y.dtype[time].kind in "iuf" else None

@@ -21,7 +21,7 @@ from dcv.metrics.calibration import calibration_intercept, calibration_slope
 from dcv.metrics.concordance import c_index
 from dcv.metrics.forecasts import mase
 from dcv.metrics.negatives import npv, specificity
-from dcv.metrics.queries import ndcg, query_argument
+from dcv.metrics.queries import ndcg
 
 _SHORT_NAMES = {
     "mae": "neg_mean_absolute_error",
@@ -140,13 +140,9 @@ def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = (
     for model in models:
         if model is None:
             raise ValueError("Pass scoring: there is no model to take a default metric from.")
-        if not (hasattr(model, "score") or _scoring_of(model)):
+        if not hasattr(model, "score"):
             raise TypeError(f"Pass scoring: {type(model).__name__} has no score method.")
     scorings = [_tuned_scoring(model, grids) for model in models]
-    if scorings[0] is not None and all(scoring == scorings[0] for scoring in scorings):
-        return _resolve(scorings[0])
-    if "ndcg" in scorings:
-        raise ValueError("Pass scoring: some of the models are rankers, and some are not.")
     own = Metric("score", metrics.check_scoring(models[0]))
     found = [own if scoring is None else _resolve(scoring) for scoring in scorings]
     names = sorted({metric.name for metric in found})
@@ -154,7 +150,8 @@ def default_metric(models: Sequence[Any], grids: Iterable[Mapping[str, Any]] = (
     n_kinds = len({(is_classifier(model), is_regressor(model)) for model in models})
     if n_known > 1 or (n_kinds > 1 and len(names) > 1):
         raise ValueError(f"Pass scoring: the models' default metrics differ ({', '.join(names)}).")
-    return own  # scorers of one name may still differ in their keywords
+    # Scorers of one name may still differ in their keywords.
+    return found[0] if all(scoring == scorings[0] for scoring in scorings) else own
 
 
 def _tuned_scoring(model: Any, grids: Any) -> Any:
@@ -179,8 +176,6 @@ def _scoring_of(model: Any) -> Any:
     score, predict = score_method_of(type(model)), getattr(type(model), "predict", None)
     if score in USUAL_SCORES:
         return USUAL_SCORES[score]
-    if query_argument(model):
-        return "ndcg"
     if package_of(score) == "sksurv" and score.__qualname__.startswith("SurvivalAnalysisMixin"):
         return "c_index" if getattr(model, "_predict_risk_score", True) else None
     if not {package_of(score), package_of(predict)} <= {"sklearn", "imblearn"}:

@@ -2,6 +2,7 @@
 
 import html
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
         lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
     lines.append(f"{_LEVEL:.0%} intervals are for {interval_target(view.leading.record.design)}.")
-    lines += _verdict(view)
+    lines += [*_corrected(view), *_verdict(view)]
     notes = notes_table(view)
     for note in notes.head(_MOST_NOTES).to_dict("records"):
         lines.append(f"{note_label(note)} {textwrap.shorten(note['message'], _LONGEST_NOTE)}")
@@ -117,6 +118,18 @@ def interval_target(design: Design) -> str:
     if design.in_time:
         return "the mean score over these windows, and too narrow if errors outlast a window"
     return f"the expected score on {new} of a model trained on {design.train_size:,.0f} rows"
+
+
+def _corrected(view: View) -> Iterator[str]:
+    """Give the leader's corrected estimates that were asked for. They are of a fit on all rows."""
+    metric = view.metrics[0]
+    for method in view.record.estimates if metric.leader is not None else ():
+        row = summary_table(view, _LEVEL, method, [metric.leader]).iloc[0]
+        value, low, high = map(cell, row[["estimate", "low", "high"]].astype(float))
+        yield (
+            f"By method={method!r}, {row['candidate']} trained on all rows has {row['metric']} "
+            f"{value} ({low} to {high})."
+        )
 
 
 def _verdict(view: View) -> list[str]:

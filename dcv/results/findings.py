@@ -188,6 +188,8 @@ def _edge(metric: MetricScores, candidate: int) -> Finding | None:
     # Where proposals or the time chose the values, the last one tried is not the space's edge.
     if record.names or record.strategy in ("bayes", "auto") or record.time_budget is not None:
         return None
+    if metric.is_pooled_only:
+        return None
     first, metric = record.first_contender, judged(metric)
     gains = as_gains(metric.scores[first:], metric.greater_is_better)
     return rules.edge_of_grid(record.params[first:], gains, candidate - first)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcv.results.record import Design, Record
+from dcv.results.record import MAIN, Design, Record
 from dcv.results.rescoring import Rescorer, TestedRows
 from dcv.results.view import MetricScores, View
 from dcv.splits.samples import Samples, resamples
@@ -18,7 +18,7 @@ from dcv.stats.variance import (
     share_that_flips,
     without_each,
 )
-from dcv.worker.subsets import N_SUBSETS, deviation_name
+from dcv.worker.subsets import N_SUBSETS, SUBSETS, deviation_name
 
 _REPLICATES = 2000
 _ADDED_UNITS = 4  # about the most that can be expected where none was seen
@@ -70,9 +70,9 @@ def _errors(metric: MetricScores, candidates: np.ndarray) -> RowErrors:
     blank = np.full(n, np.nan)
     deviations, values = np.full((n, 1), np.nan), metric.centred_scores[candidates]
     others = blank.copy(), np.full((n, 2), np.nan), blank.copy(), values, np.zeros(n, bool)
-    if ("test", deviation_name(metric.source, 0)) in metric.view.table().scores:
+    if (SUBSETS, deviation_name(metric.source, 0)) in metric.view.table().scores:
         names = (deviation_name(metric.source, subset) for subset in range(N_SUBSETS))
-        deviations = np.hstack([metric.read(name=name)[candidates] for name in names])
+        deviations = np.hstack([metric.read(MAIN, SUBSETS, name)[candidates] for name in names])
         others[0][:] = _df_of_subsets(metric.view.record.design)
     for own, rescorer in metric.rescorers(candidates):
         with np.errstate(all="ignore"):

@@ -168,9 +168,11 @@ class MetricScores:
         """Turn reported values into ones of which the greater is better."""
         return as_gains(values, self.greater_is_better, self.ideal)
 
-    @property
+    @cached_property
     def is_pooled_only(self) -> bool:
-        return is_pooled_only(self.measure, self.view.record.design)
+        # A drop-in scores single rows as scikit-learn does, and keeps to their mean.
+        is_pooled = is_pooled_only(self.measure, self.view.record.design)
+        return is_pooled and bool(np.isnan(self.scores).all())
 
     @cached_property
     def on_folds(self) -> "MetricScores | None":

@@ -61,10 +61,9 @@ def bootstrap(
     n_replicates : int, default 1000
         The number of resamples.
     scoring : name, scorer, or a list or dict of them, optional
-        The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
-        "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
-        The default is the model's own `score`.
-    groups : array or column name, optional
+        The first ranks. The names are those of `dcv.evaluate`. The default is the model's own
+        `score`.
+    groups : array, or names of columns, optional
         Draw whole groups.
     time : array, column name or False, optional
         Rows in time, or sorted by date, are refused. False says that order does not matter.

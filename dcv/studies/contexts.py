@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from dcv.core.anatomy import Anatomy
 from dcv.core.sklearn_private import calls_own_score, takes_sample_weight
 from dcv.data.rows import LazyRows
 from dcv.data.survival import survival_fields
@@ -13,6 +15,7 @@ from dcv.data.table import Table
 from dcv.metrics import Metric
 from dcv.metrics.context import Context, reads_queries, reads_scales
 from dcv.metrics.forecasts import naive_errors
+from dcv.metrics.queries import query_argument
 from dcv.results.record import Design
 from dcv.results.recording import measure_of
 from dcv.results.view import is_pooled_only
@@ -20,7 +23,17 @@ from dcv.splits.recipes import Splits
 from dcv.worker.request import Scorer
 from dcv.worker.sample import plain_targets
 
-_MOST_WINDOWS_UNASKED = 64
+_MOST_CELLS_UNASKED = 2**23  # splits by rows
+
+
+def implied_scoring(models: Sequence[Any], table: Table) -> str | None:
+    """Name the metric of rankers and survival models, where their own `score` cannot serve."""
+    if table.groups is not None and all(
+        any(map(query_argument, Anatomy().parts(m))) for m in models
+    ):
+        return "ndcg"
+    lacks_score = not all(hasattr(model, "score") for model in models)
+    return "c_index" if lacks_score and survival_fields(table.y) else None
 
 
 def suited_design(
@@ -33,12 +46,12 @@ def suited_design(
     for metric in metrics:
         _check_suits(metric, table)
     is_asked = any(reads_scales(metric.scorer) for metric in metrics)
-    is_cheap = design.in_time and design.n_splits <= _MOST_WINDOWS_UNASKED
+    is_cheap = design.in_time and design.n_splits * design.n_rows <= _MOST_CELLS_UNASKED
     if not (is_asked or is_cheap) or (y := _amounts(table)) is None:
         return design
     # The last scale is that of all rows. It serves a final test, and every resample.
-    is_split = splits is not None and design.kind != "bootstrap"
-    parts = (splits[number].train for number in range(design.n_splits * is_split))  # type: ignore[index]
+    numbers = range(0 if design.kind == "bootstrap" else design.n_splits)
+    parts = () if splits is None else (splits[number].train for number in numbers)
     try:
         scales = naive_errors(y, table.time, table.group_codes, chain(parts, [slice(None)]))
     except ValueError:

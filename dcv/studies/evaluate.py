@@ -47,8 +47,10 @@ def evaluate(
     scoring : name, scorer, or a list or dict of them, optional
         The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
         "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
-        The default is the model's own `score`.
-    groups : array or column name, optional
+        Further names are "specificity", "npv", "calibration_slope" (best nearest 1),
+        "calibration_intercept" (best nearest 0), "c_index", "ndcg" and "mase". The default is the
+        model's own `score`.
+    groups : array, or names of columns, optional
         The rows of a group stay on one side of every split, the splits inside a model included.
     time : array, column name or False, optional
         Models train on the past and are tested on what follows. Rows that are sorted by date are

@@ -117,7 +117,7 @@ class OfNumberedRows:
 
     def _cuts(self, rows: np.ndarray) -> tuple[int, ...]:
         """Find where each further part begins among the rows of a sample."""
-        return tuple(np.count_nonzero(rows < start) for start in self._starts[1:])
+        return tuple(int((rows < start).sum()) for start in self._starts[1:])
 
     @cached_property
     def _starts(self) -> list[int]:

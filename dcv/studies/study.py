@@ -15,7 +15,6 @@ from dcv.core.options import current_options
 from dcv.core.plain import is_plain
 from dcv.core.seeds import checked_seed
 from dcv.data.rows import private_copy
-from dcv.data.survival import survival_fields
 from dcv.metrics import Metric
 from dcv.metrics.names import default_metric, resolve_metrics
 from dcv.results.record import MAIN, Record, RowLabels
@@ -23,7 +22,7 @@ from dcv.results.recording import measure_of, record_of
 from dcv.results.results import InMemory, Results
 from dcv.studies.candidates import Candidates, check_early_stopping
 from dcv.studies.compat.tuning import SKLEARN_SEARCHES, is_plain_search
-from dcv.studies.contexts import scorers_of, suited_design
+from dcv.studies.contexts import implied_scoring, scorers_of, suited_design
 from dcv.studies.data import StudyData
 from dcv.studies.design import (
     SplitRows,
@@ -206,9 +205,7 @@ class Study:
         """
         data, positions = searched or (whole, None)
         models, seed = list(self.models.values()), self.random_state
-        scoring = self.scoring
-        if scoring is None and survival_fields(data.table.y):
-            scoring = None if all(hasattr(model, "score") for model in models) else "c_index"
+        scoring = implied_scoring(models, data.table) if self.scoring is None else self.scoring
         metrics = (default_metric(models, grids),) if scoring is None else resolve_metrics(scoring)
         measures = tuple(map(measure_of, metrics))
         rows = split_rows(data, self.cv, self._classifies, seed, self.repeats)

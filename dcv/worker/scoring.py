@@ -28,7 +28,7 @@ from dcv.worker.config import recording_warnings
 from dcv.worker.request import Job, Request
 from dcv.worker.sample import RowSample, plain_targets
 from dcv.worker.steps import ScorerUse
-from dcv.worker.subsets import deviation_name, subset_deviations
+from dcv.worker.subsets import SUBSETS, deviation_name, subset_deviations
 
 _NO_CONTEXT = Context()
 
@@ -245,7 +245,7 @@ class ScoreWriter:
         units = take(context.units, rows)
         units = blocks_in_time(units) if context.in_time else units
         for subset, deviation in enumerate(subset_deviations(score, units, self.request.seed)):
-            self.out.score_table("test", deviation_name(use.name, subset))[cell] = deviation
+            self.out.score_table(SUBSETS, deviation_name(use.name, subset))[cell] = deviation
 
     def _keep(self, given: ResponseBlock, what: str, n_splits: int) -> None:
         table = self.out.kept_table(what)

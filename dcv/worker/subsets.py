@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 N_SUBSETS = 40
-_ROWS_OF_A_SUBSET = 500  # so the cost does not grow with the test rows
+# A subset holds a tenth of the rows, within these limits, and never over half the units.
+_FEWEST_ROWS, _MOST_ROWS = 50, 500
+SUBSETS: Any = "subsets"  # among a table's scores, the deviations stand as a part of their own
 
 
 def deviation_name(metric: str, subset: int) -> str:
-    """Name the scores that hold one of a metric's deviations."""
-    return f"deviation {subset} of {metric}"
+    return f"{metric} {subset}"
 
 
 def subset_deviations(
@@ -23,7 +25,10 @@ def subset_deviations(
     """
     units = np.unique(units, return_inverse=True)[1]
     n_units, random = int(units.max()) + 1, np.random.default_rng(seed)
-    size = min(n_units // 2, max(1, _ROWS_OF_A_SUBSET * n_units // len(units)))
+    n_rows = int(np.clip(len(units) // 10, _FEWEST_ROWS, _MOST_ROWS))
+    size = min(n_units // 2, max(1, n_rows * n_units // len(units)))
+    if not size:
+        return np.full(N_SUBSETS, np.nan)
     drawn = (random.choice(n_units, size, replace=False) for _ in range(N_SUBSETS))
     subsets = [np.flatnonzero(np.isin(units, chosen)) for chosen in drawn]
 
@@ -36,7 +41,7 @@ def subset_deviations(
 
     scores = np.array(list(map(attempt, subsets)))
     is_scored = np.isfinite(scores)
-    if not size or is_scored.mean() <= 0.5:
+    if is_scored.mean() <= 0.5:
         return np.full(N_SUBSETS, np.nan)
     # A total, such as an inertia, doubles with its rows. It is scaled up to all of them.
     first = is_scored.argmax()

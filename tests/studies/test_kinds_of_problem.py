@@ -25,6 +25,7 @@ from xgboost import XGBRanker
 
 import dcv
 from dcv.metrics.names import function_named
+from dcv.model_selection import GridSearchCV
 from dcv.splits import Holdout
 
 
@@ -257,6 +258,12 @@ def test_leave_one_out_pools_the_metrics_that_need_several_rows(cv):
     want = metrics.roc_auc_score(classes, risk), metrics.f1_score(classes, risk > 0)
     np.testing.assert_allclose(results.summary()["estimate"], want)
     assert has_intervals(results.summary())
+
+
+def test_a_drop_in_keeps_scikit_learns_mean_under_leave_one_out():
+    keywords = {"cv": LeaveOneOut(), "scoring": "neg_root_mean_squared_error"}
+    search = GridSearchCV(Ridge(), {"alpha": [1]}, **keywords).fit(*rows(12)[:2])
+    assert search.results_.summary()["estimate"].item() == pytest.approx(search.best_score_)
 
 
 def test_a_search_under_leave_one_out_picks_by_the_pooled_score():

@@ -204,3 +204,8 @@ def test_out_of_bag_scores_lead_where_it_is_flat():
     assert (row.method, row.estimate) == ("percentile", row.mean)
     assert results.notes.empty
     assert results.summary(method="cross_validation")["estimate"].item() < row.mean
+
+
+def test_a_corrected_estimate_that_was_asked_for_is_printed():
+    results = dcv.bootstrap(Ridge(), *line(4), n_replicates=10, estimates="optimism")
+    assert f"{results.summary(method='optimism')['estimate'].item():.4g} (" in repr(results)
