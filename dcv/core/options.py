@@ -1,7 +1,7 @@
 """How work runs: the settings of `dcv.options`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
@@ -16,6 +16,18 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Detached:
+    """What the engine must know when it runs in the driver of a detached study."""
+
+    name: str
+    id: str
+    began: float  # when it was submitted, in seconds since the epoch
+    show: Callable[[Any], None]  # takes the progress, in place of a bar
+    is_sandboxed: bool  # earlier drivers have died, perhaps of a fit on their worker
+    seconds_spent: float  # by earlier drivers
+
+
+@dataclass(frozen=True)
 class Options:
     client: Any = None
     n_jobs: int | None = None
@@ -25,8 +37,10 @@ class Options:
     progress: bool | None = None
     resources: Mapping[str, float] | None = None
     shortcuts: bool = True
-    # Not a public setting: the command line's models may move to workers, whoever wrote them.
+    on_result: Callable[[Any], object] | None = None
+    # The rest are not public. The command line's models may move to workers, whoever wrote them.
     moves_own_code: bool = False
+    detached: Detached | None = None
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
@@ -36,6 +50,8 @@ class Options:
         needs = {} if self.resources is None else self.resources
         if not (isinstance(needs, Mapping) and all(map(_is_positive, needs.values()))):
             raise ValueError(f"resources must map names to positive numbers, not {needs!r}.")
+        if not (self.on_result is None or callable(self.on_result)):
+            raise TypeError(f"on_result must be a function of a table, not {self.on_result!r}.")
         for name in ("exact", "shortcuts", "progress"):
             value = getattr(self, name)
             if value not in (True, False) and not (name != "shortcuts" and value is None):
@@ -84,6 +100,7 @@ def options(
     progress: bool | None = _INHERITED,
     resources: Mapping[str, float] | None = _INHERITED,
     shortcuts: bool = _INHERITED,
+    on_result: Callable[[Any], object] | None = _INHERITED,
 ) -> AbstractContextManager[Options]:
     """Say how the calls inside a `with` block run. Other threads are not affected.
 
@@ -110,6 +127,8 @@ def options(
         Dask worker resources that each task holds, such as `{"GPU": 1}`.
     shortcuts : bool
         False fits the last step of every trial separately.
+    on_result : callable
+        Is called on this thread with each new block of rows of `scores`, as a DataFrame.
 
     Returns
     -------

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dcv.core.outcomes import Status
-from dcv.results.display import title_of
+from dcv.dashboard.leaders import in_order
+from dcv.results.display import cell, title_of
 from dcv.results.notes import trouble_notes
 from dcv.results.report.leaderboard import (
     ScoreRow,
-    heading_of,
     histogram,
     is_resampled,
     metric_label,
@@ -19,57 +18,46 @@ from dcv.results.report.leaderboard import (
     score_rows,
 )
 from dcv.results.report.templating import render
-from dcv.results.results import Results
-from dcv.results.view import MetricScores
-from dcv.scheduler import bars
-from dcv.stats.scores import as_gains
+from dcv.results.view import MetricScores, View
+from dcv.scheduler.bars import ProgressState
 
-_LEVEL, _ENOUGH_SCORES = 0.95, 10
+_LEVEL = 0.95
 _MOST_ROWS, _MOST_HISTOGRAMS, _MOST_NOTES = 12, 6, 6
+_MOST_METRICS, _MOST_ROWS_OF_OTHERS = 8, 3
 _TROUBLES = ("failed", "crashed", "timeout", "warning")
 
 
-def panel(standing: bars.ProgressState, results: Results | None, is_over: bool) -> str:
-    """Render a study as HTML. Without results, as for a learning curve, it shows only progress."""
-    shown: dict[str, Any] = {
-        "heading": "Fitting models",
-        "title": "",
-        "leaderboard": None,
-        "notes": [],
-    }
-    if results is not None:
-        view = results._view
-        troubles = (note for note in trouble_notes(view) if note.code in _TROUBLES)
+def panel(state: ProgressState, with_intervals: bool) -> dict[str, Any]:
+    """Give what the page shows of a study. Of one without results, that is only its progress."""
+    fields = ("done", "failed", "total", "parts", "left", "status", "message")
+    shown = {name: getattr(state, name) for name in fields}
+    shown |= {"heading": state.leaders.heading, "title": "", "html": ""}
+    if (view := state.leaders.view) is not None:
         with np.errstate(all="ignore"):
-            shown = {
-                "heading": heading_of(view.record),
-                "title": title_of(view),
-                "leaderboard": _leaderboard(view.metrics[0]),
-                "notes": [note._asdict() for note in islice(troubles, _MOST_NOTES)],
-            }
-    ended = "ended" if standing.done == standing.total else "stopped"
-    return render("panel.html", standing=standing, state=ended if is_over else "running", **shown)
+            shown |= {"title": title_of(view), "html": _html(view, with_intervals)}
+    return shown
 
 
-def _leaders(metric: MetricScores) -> np.ndarray:
-    """Order the candidates, best first. One that has barely begun, or was dropped, comes later."""
-    reach = np.isfinite(metric.scores).sum(axis=1)
-    has_failed = (metric.status > Status.OK).any(axis=1)
-    losses = -as_gains(metric.estimates, metric.greater_is_better)
-    is_earlier = np.arange(len(reach)) < metric.view.record.first_contender
-    enough = reach.max(initial=0)
-    if not metric.view.record.is_adaptive:
-        enough = min(_ENOUGH_SCORES, enough // 2 + 1)
-    order = np.lexsort((losses, -reach.clip(max=enough), has_failed, is_earlier))
-    return order[(reach > 0)[order] & np.isfinite(metric.estimates)[order]]
+def _html(view: View, with_intervals: bool) -> str:
+    """Render the leaders by the first metric, then the first of them on each other metric."""
+    first, *others = view.metrics[:_MOST_METRICS]
+    leaders = in_order(first)
+    shown = [(first, leaders[: _MOST_HISTOGRAMS if is_resampled(first) else _MOST_ROWS])]
+    for metric in others:
+        scored = leaders[np.isin(leaders, in_order(metric))]
+        shown.append((metric, scored[:_MOST_ROWS_OF_OTHERS]))
+    troubles = (note for note in trouble_notes(view) if note.code in _TROUBLES)
+    return render(
+        "panel.html",
+        leaderboards=[_leaderboard(*each, with_intervals) for each in shown if len(each[1])],
+        n_scored=len(leaders),
+        n_metrics_left_out=len(view.metrics) - len(shown),
+        notes=[note._asdict() for note in islice(troubles, _MOST_NOTES)],
+    )
 
 
-def _leaderboard(metric: MetricScores) -> dict[str, Any] | None:
-    leaders = _leaders(metric)
-    numbers = leaders[: _MOST_HISTOGRAMS if is_resampled(metric) else _MOST_ROWS]
-    if not len(numbers):
-        return None
-    rows = _rows(metric, numbers)
+def _leaderboard(metric: MetricScores, numbers: np.ndarray, with_intervals: bool) -> dict[str, Any]:
+    rows = _rows(metric, numbers, with_intervals)
     bins = [histogram(metric.scores[n]) for n in numbers] if is_resampled(metric) else []
     points = [(row.estimate, row.low, row.high) for row in rows]
     everything = np.concatenate([*points, *(edges for _, edges in bins)])
@@ -80,11 +68,11 @@ def _leaderboard(metric: MetricScores) -> dict[str, Any] | None:
     def across(values: Any) -> list[float]:
         return np.interp(values, [low, high], [0, 100]).round(2).tolist()
 
-    n_splits, width = metric.scores.shape[1], rows[0].high - rows[0].low
+    n_splits = metric.scores.shape[1]
     lines = [
         {
             "name": row.name,
-            "numbers": [rounded(each, width) for each in point],
+            "numbers": [cell(float(each)) for each in point],
             "places": across(point[:1] if np.isnan(row.low) else point),
             "n_scores": row.n_scores,
             "bars": [],
@@ -100,14 +88,14 @@ def _leaderboard(metric: MetricScores) -> dict[str, Any] | None:
         "level": percent(_LEVEL),
         "lines": lines,
         "n_splits": n_splits,
-        "n_scored": len(leaders),
         "ticks": [rounded(tick, high - low) for tick in np.linspace(low, high, 3)],
     }
 
 
-def _rows(metric: MetricScores, numbers: np.ndarray) -> list[ScoreRow]:
-    if metric.view.record.design.kind != "holdout":
-        return score_rows(metric, numbers, _LEVEL)
+def _rows(metric: MetricScores, numbers: np.ndarray, with_intervals: bool) -> list[ScoreRow]:
     # A holdout's interval takes a bootstrap, and would not tighten anyway.
+    if with_intervals and metric.view.record.design.kind != "holdout":
+        return score_rows(metric, numbers, _LEVEL)
     names, estimates = metric.view.names, metric.estimates
-    return [ScoreRow(n, names[n], estimates[n], np.nan, np.nan, 1, True) for n in numbers]
+    n_scores = np.isfinite(metric.scores).sum(axis=1)
+    return [ScoreRow(n, names[n], estimates[n], np.nan, np.nan, n_scores[n], True) for n in numbers]

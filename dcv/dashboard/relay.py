@@ -1,15 +1,17 @@
-"""The scheduler's part: it serves the page, and passes news on to whoever has it open.
+"""The scheduler's part of the live page: it keeps each study's latest news, and passes it on.
 
-It keeps no news, and imports nothing heavy.
+It imports nothing heavy.
 """
 
 import asyncio
 import re
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from distributed import Scheduler
-from tornado.web import RequestHandler
+from tornado.web import RedirectHandler, RequestHandler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from dcv.results.report.templating import render
@@ -17,6 +19,11 @@ from dcv.scheduler import dask_private
 
 PAGE = "dcv"
 OPERATION = "dcv_news"
+MOST_ENDED = 20
+_SILENT_SECONDS = 10
+_UNDER_WAY = ("running", "waiting", "no news")
+
+News = dict[str, Any]
 
 
 class _LivePage(RequestHandler):
@@ -25,27 +32,76 @@ class _LivePage(RequestHandler):
 
 
 class _Feed(WebSocketHandler):
-    def initialize(self, viewers: set["_Feed"]) -> None:
-        self._viewers = viewers
-        self._unsent: dict[str, dict[str, Any]] = {}
+    def initialize(self, relay: "Relay") -> None:
+        self._relay = relay
+        self._unsent: dict[str, None] = {}
         self._sending: asyncio.Task[None] | None = None
 
     def open(self, *args: str, **kwargs: str) -> None:
-        self._viewers.add(self)
+        self._relay.viewers.add(self)
+        for study in self._relay.studies:
+            self.send(study)
 
     def on_close(self) -> None:
-        self._viewers.discard(self)
+        self._relay.viewers.discard(self)
 
-    def send(self, news: dict[str, Any]) -> None:
+    def send(self, study: str) -> None:
         """Queue an update. A slow browser gets only each study's latest, so nothing piles up."""
-        self._unsent[news["study"]] = news
+        self._unsent[study] = None
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all())
 
     async def _send_all(self) -> None:
         with suppress(WebSocketClosedError):
             while self._unsent:
-                await self.write_message(self._unsent.pop(next(iter(self._unsent))))
+                del self._unsent[study := next(iter(self._unsent))]
+                await self.write_message(self._relay.studies.get(study, {"study": study}))
+
+
+class Relay:
+    """Holds the studies that are under way, and the last few that have ended."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self.studies: dict[str, News] = {}
+        self.viewers: set[_Feed] = set()
+
+    def take(self, news: News) -> int:
+        """Take a study's news, and say how many pages are open."""
+        self._set(news["study"], news | {"due": time.monotonic() + news["pause"]})
+        ended = [key for key, each in self.studies.items() if each["status"] not in _UNDER_WAY]
+        for study in ended[:-MOST_ENDED]:
+            self._set(study, None)
+        return len(self.viewers)
+
+    def look_for_callers(self) -> None:
+        """Mark the studies whose callers can no longer speak for themselves."""
+        for study, news in list(self.studies.items()):
+            who = "driver" if news["is_detached"] else "caller"
+            if news["status"] not in _UNDER_WAY:
+                continue
+            if not dask_private.is_connected(self._scheduler, news["client"]):
+                status, message = f"{who} gone", f"The {who} has died or lost its connection."
+                message += " Dask starts another on a free worker." * news["is_detached"]
+            elif time.monotonic() - news["due"] > _SILENT_SECONDS:
+                status, message = "no news", f"The {who} is frozen, asleep or cut off."
+            else:
+                continue
+            if status != news["status"]:
+                self._set(study, news | {"status": status, "message": message, "left": ""})
+
+    def bars(self) -> Iterator[tuple[str, int, int, int]]:
+        """Yield the name of each study under way, and its trials: done, failed and in all."""
+        for news in self.studies.values():
+            if news["status"] in _UNDER_WAY and news["total"]:
+                yield news["name"] or news["heading"], news["done"], news["failed"], news["total"]
+
+    def _set(self, study: str, news: News | None) -> None:
+        self.studies.pop(study, None)  # so that they stay in the order of their last news
+        if news is not None:
+            self.studies[study] = news
+        for viewer in list(self.viewers):
+            viewer.send(study)
 
 
 def install(scheduler: Scheduler) -> str | None:
@@ -53,16 +109,14 @@ def install(scheduler: Scheduler) -> str | None:
     path = dask_private.page_path(scheduler, PAGE)
     if path is None or dask_private.has_operation(scheduler, OPERATION):
         return path
-    viewers: set[_Feed] = set()
-
-    def relay(news: dict[str, Any] | None = None) -> int:
-        if news is not None:
-            for viewer in list(viewers):
-                viewer.send(news)
-        return len(viewers)
-
-    root = re.escape(path)
-    routes = [(root, _LivePage, {}), (f"{root}/feed", _Feed, {"viewers": viewers})]
+    relay, root = Relay(scheduler), re.escape(path)
+    routes = [
+        (root, _LivePage, {}),
+        (f"{root}/", RedirectHandler, {"url": f"../{PAGE}", "permanent": False}),
+        (f"{root}/feed", _Feed, {"relay": relay}),
+    ]
     dask_private.add_page(scheduler, PAGE, routes)
-    dask_private.add_operation(scheduler, OPERATION, relay)
+    dask_private.add_operation(scheduler, OPERATION, relay.take)
+    dask_private.repeat_each_second(scheduler, OPERATION, relay.look_for_callers)
+    dask_private.show_bars(scheduler, relay.bars)
     return path

@@ -10,6 +10,7 @@ from dcv.core import sklearn_private
 from dcv.core.outcomes import Outcomes
 from dcv.core.seeds import peek_global_seed
 from dcv.core.sklearn_private import fit_context, rows_of_params
+from dcv.core.trackers import logged_like
 from dcv.model_selection.drop_in import documented_like
 from dcv.results.record import MAIN
 from dcv.studies.compat.record import record_of_search, results_of
@@ -29,13 +30,17 @@ class _OnEngine:
     best_index_: int
 
     @documented_like(sk.GridSearchCV.fit)
-    @takes_partitions
-    @fit_context(prefer_skip_nested_validation=False)
-    @resumable
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """In dcv, `X` may also be a Dask collection or the path of Parquet files, and `y` and
         `groups` the names of its columns. The winner is then refitted on a worker.
         """
+        fit = logged_like(getattr(super().fit, "__func__", None), _OnEngine._fit)  # type: ignore[misc]
+        return fit(self, X, y, **params)
+
+    @takes_partitions
+    @fit_context(prefer_skip_nested_validation=False)
+    @resumable
+    def _fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         X, y = indexable(X, y)
         tuning = Tuning(self, X, y, rows_of_params(X, params))
         runner = Runner(partial(record_of_search, tuning))

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import re
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 if TYPE_CHECKING:  # a sandbox imports this module, and starts sooner without Dask
     from distributed import Client, Future, Scheduler, Worker
+
+_has_demand: WeakSet[Client] = WeakSet()  # clients whose schedulers take `ask_for_threads`
+_OUR_TASK = re.compile(r"[a-z-]+-0[0-9a-f]{32}")
+_MOST_TASKS_SEARCHED = 2000
 
 
 async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
@@ -29,16 +38,35 @@ def run_on_loop(client: Client, work: Coroutine[Any, Any, Any]) -> concurrent.fu
     return asyncio.run_coroutine_threadsafe(work, client.loop.asyncio_loop)  # type: ignore[union-attr]
 
 
-async def set_task_duration(client: Client, prefix: str, seconds: float) -> None:
-    """Tell the scheduler how long the tasks of one name take, as if it had timed one."""
+async def ask_for_threads(client: Client, asker: str, number: int, n_threads: int) -> None:
+    """Raise the size that the scheduler gives adaptive clusters. An asker's last request counts."""
 
-    def record(dask_scheduler: Any) -> None:
-        from distributed.scheduler import TaskPrefix
+    def add_dcv_demand(dask_scheduler: Any) -> None:  # by value, as the scheduler may lack dcv
+        if "dcv_demand" in dask_scheduler.handlers:
+            return
+        usual_target = dask_scheduler.adaptive_target
+        requests: dict[tuple[str, str], tuple[int, int]] = {}
 
-        known = dask_scheduler.task_prefixes.setdefault(prefix, TaskPrefix(prefix))
-        known.duration_average = seconds
+        def take(client: str, asker: str, number: int, n_threads: int) -> None:
+            for key in [key for key in requests if key[0] not in dask_scheduler.clients]:
+                del requests[key]
+            before = requests.get((client, asker), (0, 0))
+            requests[client, asker] = max(before, (number, n_threads))
 
-    await client.run_on_scheduler(record)
+        def target(target_duration: Any = None) -> int:
+            wanted = sum(n for key, (_, n) in requests.items() if key[0] in dask_scheduler.clients)
+            threads = [worker.nthreads for worker in dask_scheduler.workers.values()] or [1]
+            return max(usual_target(target_duration), -(-wanted * len(threads) // sum(threads)))
+
+        dask_scheduler.adaptive_target = dask_scheduler.handlers["adaptive_target"] = target
+        dask_scheduler.handlers["dcv_demand"] = take
+
+    if client not in _has_demand:
+        await client.run_on_scheduler(add_dcv_demand)
+        _has_demand.add(client)
+    await client.scheduler.dcv_demand(
+        client=client.id, asker=asker, number=number, n_threads=n_threads
+    )
 
 
 def is_dask_thread() -> bool:
@@ -80,6 +108,56 @@ def add_operation(scheduler: Scheduler, name: str, function: Callable[..., Any])
 
 def call_operation(client: Client, name: str, seconds: float, **arguments: Any) -> Any:
     return client.sync(getattr(client.scheduler, name), callback_timeout=seconds, **arguments)
+
+
+def is_connected(scheduler: Scheduler, client: str) -> bool:
+    return client in scheduler.clients
+
+
+def repeat_each_second(scheduler: Scheduler, name: str, function: Callable[[], None]) -> None:
+    """Call a function on the scheduler's event loop until the scheduler closes."""
+    from tornado.ioloop import PeriodicCallback
+
+    scheduler.periodic_callbacks[name] = PeriodicCallback(function, 1000)
+    scheduler.periodic_callbacks[name].start()
+
+
+def show_bars(
+    scheduler: Scheduler, bars: Callable[[], Iterable[tuple[str, int, int, int]]]
+) -> None:
+    """Have Dask's progress chart draw these bars in place of those of dcv's tasks.
+
+    A bar is a name, and the counts of what is done, has failed, and is there in all.
+    """
+    from distributed.dashboard.components.scheduler import TaskProgress
+
+    vars(scheduler)["dcv_bars"] = bars
+    if hasattr(TaskProgress, "update_without_dcv"):
+        return
+
+    def update(chart: Any) -> None:
+        real = chart.scheduler
+        if own := list(getattr(real, "dcv_bars", tuple)()):
+            chart.scheduler = SimpleNamespace(task_prefixes=_with_bars(real, own))
+        try:
+            chart.update_without_dcv()
+        finally:
+            chart.scheduler = real
+
+    # On the class, so that the pages which are already open change too.
+    TaskProgress.update_without_dcv, TaskProgress.update = TaskProgress.update, update  # type: ignore[attr-defined, method-assign]
+
+
+def _with_bars(scheduler: Scheduler, bars: Iterable[tuple[str, int, int, int]]) -> dict[str, Any]:
+    latest = islice(reversed(scheduler.tasks.values()), _MOST_TASKS_SEARCHED)
+    ours = {task.prefix.name for task in latest if _OUR_TASK.fullmatch(str(task.key))}
+    shown: dict[str, Any] = {k: v for k, v in scheduler.task_prefixes.items() if k not in ours}
+    for name, done, failed, total in bars:
+        while name in shown:
+            name += " "
+        states = Counter(memory=done - failed, erred=failed, waiting=total - done)
+        shown[name] = SimpleNamespace(name=name, states=states)
+    return shown
 
 
 def _dashboard(scheduler: Scheduler) -> Any:

@@ -38,8 +38,10 @@ class LivePage(Protocol):
     def close(self) -> None: ...
 
 
-# Takes the client, a function that gives the dashboard's address, and one that gives the progress.
-OpenLivePage = Callable[[Any, Callable[[], str | None], Callable[[], ProgressState]], LivePage]
+# After the options and the client, functions that give the dashboard's address and the progress.
+OpenLivePage = Callable[
+    [Options, Any, Callable[[], str | None], Callable[[], ProgressState]], LivePage
+]
 
 
 class Dispatcher:
@@ -51,14 +53,16 @@ class Dispatcher:
         options: Options,
         lock: AbstractContextManager[object],
         open_live_page: OpenLivePage | None,
+        between_batches: Callable[[], None],
     ) -> None:
         self.job, self.options, self._lock = job, options, lock
-        self._open_live_page = open_live_page
+        self._open_live_page, self._between_batches = open_live_page, between_batches
         self._placement = place(options)
         self._cleanup = ExitStack()
-        self._progress = self._cleanup.enter_context(Progress(options))
+        self.progress = self._cleanup.enter_context(Progress(options, lock))
         self._cluster: OnCluster | None = None
         self._stream: RunLoop | None = None  # for plans that are started while others run
+        self.lasting_page = ""  # says where to look once the local workers' dashboard is gone
         self._is_sent = True
         self._seconds_spent = 0.0  # in earlier rounds that could have moved
 
@@ -73,9 +77,8 @@ class Dispatcher:
         while self.advance(None):  # a loop has the slots to itself
             pass
         self._stream = None
-        loop, where = RunLoop(plans, tables, on_block, self._lock), self._placement
+        loop, where = self._new_loop(plans, tables, on_block), self._placement
         loop.deadline = deadline
-        self._progress.follow(loop)
         if not loop.queue.n_left:
             return
         if where.only_if_it_pays and all(plan.prefers_workers for plan in plans):
@@ -84,7 +87,7 @@ class Dispatcher:
         if where.only_if_it_pays and (reason := reason_to_stay(plans, self.options, n_bytes)):
             where = Placement(reason=reason)
         if where.reason == OWN_CODE_STAYS and loop.queue.n_left > 1:
-            self._progress.advice = OWN_CODE_STAYS
+            self.progress.advice = OWN_CODE_STAYS
         try:
             if where.only_if_it_pays:
                 _log.info(f"dcv: beginning in this process: {where.reason}.")
@@ -123,8 +126,7 @@ class Dispatcher:
         if not (is_asked or has_moved):
             return self.run(plans, tables, on_block, deadline)
         if self._stream is None:
-            self._stream = RunLoop([], [], on_block, self._lock)
-            self._progress.follow(self._stream)
+            self._stream = self._new_loop([], [], on_block)
         self._stream.add(plans, tables, on_block)
         self._is_sent = False
         return None
@@ -170,6 +172,14 @@ class Dispatcher:
         with self._cleanup:
             self._close_cluster()
 
+    def _new_loop(
+        self, plans: Sequence[Plan], tables: Sequence[Outcomes], on_block: OnBlock
+    ) -> RunLoop:
+        loop = RunLoop(plans, tables, on_block, self._lock)
+        loop.between_batches = self._between_batches
+        self.progress.follow(loop)
+        return loop
+
     def _run_here(self, plans: Sequence[Plan], assignment: Assignment) -> list[BlockResult]:
         keep_freed_memory()
         batch = Batch([entry.block for entry in assignment.entries], assignment.patience)
@@ -193,7 +203,7 @@ class Dispatcher:
             self._close_cluster()
 
     def _start(self) -> LocalWorkers:
-        return start_workers(self._placement.n_local_workers, self._progress.is_shown)
+        return start_workers(self._placement.n_local_workers, self.progress.is_shown)
 
     def _send(
         self, plans: Sequence[Plan], must_go: bool, local: LocalWorkers | None
@@ -215,15 +225,19 @@ class Dispatcher:
             with interrupts_raised_again(at_once=False):  # or nobody would `leave`
                 client = local.join(n_workers := self._placement.n_local_workers)
                 self._cluster = OnCluster(client, self.job, self.options, local, n_workers)
+        self.progress.trouble = self._cluster.trouble
         if self._open_live_page is not None:
+            if local is not None:
+                self.progress.parting_advice = self.lasting_page
             page = self._open_live_page(
+                self.options,
                 client,
                 lambda: local.dashboard if local else client.dashboard_link,
-                self._progress.state,
+                self.progress.state,
             )
             self._cleanup.callback(page.close)
             # A session may open its cluster more than once.
-            self._progress.dashboard, self._open_live_page = page.address, None
+            self.progress.dashboard, self._open_live_page = page.address, None
         return self._cluster
 
     def _client_of(self, cluster: Any) -> Any:

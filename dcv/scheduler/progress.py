@@ -1,32 +1,63 @@
-"""Follows work that lasts, and says how far it has come."""
+"""Follows work that lasts, and says how far it has come, for the terminal and the live page."""
 
+import math
 import threading
-from collections.abc import Callable
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dcv.core.options import Options
-from dcv.core.outcomes import Status
+from dcv.core.outcomes import Outcomes, Status
 from dcv.scheduler import bars
 from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.loop import RunLoop
 
-_DELAY_SECONDS = 1.0
+DELAY_SECONDS = 1.0
 _REFRESH_SECONDS = 0.25
 _PIPED_REFRESH_SECONDS = 5.0
+_LONGEST_MESSAGE = 400
+
+
+class Leaders(NamedTuple):
+    """A study's scores at one moment."""
+
+    view: Any = None
+    heading: str = "Fitting models"
+    best: str = ""  # the leader's estimate, in words
+    failure: str = ""  # why the study has failed, if it ends now
 
 
 class Progress:
-    """Context manager that shows the progress of a session's loops, from a thread of its own."""
+    """Context manager that holds the state of a session, and shows it from a thread of its own."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(
+        self,
+        options: Options,
+        lock: AbstractContextManager[object],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._display = bars.choose_display()
         self._is_live = self._display is not bars.as_lines
         self.is_shown = self._is_live if options.progress is None else options.progress
-        self.dashboard: Callable[[], str | None] = lambda: None
-        self._latest: tuple[RunLoop, np.ndarray] | None = None  # with earlier loops' counts
-        self.advice = ""
+        self._detached = detached = options.detached
+        if detached is not None:
+            self._display, self._is_live = lambda: nullcontext(detached.show), True
+        self._lock, self._clock, self._began = lock, clock, clock()
+        self.dashboard: Callable[[], str | None] | None = None
+        self.advice = self.parting_advice = self.phase = ""
+        self.leaders = Leaders()
+        self.n_expected = 0  # trials in the whole study, with those not yet asked for
+        self.budget: tuple[float, float] | None = None  # its seconds, and when they end
+        # Says what the workers are awaited for, if anything, and how many have been lost.
+        self.trouble: Callable[[], tuple[str, int]] = _no_trouble
+        self._loop: RunLoop | None = None
+        self._tables: list[Outcomes] = []  # of requests that have trials left
+        self._settled = np.zeros(3, int)  # the counts of the others
+        self._first_seen: tuple[float, int] | None = None  # a time, and the trials done by then
+        self._ending: tuple[str, str] | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._show, name="dcv-progress", daemon=True)
 
@@ -39,67 +70,104 @@ class Progress:
         self._ended.set()
         if self.is_shown:
             self._thread.join()
-        self._latest = None
+        # These lead back to the data, and a cycle would keep it until the next collection.
+        self._loop, self.dashboard, self.trouble = None, None, _no_trouble
+
+    @property
+    def is_read(self) -> bool:
+        """Whether anything shows the state, or soon will."""
+        has_reader = self.is_shown or self.dashboard is not None
+        return has_reader and self._clock() - self._began > DELAY_SECONDS / 2
 
     def follow(self, loop: RunLoop) -> None:
-        before = np.zeros(3, int)
-        if self._latest:
-            before = self._latest[1] + _counts(self._latest[0], of_trials=True)
-        self._latest = loop, before
+        self._loop = loop
+
+    def count(self, tables: Iterable[Outcomes]) -> None:
+        """Count the cells of these tables as trials of the study."""
+        with self._lock:
+            self._tables += tables
+
+    def end(self, error: BaseException | None) -> None:
+        """Settle how the study has ended."""
+        done, failed, _ = self._trials()
+        if isinstance(error, KeyboardInterrupt):
+            self._ending = "interrupted" if self._detached is None else "cancelled", ""
+        elif error is not None:
+            self._ending = "failed", f"{type(error).__name__}: {error}"
+        elif self.leaders.failure or 0 < done == failed:
+            self._ending = "failed", self.leaders.failure or "Every fit failed."
+        else:
+            self._ending = "finished", ""
 
     def _show(self) -> None:
-        if self._ended.wait(_DELAY_SECONDS):
+        if self._ended.wait(DELAY_SECONDS):
             return
         with self._display() as show:
             while not self._ended.is_set():
-                if self._latest:
+                if self._loop:
                     show(self.state())
                 self._ended.wait(_REFRESH_SECONDS if self._is_live else _PIPED_REFRESH_SECONDS)
-            if self._latest:
+            if self._loop:
                 show(self.state())
 
     def state(self) -> ProgressState:
-        if self._latest is None or not self._latest[0].plans:
-            return ProgressState(0, 0, "planning", "")
-        loop, before = self._latest
-        with loop.lock:
-            trials, passes = _counts(loop, of_trials=True), _counts(loop, of_trials=False)
-            if trials.any():
-                done, failed, total = (before + trials).tolist()
-                parts = [f"{done:,}/{total:,} trials", f"{failed:,} failed", _best_so_far(loop)]
-            else:
-                done, _, total = passes.tolist()
-                parts = [f"reading partitions {done:,}/{total:,}"]
-        if seconds := loop.seconds_to_go():
-            minutes, seconds = divmod(int(seconds), 60)
-            parts.insert(1, f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02} left")
-        extras = "  ".join(filter(None, (self.dashboard(), self.advice)))
-        return ProgressState(done, total, ", ".join(filter(None, parts)), extras)
+        loop, leaders, (wait, n_lost) = self._loop, self.leaders, self.trouble()
+        status, message = self._ending or ("waiting" if wait else "running", wait)
+        done, failed, n_asked = self._trials()
+        total = done if status == "finished" else max(n_asked, self.n_expected)
+        seconds = self._seconds_left(done, total - n_asked)
+        count = f"{done:,}/{total:,} trials"
+        if self.budget is not None and status != "finished":
+            whole, left = self.budget[0], self.budget[1] - self._clock()
+            if not 0 < seconds < left:
+                seconds, count = left, f"{done:,} trials"
+                total = min(total, math.ceil(done / min(1, max(1 - left / whole, 1e-3))))
+        parts = [count, f"{failed:,} failed", leaders.best] if total else []
+        if loop and loop.plans and not self._ending and all(p.request is None for p in loop.plans):
+            with self._lock:
+                n_read, _, n_partitions = sum(map(_counts, loop.tables)).tolist()  # type: ignore[union-attr]
+            parts.append(f"reading partitions {n_read:,}/{n_partitions:,}")
+            if not total:
+                done, total, seconds = n_read, n_partitions, loop.seconds_to_go()
+        parts.append(f"{n_lost:,} worker{'s' * (n_lost > 1)} lost" if n_lost else "")
+        parts.append("" if self._ending else self.phase)
+        address = self.dashboard and self.dashboard()
+        advice = address, self.parting_advice if address and self._ending else "", self.advice
+        return ProgressState(
+            done,
+            total,
+            tuple(filter(None, parts)) or ("" if self._ending else "planning",),
+            seconds if status == "running" and not self.phase else 0,
+            status,
+            message[:_LONGEST_MESSAGE],
+            "  ".join(filter(None, advice)),
+            failed,
+            leaders,
+        )
+
+    def _trials(self) -> list[int]:
+        """Count the trials that are done, failed and asked for."""
+        with self._lock:
+            counted = [(table, _counts(table)) for table in self._tables]
+            self._settled += sum(n for _, n in counted if n[0] == n[2])
+            counted = [(table, n) for table, n in counted if n[0] < n[2]]
+            self._tables = [table for table, _ in counted]
+            return sum((n for _, n in counted), self._settled).tolist()
+
+    def _seconds_left(self, done: int, n_to_come: int) -> float:
+        """Estimate the queued trials by their costs, and later ones by the pace so far."""
+        if done and self._first_seen is None:  # stored trials and the wait for workers came before
+            self._first_seen = self._clock(), done
+        then, done_then = self._first_seen or (0.0, done)
+        if self._loop is None or (n_to_come and done == done_then):
+            return 0.0
+        pace = (self._clock() - then) / max(1, done - done_then)
+        return self._loop.seconds_to_go() + n_to_come * pace
 
 
-def _counts(loop: RunLoop, of_trials: bool) -> np.ndarray:
-    """Count the cells that are done, failed and asked for: of trials, or of passes."""
-    counts = np.zeros(3, int)
-    for plan, table in zip(loop.plans, loop.tables, strict=True):
-        if (plan.request is not None) == of_trials:
-            counts += table.finished.sum(), (table.status > Status.OK).sum(), table.status.size
-    return counts
+def _no_trouble() -> tuple[str, int]:
+    return "", 0
 
 
-def _best_so_far(loop: RunLoop) -> str:
-    """Give the best mean of the first metric, among the candidates that have come furthest."""
-    request, found = loop.plans[0].request, []
-    if request is None or not (names := loop.tables[0].metric_names()):
-        return ""
-    scorer = next((s for s in request.scorers if s.name in names), None)
-    name = scorer.name if scorer else names[0]
-    # The plans of an open-ended search are parts of one table.
-    for table in loop.tables if request.is_open_ended else loop.tables[:1]:
-        scores = table.scores.get(("test", name), np.zeros((1, 0)))
-        counts = np.isfinite(scores).sum(axis=1)
-        if counts.any():
-            found.append((counts.max(), np.nanmean(scores[counts == counts.max()], axis=1).max()))
-    if not found:
-        return ""
-    sign = -1 if scorer and scorer.lower_is_better else 1
-    return f"best {name if name.isprintable() and name else 'score'} {sign * max(found)[1]:.4g}"
+def _counts(table: Outcomes) -> np.ndarray:
+    return np.array([table.finished.sum(), (table.status > Status.OK).sum(), table.status.size])

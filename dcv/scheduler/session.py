@@ -1,7 +1,7 @@
 """One public call's use of the engine: it plans requests, runs them and keeps their outcomes."""
 
+import logging
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -14,11 +14,14 @@ from dcv.core.errors import ClusterError, StoreError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, Status
+from dcv.core.pacing import Pace
+from dcv.core.trackers import tell, without_autologging
 from dcv.planning.cutting import cut_plans
 from dcv.planning.planner import make_plan, plan_map
 from dcv.scheduler.dispatch import Dispatcher, OpenLivePage
 from dcv.scheduler.loop import Deadline, OnBlock
 from dcv.scheduler.placement import is_inside_worker
+from dcv.scheduler.progress import Leaders
 from dcv.store.checkpointer import Checkpointer
 from dcv.worker.batch import TrialBlock, forget_splits
 from dcv.worker.plan import Plan, Unit
@@ -28,7 +31,8 @@ from dcv.worker.split_data import JobData
 # Told of outcomes as they arrive: the candidates and the splits that they are for.
 Listener = Callable[[Sequence[int], range, Outcomes], None]
 _OnOutcomes = Callable[[int, Sequence[int], range, Outcomes], None]  # first, the request's place
-_PAUSE_TO_WRITING = 50
+_PAUSE_TO_WORK = 50
+_LEADERS_SECONDS = 0.25
 # The caller holds this much of a mapped function's results at a time.
 _MAPPED_BYTES = 48 * 2**20
 
@@ -39,6 +43,11 @@ class Observer(Protocol):
     def results_so_far(self, checkpointer: Checkpointer) -> Any: ...
 
     def write(self, checkpointer: Checkpointer) -> None: ...
+
+    def leaders(self) -> Leaders: ...
+
+    def new_scores(self) -> Any:
+        """Give the rows of `scores` that it has not given before."""
 
 
 class Session:
@@ -56,27 +65,65 @@ class Session:
         options = current_options()
         self._is_nested = is_inside_worker()
         if self._is_nested:
-            options = replace(options, store=None, progress=False)
+            options = replace(options, store=None, progress=False, on_result=None, detached=None)
         self.options = options if n_jobs is None else replace(options, n_jobs=n_jobs)
         self._cleanup = ExitStack()
         self._latest_plans: Sequence[Plan] = ()
-        self._next_write = 0.0
+        self._writing = Pace(_PAUSE_TO_WORK)
+        self._leading, self._reporting = (
+            Pace(_PAUSE_TO_WORK, _LEADERS_SECONDS),
+            Pace(_PAUSE_TO_WORK),
+        )
+        self._caller = threading.current_thread()
 
     def __enter__(self) -> Self:
         self._checkpointer = Checkpointer(self.job, self.options)
         self._cleanup.enter_context(closing(self._checkpointer))
         self._cleanup.callback(self.job.let_go)
-        self._dispatcher = Dispatcher(self.job, self.options, self.lock, self._open_live_page)
+        self._dispatcher = Dispatcher(
+            self.job, self.options, self.lock, self._open_live_page, self._between_batches
+        )
+        self.progress = self._dispatcher.progress
+        self._cleanup.enter_context(without_autologging())
+        if self.observer is not None:
+            store = self.options.store
+            call = "results.report(path)" if store is None else f"`dcv report {store}`"
+            self._dispatcher.lasting_page = (
+                f"This page ends with the program; {call} writes one that lasts."
+            )
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         with self._cleanup:
-            self._dispatcher.close()
+            with closing(self._dispatcher):
+                self._between_batches(is_last=True)
+                self.progress.end(error)
             if error is None:
                 self._write_study()
             elif isinstance(error, KeyboardInterrupt | ClusterError) and not self._is_nested:
                 self._attach_finished_work(error)
         self.observer = self._open_live_page = None
+        del self._dispatcher  # it refers back to this session
+
+    def _between_batches(self, is_last: bool = False) -> None:
+        """Bring the leaders and the user's tracker up to date.
+
+        Only the caller's thread does, since metrics change the warning filters beside its fits,
+        and trackers keep their state by thread.
+        """
+        observer, on_result = self.observer, self.options.on_result
+        if observer is None or threading.current_thread() is not self._caller:
+            return
+        if self.progress.is_read and (is_last or self._leading.is_due):
+            try:
+                with self._leading.step():
+                    self.progress.leaders = observer.leaders()
+            except Exception:
+                logging.getLogger("dcv").debug("The leaders are not known.", exc_info=True)
+        if on_result and (is_last or self._reporting.is_due) and self._checkpointer.n_finished:
+            with self._reporting.step():
+                rows = observer.new_scores()
+            tell(on_result, rows)
 
     def _attach_finished_work(self, error: Any) -> None:
         """Put what has finished within reach of whoever catches, or reads, the error."""
@@ -133,9 +180,9 @@ class Session:
         for listener, table in zip(listeners, tables, strict=True):
             listener(range(table.shape[0]), range(table.shape[1]), table)
         # A study's record grows with its candidates, so writing it each time would not do.
-        if (now := time.monotonic()) > self._next_write:
-            self._write_study()
-            self._next_write = now + _PAUSE_TO_WRITING * (time.monotonic() - now)
+        if self._writing.is_due:
+            with self._writing.step():
+                self._write_study()
         plans, on_block, _ = self._plan(requests, tables, on_outcomes)
         self._latest_plans = plans
         self._dispatcher.start(plans, tables, on_block, deadline)
@@ -162,6 +209,7 @@ class Session:
         self, requests: Sequence[Request], listeners: Sequence[Listener | None]
     ) -> tuple[list[Outcomes], _OnOutcomes]:
         runs = [self._checkpointer.begin(request, self._run_afresh) for request in requests]
+        self.progress.count(run.outcomes for run in runs if run.request.parts)  # not a refit
 
         def on_outcomes(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
             self._checkpointer.keep(runs[number].name, rows, splits.start, new)

@@ -35,12 +35,13 @@ def refit(
     and so fits rows that are in memory right here, inside `around_fit(estimator)`.
     """
     job, finish = runner.session.job, winner.finish or (lambda model, seconds: model)
+    runner.session.progress.phase = "refitting"
     if job.mirrors_sklearn and is_in_memory(job.X):
         estimator = clone(winner.estimator).set_params(**clone(winner.params, safe=False))
         # Copies, since a step may write to its input.
         data = [private_copy(part) for part in (job.X, job.y) if part is not None]
         # The session holds the store, so a call inside the fit cannot.
-        with options(store=None), around_fit(estimator):
+        with options(store=None, on_result=None), around_fit(estimator):
             start = time.perf_counter()
             estimator.fit(*data, **winner.fit_params)
             return finish(estimator, time.perf_counter() - start)

@@ -1,23 +1,30 @@
 """Runs a study's requests, and keeps its tables and its run folder up to date."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+from sklearn.model_selection import ParameterGrid, check_cv
+
 from dcv.core.options import options
 from dcv.core.outcomes import Outcomes
+from dcv.dashboard.leaders import leaders_of
 from dcv.data.rows import LazyRows
-from dcv.results.record import MAIN, Record
+from dcv.results.new_scores import NewScores
+from dcv.results.record import FINAL, MAIN, Record
 from dcv.results.recording import tables_from
 from dcv.results.results import InMemory, Results
 from dcv.results.row_errors import self_contained
 from dcv.results.stored import StudyWriter
 from dcv.scheduler.loop import Deadline
+from dcv.scheduler.progress import Leaders
 from dcv.scheduler.session import Listener, Session
 from dcv.store.checkpointer import Checkpointer
 from dcv.studies.nested import flattened, has_search_to_flatten, with_inner_work
-from dcv.worker.request import Job, Request
+from dcv.worker.request import Candidate, Job, Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +51,21 @@ class Runner:
         self._writer: StudyWriter | None = None
         self._first_request: Request | None = None  # a rerun of the study makes it too
         self._rescored: Record | None = None
+        self._new_scores = NewScores()
+        self._is_final_test = False
+        self._n_main = self._n_others = 0  # trials expected in the main table, and elsewhere
 
     @contextmanager
     def opened(self, job: Job, n_jobs: int | None = None) -> Iterator[None]:
         """Open the session in which steps run. A runner may open several, one after another."""
         # A final test may come after the `with` block that named the study's folder.
         with nullcontext() if self._writer is None else options(store=self._writer.folder):
-            self.session = Session(
-                job, n_jobs, self if self._describe else None, self._open_live_page
-            )
+            self.session = Session(job, n_jobs, self if self._describe else None, _open_live_page)
         try:
             with self.session:
+                self._n_main = self._n_others = 0
+                if self._describe and not (self._steps or job.mirrors_sklearn):
+                    self.expect(math.prod(self._describe().shape(MAIN)))
                 yield
                 self._rescore_own_metrics(job)
         finally:
@@ -69,18 +80,24 @@ class Runner:
             y = None if isinstance(job.y, LazyRows) else job.y
             self._rescored = self_contained(self.results(InMemory(scorers, y))._view)
 
-    def _open_live_page(self, client: Any, dashboard: Any, progress: Any) -> Any:
-        from dcv.dashboard.broadcast import Broadcast
-
-        return Broadcast(client, dashboard, progress, self.session.results_so_far)
+    def expect(self, n_main: int | None = None, n_others: int = 0) -> None:
+        """Tell the progress how many trials the main table will have, or of more beside them."""
+        self._n_main = self._n_main if n_main is None else n_main
+        self._n_others += n_others
+        self.session.progress.n_expected = self._n_main + self._n_others
 
     def run(self, step: StudyStep, listener: Listener | None = None) -> Outcomes:
         """Run a step, with the inner trials of its searches flattened, and give its outcomes."""
         request = step.request
+        self._is_final_test, n_trials = step.table == FINAL, math.prod(request.shape)
         if step.table == MAIN:
             self._first_request = self._first_request or request
+            self.expect(max(self._n_main, n_trials))
+        elif request.parts:
+            self.expect(n_others=n_trials)
         if not has_search_to_flatten(request):
             return self._run_together([step], [listener])[0]
+        self.expect(n_others=sum(map(_n_inner_trials, request.candidates)) * len(request.splits))
         outcomes = Outcomes(*request.shape)
         for parts in flattened(self.session, request):
             steps = [
@@ -157,6 +174,12 @@ class Runner:
     def results_so_far(self, checkpointer: Checkpointer) -> Results:
         return self.results(None, checkpointer)
 
+    def leaders(self) -> Leaders:
+        return leaders_of(self.session.results_so_far()._view, self._is_final_test)
+
+    def new_scores(self) -> pd.DataFrame:
+        return self._new_scores.of(self.session.results_so_far()._view)
+
     def write(self, checkpointer: Checkpointer) -> None:
         """Bring the run folder up to date: link each step to its trials, or else copy them."""
         trials, name_of = checkpointer.trials, checkpointer.name_of
@@ -177,3 +200,18 @@ class Runner:
             else:
                 continue
             self._unwritten.remove(step)
+
+
+def _open_live_page(*arguments: Any) -> Any:
+    from dcv.dashboard.broadcast import Broadcast
+
+    return Broadcast(*arguments)
+
+
+def _n_inner_trials(candidate: Candidate) -> int:
+    """Count the trials of a search that is a candidate, if that needs no data; or else give 0."""
+    with suppress(Exception):
+        search = candidate.estimator
+        n_candidates = getattr(search, "n_iter", None) or len(ParameterGrid(search.param_grid))
+        return n_candidates * check_cv(search.cv).get_n_splits()
+    return 0

@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, Status
 from dcv.core.plain import plain_params
 from dcv.results.margins import paired_errors
@@ -53,11 +54,16 @@ class SearchRun:
         self._leads: tuple[np.ndarray, bool] | None = None
         self._earlier: dict[int, Params] = {}  # the candidates that an earlier run completed
         self._n_slots = 1
+        # A driver that takes over first catches up with the trials of those before it.
+        detached = current_options().detached
+        self._seconds_spent = detached.seconds_spent if detached else 0.0
+        self._n_finished_before = math.inf
 
     def run(self) -> None:
         deadline, is_running = (self if self._end < math.inf else None), False
-        may_resume = deadline is not None or isinstance(self._strategy, Auto)
+        may_resume = deadline is not None or hasattr(self._strategy, "resume")
         while True:
+            self._set_clock()
             if not self.is_due():
                 # While nothing runs, whatever is unfinished was dropped when time seemed short.
                 if not is_running:
@@ -71,10 +77,17 @@ class SearchRun:
                 self._start(asks, deadline)
             elif not (is_running or self._finish_challenger()):
                 break
-            if may_resume and (earlier := self._runner.earlier_run()):
-                self._resume(earlier[0].params, View(*earlier).table().finished)
+            if may_resume:
+                self._resume()
             may_resume, is_running = False, self._runner.session.advance(deadline)
         self._runner.end_started()
+
+    def _set_clock(self) -> None:
+        if self._seconds_spent and self._table.finished.sum() >= self._n_finished_before:
+            self._end, self._seconds_spent = self._end - self._seconds_spent, 0.0
+        if self._record.time_budget is not None:
+            end = self._end - self._seconds_spent
+            self._runner.session.progress.budget = self._record.time_budget, end
 
     def is_due(self) -> bool:
         if self._end == math.inf or not self._table.finished.any():
@@ -87,11 +100,16 @@ class SearchRun:
     def seconds_left(self) -> float:
         return self._end - time.monotonic()
 
-    def _resume(self, shown: Sequence[Params], finished: np.ndarray) -> None:
+    def _resume(self) -> None:
         """Take over an earlier run. Other strategies than auto ask for its trials by themselves."""
-        if isinstance(self._strategy, Auto):
+        self._n_finished_before = 0
+        if (earlier := self._runner.earlier_run()) is None:
+            return
+        shown, finished = earlier[0].params, View(*earlier).table().finished
+        self._n_finished_before = finished.sum()
+        if hasattr(self._strategy, "resume"):
             self._strategy.resume(shown, finished)
-        else:
+        if not isinstance(self._strategy, Auto):
             self._earlier = {n: shown[n] for n in np.flatnonzero(finished.all(axis=1)).tolist()}
 
     def _gather(self) -> list[Ask]:
@@ -138,6 +156,7 @@ class SearchRun:
 
     def _start(self, asks: Iterable[Ask], deadline: "SearchRun | None") -> None:
         steps = [self._step(part) for ask in asks for part in self._not_yet_asked(ask)]
+        self._runner.expect(int(self._is_asked.sum()) + self._strategy.n_to_come())
         listeners = [partial(self._take_in, step) for step in steps]
         if self._is_open_ended and steps:
             self._runner.start(steps, listeners, deadline)

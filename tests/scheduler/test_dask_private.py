@@ -60,10 +60,16 @@ def test_is_executing_and_cancellation_check(threads):
     assert worker.has_ended.wait(60)
 
 
-def test_set_task_duration(threads):
-    run_on_loop(threads, dask_private.set_task_duration(threads, "slow", 100)).result(60)
-    waiting = threads.map(len, "abc", key=["slow-1", "slow-2", "slow-3"], resources={"none": 1})
-    wait_until(lambda: threads.cluster.scheduler.adaptive_target(100) == len(waiting))
+def test_ask_for_threads_heeds_the_last_request_of_each_client_that_is_there(threads):
+    def target_after(client, number, n_threads):
+        run_on_loop(client, dask_private.ask_for_threads(client, "a", number, n_threads)).result(60)
+        return threads.sync(threads.scheduler.adaptive_target)
+
+    assert [target_after(threads, 2, 7), target_after(threads, 1, 9)] == [7, 7]
+    with Client(threads.cluster, set_as_default=False) as other:
+        assert target_after(other, 1, 3) == 10
+    wait_until(lambda: threads.cluster.scheduler.adaptive_target() == 7)
+    assert target_after(threads, 3, 0) <= 1
 
 
 def test_is_dask_thread(client):

@@ -93,7 +93,8 @@ class OnCluster:
         self._submitted: dict[Assignment, _Submitted] = {}
         self._payloads: list[FileTransport | ClusterTransport] = []  # the job's, then the plans'
         self._abandoned: set[str] = set()  # workers that may still run what was taken back
-        self._has_seen_a_crash = False
+        self._lost: set[str] = set()  # workers that died or froze while they held a batch
+        self._has_seen_a_crash = options.detached is not None and options.detached.is_sandboxed
         self._waits = WaitReporter()
         # Not a method: a cycle would keep the plans, and so the data, until the next collection.
         self.wake = self._has_news.set
@@ -198,8 +199,13 @@ class OnCluster:
         with interrupts_raised_again(at_once=False):
             done = [each for each, submitted in self._submitted.items() if submitted.reply.done()]
             results = [self._read(assignment) for assignment in done] + self._take_back_stuck()
+        self._lost.update(each.assignment.slot.worker for each in results if each.lost_its_worker)
         self._waits.report(None if results else self._pool.wait() or self._wait())
         return results
+
+    def trouble(self) -> tuple[str, int]:
+        """Say what the batches have been waiting for, and count the workers that were lost."""
+        return self._waits.lasting(), len(self._lost)
 
     def _read(self, assignment: Assignment) -> BatchResult:
         submitted = self._forget(assignment)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dcv.core.errors import ClusterError
 
 _SHORTEST_REPEAT_SECONDS = 60
+_MOMENT_SECONDS = 2
 _log = logging.getLogger("dcv")
 
 
@@ -25,6 +26,11 @@ class WaitReporter:
     def __init__(self) -> None:
         self._wait: Wait | None = None
         self._since = self._said_at = 0.0
+
+    def lasting(self) -> str:
+        """Give the reason for the present wait, unless it may be only a moment's."""
+        wait, seconds = self._wait, time.monotonic() - self._since
+        return wait.reason if wait and seconds > _MOMENT_SECONDS else ""
 
     def report(self, wait: Wait | None) -> None:
         """Take note of the present wait, if there is one."""
