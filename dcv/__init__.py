@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from dcv.core.errors import ClusterError as ClusterError
     from dcv.core.errors import StoreError as StoreError
     from dcv.core.options import options as options
+    from dcv.detached.handle import DetachedStudy as DetachedStudy
+    from dcv.detached.handle import attach as attach
+    from dcv.detached.submit import submit as submit
     from dcv.files.reader import read_table as read_table
     from dcv.results.results import Results as Results
     from dcv.results.results import load as load
@@ -23,6 +26,9 @@ _HOMES = {
     "ClusterError": "dcv.core.errors",
     "StoreError": "dcv.core.errors",
     "options": "dcv.core.options",
+    "DetachedStudy": "dcv.detached.handle",
+    "attach": "dcv.detached.handle",
+    "submit": "dcv.detached.submit",
     "read_table": "dcv.files.reader",
     "Results": "dcv.results.results",
     "load": "dcv.results.results",

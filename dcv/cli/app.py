@@ -14,6 +14,11 @@ from dcv.cli.spec import RUNS, Data, DesignSection, Model, Spec, read_spec
 from dcv.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say, stop
 from dcv.core.errors import StoreError
 
+_detach = option(
+    "--detach", metavar="NAME", help="Leave the study to the cluster, for `dcv fetch NAME`."
+)
+_scheduler = option("--scheduler", metavar="ADDRESS", help="The cluster that has the study.")
+
 
 class _App(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -58,6 +63,7 @@ def app() -> None:
 @flags.models
 @flags.folds
 @flags.running
+@_detach
 @flags.reading
 def evaluate(file: str, target: str, models: tuple[str, ...], **rest: Any) -> None:
     """Compare models by cross-validation.
@@ -78,6 +84,7 @@ def evaluate(file: str, target: str, models: tuple[str, ...], **rest: Any) -> No
 @flags.searching
 @flags.folds
 @flags.running
+@_detach
 @flags.reading
 def search(file: str, target: str, model: Any, params: Any, **rest: Any) -> None:
     """Tune one model.
@@ -106,6 +113,7 @@ def search(file: str, target: str, model: Any, params: Any, **rest: Any) -> None
 @flags.models
 @flags.resampling
 @flags.running
+@_detach
 @flags.reading
 def bootstrap(file: str, target: str, models: tuple[str, ...], **rest: Any) -> None:
     """Refit on resamples, and score on the rows left out.
@@ -122,6 +130,7 @@ def bootstrap(file: str, target: str, models: tuple[str, ...], **rest: Any) -> N
 @app.command()
 @click.argument("study", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @flags.running
+@_detach
 def run(study: Path, **rest: Any) -> None:
     """Run the study that a TOML file describes.
 
@@ -164,6 +173,72 @@ def report(folder: Path, study: int | None, levels: tuple[float, ...], form: str
     from dcv.cli.output import deliver
 
     deliver(dcv.load(folder, study), folder, levels, form)
+
+
+@app.command()
+@click.argument("name", required=False)
+@_scheduler
+@option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+def status(name: str | None, scheduler: str | None, form: str) -> None:
+    """Show how a cluster's detached studies stand, or one of them.
+
+    \b
+    Examples:
+      dcv evaluate houses.csv --target price --scheduler tls://head:8786 --detach monday
+      dcv status --scheduler tls://head:8786
+    """
+    from dcv.cli import detached_commands, run_command
+
+    with run_command.on_cluster(scheduler):
+        detached_commands.status(name, form)
+
+
+@app.command()
+@click.argument("name")
+@_scheduler
+@option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="The run folder. [default: that of the study, or else in ./dcv-runs]",
+)
+@option("--wait/--no-wait", default=True, help="--no-wait gives the trials so far.")
+@flags.output
+def fetch(
+    name: str,
+    scheduler: str | None,
+    out: Path | None,
+    wait: bool,
+    levels: tuple[float, ...],
+    form: str,
+) -> None:
+    """Wait for a detached study, show its summary, and write its report.
+
+    \b
+    Examples:
+      dcv fetch monday --scheduler tls://head:8786
+    """
+    from dcv.cli import detached_commands, run_command
+
+    with run_command.on_cluster(scheduler):
+        detached_commands.fetch(name, out and out.expanduser(), wait, levels, form)
+
+
+@app.command()
+@click.argument("name")
+@_scheduler
+@option("--remove", is_flag=True, help="Also delete its results from the cluster.")
+def cancel(name: str, scheduler: str | None, remove: bool) -> None:
+    """Stop a detached study, and keep the trials that have finished.
+
+    \b
+    Examples:
+      dcv cancel monday --scheduler tls://head:8786
+    """
+    from dcv.cli import detached_commands, run_command
+
+    with run_command.on_cluster(scheduler):
+        detached_commands.cancel(name, remove)
 
 
 @app.command()
@@ -227,4 +302,4 @@ def _start(spec: Spec, options: dict[str, Any]) -> None:
         for name in given.keys() & section.__struct_fields__:
             value = given.pop(name)
             setattr(section, name, list(value) if isinstance(value, tuple) else value)
-    run_command(spec, options["form"], options["dry_run"])
+    run_command(spec, options["form"], options["dry_run"], options["detach"])

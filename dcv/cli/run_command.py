@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,7 @@ _PROBE_SECONDS = 3.0  # over all models, though a fit that has begun is finished
 _PROBED_SPLITS = 3
 
 
-def run_command(spec: Spec, form: str, is_dry: bool) -> None:
+def run_command(spec: Spec, form: str, is_dry: bool, name: str | None = None) -> None:
     with changed_options(moves_own_code=True, **_options(spec.cluster)):
         notes: list[str] = []
         call = make_call(spec, notes)
@@ -40,7 +42,10 @@ def run_command(spec: Spec, form: str, is_dry: bool) -> None:
             say(note)
         if is_dry:
             return dry_run(call, form)
-        folder = Path(spec.out).expanduser() if spec.out else _folder(spec, call.study.call)
+        usual = _folder(spec, call.study.call) if name is None else folder_named(name)
+        folder = Path(spec.out).expanduser() if spec.out else usual
+        if name is not None:
+            return _detach(spec, call, name, folder)
         try:
             with dcv.options(store=folder):
                 results = call.study.run()
@@ -61,6 +66,25 @@ def run_command(spec: Spec, form: str, is_dry: bool) -> None:
     return deliver(results, folder, spec.levels, form)
 
 
+def _detach(spec: Spec, call: Call, name: str, folder: Path) -> None:
+    from dcv.detached.submit import submit_study
+
+    with dcv.options(store=folder):
+        submit_study(call.study, name, tests_winner=spec.search.test_size is not None)
+    where = [] if spec.cluster.scheduler is None else ["--scheduler", spec.cluster.scheduler]
+    rest = shlex.join([name, *where])
+    say(f"Submitted. `dcv status {rest}` follows it, and `dcv fetch {rest}` gets the results.")
+
+
+def on_cluster(scheduler: str | None) -> AbstractContextManager[Any]:
+    return changed_options(**_options(Cluster(scheduler=scheduler)))
+
+
+def folder_named(*parts: str) -> Path:
+    words = (re.sub(r"\W+", "_", part).strip("_")[:40] for part in parts)
+    return RUNS / ("-".join(filter(None, words)) or "study")
+
+
 def _options(cluster: Cluster) -> dict[str, Any]:
     if cluster.scheduler is not None:
         from distributed.comm import get_address_host_port
@@ -72,8 +96,7 @@ def _options(cluster: Cluster) -> dict[str, Any]:
 
 def _folder(spec: Spec, function: str) -> Path:
     stem = Path(spec.data.file).absolute().name.partition(".")[0]
-    words = (re.sub(r"\W+", "_", part).strip("_")[:40] for part in (stem, spec.data.target))
-    return RUNS / "-".join([*filter(None, words), function])
+    return folder_named(stem, spec.data.target, function)
 
 
 def dry_run(call: Call, form: str) -> None:

@@ -188,6 +188,20 @@ def future_of(client: Client, key: Any) -> Future:
     return future
 
 
+def state_of_task(client: Client, key: str) -> str | None:
+    """Give the scheduler's word for a task, such as "processing"; None if it has no such task."""
+    return client.sync(client.scheduler.get_task_status, keys=[key])[key]
+
+
+def forgive_deaths(client: Client, key: str) -> None:
+    """Have the scheduler run a task again however many workers die under it."""
+
+    def forgive(dask_scheduler: Any) -> None:
+        dask_scheduler.tasks[key].suspicious = -(10**6)
+
+    client.run_on_scheduler(forgive)
+
+
 def is_of_fixed_size(client: Client) -> bool:
     """Whether the cluster is known not to adapt. A client with only an address cannot tell."""
     from distributed import SpecCluster

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes
@@ -215,10 +214,11 @@ class Dispatcher:
 
     def _open(self, local: LocalWorkers | None) -> "OnCluster":
         with interrupts_raised_again(at_once=False):  # a package cut off in mid-import stays broken
+            from dcv.scheduler.dask.clients import connected
             from dcv.scheduler.dask.on_cluster import OnCluster
 
         if local is None:
-            client = self._client_of(self._placement.cluster)
+            client = self._cleanup.enter_context(connected(self._placement.cluster))
             self._cluster = OnCluster(client, self.job, self.options)
         else:
             local.connect()
@@ -239,22 +239,6 @@ class Dispatcher:
             # A session may open its cluster more than once.
             self.progress.dashboard, self._open_live_page = page.address, None
         return self._cluster
-
-    def _client_of(self, cluster: Any) -> Any:
-        from distributed import Client
-        from distributed.comm import parse_address
-        from distributed.comm.registry import get_backend
-
-        if isinstance(cluster, Client):
-            return cluster
-        if isinstance(cluster, str):
-            get_backend(parse_address(cluster)[0])  # a client with an unknown scheme never closes
-        try:
-            client = Client(cluster, set_as_default=False)
-        except OSError as error:
-            raise ClusterError(f"The Dask scheduler at {cluster} cannot be reached.") from error
-        self._cleanup.callback(client.close)
-        return client
 
     def _close_cluster(self) -> None:
         if self._cluster is not None:

@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from io import FileIO
@@ -167,7 +167,21 @@ class Journal:
 
     def append(self, kind: str, subject: str, body: Any) -> None:
         entry = json.dumps([kind, subject, body], separators=(",", ":"), allow_nan=False).encode()
-        line = b"[%d,%b]\n" % (zlib.crc32(entry), entry)
+        self._append(b"[%d,%b]\n" % (zlib.crc32(entry), entry))
+
+    def lines(self) -> Iterator[bytes]:
+        """Yield the lines that are sound, which any other journal can `merge`."""
+        with (self.folder / FILE_NAME).open("rb") as file:
+            yield from (line for line in file if line.endswith(b"\n") and _heading(line))
+
+    def merge(self, lines: Iterable[bytes], may_repeat: bool = True) -> None:
+        """Append lines of another journal. If they `may_repeat`, skip those that are here."""
+        known = {hash(line) for line in self.lines()} if may_repeat else set()
+        for line in lines:
+            if hash(line) not in known and _heading(line):
+                self._append(line)
+
+    def _append(self, line: bytes) -> None:
         with self._lock, self._explaining():
             try:
                 self._write(line)

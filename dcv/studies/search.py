@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -160,10 +160,7 @@ def search(
     >>> results.final_test()["candidate"].item()
     'alpha=0.1'
     """
-    if isinstance(model, dict):
-        raise TypeError("search tunes one model. To try several, list them for a pipeline's step.")
-    arguments = dict(locals())
-    return SearchStudy(models=arguments.pop("model"), **arguments).run()
+    return SearchStudy.of(**locals()).run()
 
 
 @dataclass(frozen=True)
@@ -186,6 +183,15 @@ class SearchStudy(Study):
     test_size: float | None = None
     test: Any = None
     refit: bool = True
+
+    @classmethod
+    def of(cls, model: Any, **arguments: Any) -> Self:
+        """Make the study from the arguments of `dcv.search`."""
+        if isinstance(model, dict):
+            raise TypeError(
+                "search tunes one model. To try several, list them for a pipeline's step."
+            )
+        return cls(models=model, **arguments)
 
     def plan(self) -> SearchPlan:
         space, n_drawn = self._space_and_count()

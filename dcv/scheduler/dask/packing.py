@@ -10,6 +10,7 @@ import io
 import os
 import pickle
 import pkgutil
+import re
 import sys
 import threading
 import warnings
@@ -27,12 +28,12 @@ from dcv.core.errors import ClusterError
 from dcv.scheduler.dask.module_copies import GlobalName, copy_module
 from dcv.scheduler.dask.payload import Packed, code_by_number
 from dcv.worker.plan import Plan
-from dcv.worker.request import Job
 
 RUN_HERE = "or run in this process with dcv.options(n_jobs=1)."
 _LARGE_BUFFER = 2**16
 _CachedFunction = type(functools.cache(len))
 _READ_DICTIONARIES = {"globals", "vars", "__dict__"}
+_LOOK_UP = {"getattr", "import_module", "__import__", *_READ_DICTIONARIES}
 _LOCATION = ("__file__", "__package__", "__path__")
 _PYTHONS_OWN = {"__builtins__", "__warningregistry__", "__annotations__", *vars(ModuleType(""))}
 # A worker runs on these, so it keeps its own even if the caller has them in a checkout.
@@ -43,7 +44,7 @@ _registry_lock = threading.Lock()
 class Packer:
     """Packs the job once, and each set of plans with all the user's code that either needs."""
 
-    def __init__(self, job: Job, shares_files: bool, must_go: bool) -> None:
+    def __init__(self, job: Any, shares_files: bool, must_go: bool) -> None:
         self._shares_files = shares_files  # whether the workers see the caller's files
         self._must_go = must_go
         self._asked_for: list[GlobalName] = []
@@ -52,7 +53,7 @@ class Packer:
         try:
             self.job = Packed(None, pickler.frames(job), pickler.code, None)
         except Exception as error:
-            raise _unpicklable(iter([("X", job.X), ("y", job.y)]), error) from error
+            raise _unpicklable(iter(vars(getattr(job, "study", job)).items()), error) from error
 
     def pack(self, plans: Sequence[Plan]) -> Packed:
         modules = users_modules()
@@ -70,6 +71,23 @@ class Packer:
         return Packed(
             value, frames, pickler.code, self._module_names(modules) if has_code else None
         )
+
+    def pack_for_good(self) -> Packed:
+        """Pack the job's code for workers that cannot ask for more, with all that it may reach."""
+        while True:
+            packed, modules = self.pack([]), users_modules()
+            sendable = self._module_names(modules)[0]
+            sent = [each.__name__ for each in packed.code if isinstance(each, ModuleType)]
+            wanted: set[GlobalName] = set()
+            for function in (each for each in packed.code if isinstance(each, FunctionType)):
+                words = _words_looked_up(function.__code__)
+                imports = {*_names_in(function.__code__)[1], *words}
+                wanted |= {(name, "") for name in imports if name.partition(".")[0] in sendable}
+                wanted |= {(m, word) for m in sent for word in words & vars(sys.modules[m]).keys()}
+            known = {*self._asked_for, *((name, "") for name in self._imported)}
+            if not (new := [each for each in wanted - known if each[0] not in self._imported]):
+                return packed
+            self.add(sorted(new))
 
     def _module_names(self, modules: dict[str, Any]) -> tuple[set[str], set[str], list[str]]:
         sendable = {"__main__", *(name for name in modules if "." not in name)}
@@ -353,6 +371,18 @@ def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
         elif isinstance(constant, str) and constant in sys.modules:
             imports.add(constant)
     return frozenset(names - _PYTHONS_OWN), frozenset(imports)
+
+
+def _words_looked_up(code: CodeType) -> set[str]:
+    """Find the strings by which code may reach a global, as in `getattr` or in "a < @LIMIT"."""
+    looks_up, words = not _LOOK_UP.isdisjoint(code.co_names), set()
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            words |= _words_looked_up(constant)
+        elif isinstance(constant, str):
+            words.update(re.findall(r"@(\w+)", constant))
+            words.update(re.findall(r"^[\w.]+$", constant) if looks_up else ())
+    return words - _PYTHONS_OWN
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -228,7 +229,9 @@ def reply_to(job: Payload, plans: Payload, run: Callable[[Work], Any], where: st
                 return _dump_result(run(work), work.code)
             except BaseException as error:
                 text = "".join(traceback.format_exception(error))
-                return _dump(_Raised(_portable(error, RuntimeError, work.code), text), work.code)
+                return dump_with_code(
+                    _Raised(portable(error, RuntimeError, work.code), text), work.code
+                )
     except NotSent as missing:
         return reply_not_sent(*missing.args)
 
@@ -258,19 +261,22 @@ def _load(work: Work, job: Payload, plans: Payload, where: str) -> None:
 
 def _dump_result(result: Any, code: Sequence[Any]) -> bytes:
     try:
-        return _dump(result, code)
+        return dump_with_code(result, code)
     except Exception as error:
         raise ClusterError(f"A result cannot be sent back from its worker: {error}") from error
 
 
-def _dump(reply: Any, code: Sequence[Any]) -> bytes:
+def dump_with_code(reply: Any, code: Sequence[Any]) -> bytes:
     """Pickle code that came by value as a number, so that the caller gets its own classes."""
     numbers = {id(thing): number for number, thing in enumerate(code)}
+    paths = {thing: number for number, thing in enumerate(code) if isinstance(thing, Path)}
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, thing: Any) -> Any:
             if id(thing) in numbers:
                 return code_by_number, (numbers[id(thing)],)
+            if isinstance(thing, Path) and thing in paths:
+                return code_by_number, (paths[thing],)
             return super().reducer_override(thing)
 
     file = io.BytesIO()
@@ -280,17 +286,17 @@ def _dump(reply: Any, code: Sequence[Any]) -> bytes:
 
 def make_warnings_portable(outcomes: Outcomes, code: Sequence[Any]) -> None:
     originals = {warned for _, warned in outcomes.warnings if warned.warning is not None}
-    copies = {w: replace(w, warning=_portable(w.warning, UserWarning, code)) for w in originals}
+    copies = {w: replace(w, warning=portable(w.warning, UserWarning, code)) for w in originals}
     outcomes.warnings = Counter(
         {(row, copies.get(warned, warned)): n for (row, warned), n in outcomes.warnings.items()}
     )
 
 
-def _portable(error: Any, fallback: type[Exception], code: Sequence[Any]) -> Any:
+def portable(error: Any, fallback: type[Exception], code: Sequence[Any]) -> Any:
     # An exception whose constructor takes more than its message pickles, but does not load.
     for attempt in (error, _Rebuilt(error)):
         try:
-            if str(load_with_code(_dump(attempt, code), code)) == str(error):
+            if str(load_with_code(dump_with_code(attempt, code), code)) == str(error):
                 return attempt
         except Exception:
             continue

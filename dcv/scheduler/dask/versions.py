@@ -43,9 +43,23 @@ def make_comparison() -> Callable[[], dict[str, str]]:
     return differences
 
 
+def make_check() -> Callable[[], None]:
+    """Give a function that raises if a worker differs from this process."""
+    differences = make_comparison()
+
+    def check() -> None:
+        if found := differences():
+            raise ImportError(
+                f"it {'; it '.join(found.values())}. "
+                "Install the same version on both, since the numbers depend on it"
+            )
+
+    return check
+
+
 def make_opener(checks_versions: bool) -> Callable[[Any], Any]:
     """Give the function that turns frames into a payload on a worker."""
-    differences = make_comparison() if checks_versions else dict
+    check = make_check() if checks_versions else dict
 
     def open_payload(frames: Any) -> Any:
         try:
@@ -53,11 +67,7 @@ def make_opener(checks_versions: bool) -> Callable[[Any], Any]:
             # different sides, one would be handed a module that is only half imported.
             from dcv.scheduler.dask.task import opened
         finally:
-            if found := differences():
-                raise ImportError(
-                    f"it {'; it '.join(found.values())}. "
-                    "Install the same version on both, since the numbers depend on it"
-                )
+            check()
         return opened(frames)
 
     return open_payload

@@ -1,0 +1,1 @@
+"""Studies that outlive their caller. A task on the cluster drives each."""

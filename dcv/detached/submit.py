@@ -1,0 +1,134 @@
+"""`dcv.submit`."""
+
+import inspect
+import os
+import pickle
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+from dcv.core.errors import ClusterError
+from dcv.core.options import current_options
+from dcv.detached.entry import Entry, Header
+from dcv.detached.handle import DetachedStudy, chosen_cluster
+from dcv.detached.mirror import reachable
+from dcv.detached.submission import Submission, pack
+from dcv.detached.task import make_task
+from dcv.partitions import is_partitioned
+from dcv.results.results import Results
+from dcv.scheduler.dask.clients import connected
+from dcv.scheduler.dask.transport import task_key
+from dcv.store.journal import Journal
+from dcv.studies.bootstrap import BootstrapStudy, bootstrap
+from dcv.studies.evaluate import evaluate
+from dcv.studies.search import SearchStudy, search
+from dcv.studies.study import Study
+
+_STUDIES: dict[Any, Callable[..., Study]] = {
+    evaluate: Study,
+    search: SearchStudy.of,
+    bootstrap: BootstrapStudy,
+}
+_LONGEST_NAME = 100
+_AHEAD_OF_FITS = 1000
+
+
+def submit(call: Callable[..., Results], /, *args: Any, name: str, **kwargs: Any) -> DetachedStudy:
+    """Hand a study to the cluster, which runs it to its end without this process.
+
+    It returns once the data has arrived. The study runs under the current `dcv.options`.
+
+    Parameters
+    ----------
+    call : dcv.evaluate, dcv.search or dcv.bootstrap
+        The kind of study.
+    *args, **kwargs
+        The arguments of that call.
+    name : str
+        By which `dcv.attach` finds the study. No study that has yet to be fetched may have it.
+
+    Returns
+    -------
+    DetachedStudy
+        With `status`, `results()`, `wait()` and `cancel()`.
+    """
+    if not any(call is each for each in _STUDIES):
+        raise TypeError(
+            "submit takes dcv.evaluate, dcv.search or dcv.bootstrap, and then its arguments; "
+            f"got a {type(call).__name__} named {getattr(call, '__name__', None)!r}."
+        )
+    bound = inspect.signature(call).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return submit_study(_STUDIES[call](**bound.arguments), name)
+
+
+def submit_study(study: Study, name: str, tests_winner: bool = False) -> DetachedStudy:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+        raise ValueError(f"name must be a text of 1 to {_LONGEST_NAME} characters; got {name!r}.")
+    cluster, options = chosen_cluster(), current_options()
+    in_use = ValueError(
+        f"The cluster already has a study named {name!r}. Fetch or remove that one, or choose "
+        "another name."
+    )
+    with connected(cluster) as client:
+        if client.scheduler.address.startswith("inproc"):
+            raise ClusterError(
+                "This cluster lives inside this process, so no study on it can be detached."
+            )
+        others = Entry.all_on(client)
+        if name in others and not others[name].state().get("is_fetched"):
+            raise in_use
+        # A bad argument should fail now. Only workers can read partitions, so theirs cannot.
+        is_plannable = not any(map(is_partitioned, _tables(study)))
+        record = pickle.dumps(study.plan().record if is_plannable else None)
+        store, stored, n_earlier = None, b"", 0
+        if options.store is not None:
+            with closing(_opened(options.store)) as journal:
+                store, stored = str(journal.folder), b"".join(journal.lines())
+                n_earlier = len(journal.subjects("study"))
+        sent = replace(options, client=None, n_jobs=None, progress=True, on_result=None)
+        submission = Submission(_with_whole_paths(study), sent, stored, tests_winner)
+        packed = pack(submission)
+        for other in others.values():
+            if other.state().get("is_fetched"):
+                other.remove()
+        key = task_key("drive-study")
+        header = Header(name, uuid.uuid4().hex, time.time(), key, store, n_earlier, record)
+        plain = asdict(replace(header, record=b""))
+        driver = client.submit(make_task(), plain, key=key, priority=_AHEAD_OF_FITS)
+        try:
+            Entry(client, header).publish(packed, [driver, *submission.futures])
+        except KeyError:
+            raise in_use from None
+        finally:
+            driver.release()
+    return DetachedStudy(cluster, header)
+
+
+def _opened(store: Any) -> Journal:
+    """Make the run folder, by which a driver tells whether it sees the same files."""
+    return Journal(store, writes=reachable(os.path.expanduser(store)) is None)
+
+
+def _tables(study: Study) -> list[Any]:
+    test = getattr(study, "test", None)
+    return [study.X, test[0] if isinstance(test, tuple | list) and len(test) == 2 else test]
+
+
+def _with_whole_paths(study: Study) -> Study:
+    """Make paths absolute, as the driver has another working directory."""
+
+    def whole(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike) and "://" not in os.fspath(value):
+            return os.path.abspath(os.path.expanduser(value))
+        return value
+
+    X, test = _tables(study)
+    changes = {"X": whole(X)}
+    if test is not None:
+        given: Any = vars(study)["test"]
+        changes["test"] = whole(test) if given is test else (whole(test), given[1])
+    return replace(study, **changes)
