@@ -7,7 +7,6 @@ from dcv.results.display import cell, printable
 from dcv.results.record import FINAL, MAIN, REFIT
 from dcv.results.view import MetricScores, View
 from dcv.scheduler.progress import Leaders
-from dcv.stats.scores import as_gains
 
 _ENOUGH_SCORES, _MOST_MODELS = 10, 3
 _KINDS = {"search": "Search", "evaluate": "Evaluation", "bootstrap": "Bootstrap"}
@@ -32,7 +31,7 @@ def in_order(metric: MetricScores) -> np.ndarray:
     """Order the candidates, best first. One that has barely begun, or was dropped, comes later."""
     reach = np.isfinite(metric.scores).sum(axis=1)
     has_failed = (metric.status > Status.OK).any(axis=1)
-    losses = -as_gains(metric.estimates, metric.greater_is_better)
+    losses = -metric.gains(metric.estimates)
     is_earlier = np.arange(len(reach)) < metric.view.record.first_contender
     enough = reach.max(initial=0)
     if not metric.view.record.is_adaptive:

@@ -89,7 +89,7 @@ class Entry:
 
     def set(self, **values: Any) -> None:
         for name, value in values.items():
-            self.client.set_metadata(("dcv", self.header.id, "state", name), value)
+            self.client.set_metadata(["dcv", self.header.id, "state", name], value)
 
     def end(
         self, status: str, result: Any = None, futures: Sequence[Future] = (), **values: Any
@@ -106,10 +106,10 @@ class Entry:
         for name in (*names, self._study, self._result):
             with suppress(KeyError):
                 self.client.unpublish_dataset(name)
-        self.client.set_metadata(("dcv", self.header.id), {})
+        self.client.set_metadata(["dcv", self.header.id], {})
 
     def add_lines(self, page: int, name: str, lines: bytes) -> None:
-        self.client.set_metadata(("dcv", self.header.id, "journal", str(page), name), lines)
+        self.client.set_metadata(["dcv", self.header.id, "journal", str(page), name], lines)
 
     def pages(self) -> Iterator[list[bytes]]:
         """Yield the journal's lines, a page at a time so that no message is huge."""

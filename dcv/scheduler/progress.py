@@ -43,6 +43,7 @@ class Progress:
         self._is_live = self._display is not bars.as_lines
         self.is_shown = self._is_live if options.progress is None else options.progress
         self._detached = detached = options.detached
+        self._delay = DELAY_SECONDS if detached is None else 0
         if detached is not None:
             self._display, self._is_live = lambda: nullcontext(detached.show), True
         self._lock, self._clock, self._began = lock, clock, clock()
@@ -77,7 +78,7 @@ class Progress:
     def is_read(self) -> bool:
         """Whether anything shows the state, or soon will."""
         has_reader = self.is_shown or self.dashboard is not None
-        return has_reader and self._clock() - self._began > DELAY_SECONDS / 2
+        return has_reader and self._clock() - self._began > self._delay / 2
 
     def follow(self, loop: RunLoop) -> None:
         self._loop = loop
@@ -100,7 +101,7 @@ class Progress:
             self._ending = "finished", ""
 
     def _show(self) -> None:
-        if self._ended.wait(DELAY_SECONDS):
+        if self._ended.wait(self._delay) and self._delay:
             return
         with self._display() as show:
             while not self._ended.is_set():

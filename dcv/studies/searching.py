@@ -13,6 +13,7 @@ import numpy as np
 from dcv.core.options import current_options
 from dcv.core.outcomes import Outcomes, Status
 from dcv.core.plain import plain_params
+from dcv.results.distances import judged
 from dcv.results.margins import paired_errors
 from dcv.results.record import MAIN, Record
 from dcv.results.view import View
@@ -203,7 +204,7 @@ class SearchRun:
     def _scores(self) -> Standing:
         """Give the standing, but for the slots and the time, which change without any score."""
         if self._standing is None:
-            metric = View(self._record, {MAIN: self._table}).metrics[0]
+            metric = judged(View(self._record, {MAIN: self._table}).metrics[0])
             gains = as_gains(metric.scores, metric.greater_is_better)
             tables = gains, self._table.finished, self._seconds
             self._standing = Standing(

@@ -26,7 +26,7 @@ from tests.processes import ROOT, is_gone, local_cluster, run_script, start_scri
 
 X, y = regression_data()
 FRAME = pd.DataFrame(X).add_prefix("x").assign(y=y)
-SECONDS = 170
+SECONDS = 60
 
 
 class Gated(Probe):
