@@ -31,6 +31,7 @@ from dcv.scheduler.dask_private import forgive_deaths
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 
 _PAUSE_SECONDS = 0.5
+_TRY_AGAIN = 75  # any exit status but 0 and 1 has the task start another driver
 _DEATHS_TO_SANDBOX = 2
 _MOST_FRUITLESS = 8  # drivers in a row that finish no new trial
 _TRIES_FOR_THE_STORE, _MOST_WARNINGS = 20, 20
@@ -106,7 +107,7 @@ class Driver:
     def _plain(self, error: BaseException) -> BaseException:
         """Make an error fit for someone who has never seen this process."""
         if isinstance(error, NotSent):
-            names = ", ".join(".".join(filter(None, each)) for each in error.args) or "a module"
+            names = ", ".join(".".join(filter(None, each)) for each in error.args)
             return ClusterError(
                 f"A fit uses {names}, which was not sent with the study since no code names it. "
                 "Import it before you submit, and write its name in the function that uses it."
@@ -127,7 +128,7 @@ class Driver:
             try:
                 self._report()
                 if self._entry.state().get("is_cancelled"):
-                    os.kill(os.getpid(), signal.SIGINT)
+                    signal.raise_signal(signal.SIGINT)
             except Exception:
                 logging.getLogger("dcv").warning("dcv: a report was lost.", exc_info=True)
 
@@ -136,7 +137,7 @@ class Driver:
         entry, state = self._entry, self._progress
         with self._lock:
             if entry.client.status != "running" or entry.state().get("driver") != self._number:
-                os.kill(os.getpid(), signal.SIGKILL)  # it is cut off, or another has taken over
+                os._exit(_TRY_AGAIN)  # it is cut off, or another has taken over
             is_stored = self._mirror is None or self._mirror.flush()
             entry.set(seconds=self._before.get("seconds", 0) + time.monotonic() - self._began)
             if state is not None:

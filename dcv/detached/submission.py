@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -62,8 +62,12 @@ class Code(NamedTuple):
         """Put copies in `sys.modules`. Gives what the study refers to by number, and all of it."""
         payload = Payload(self.frames)
         names = payload.header[2]
-        with nullcontext() if names is None else ModuleCopies(*names).installed():
+        if names is None:  # there is none
+            yield (), ()
+            return
+        with (copies := ModuleCopies(*names)).installed():
             (_, of_study, _), everything = payload.load()
+            copies.bind_names(everything)
             yield of_study, everything
 
     def in_this_process(self) -> list[Any]:

@@ -47,7 +47,7 @@ def keep_driver_running(header: dict[str, Any]) -> None:
             raise Reschedule
         if status == 0 or is_cancelled():
             return
-        if status > 0:
+        if status == 1:  # an exception, which would only come again
             break
     raise RuntimeError(f"its process ended with status {status}. See the log of {worker.address}.")
 

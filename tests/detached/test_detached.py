@@ -43,6 +43,11 @@ def gated_search(folder, name, **more):
     return dcv.submit(dcv.search, model, {"shift": [0, 1, 2]}, X, y, name=name, **more)
 
 
+def wait_for_refit(study):
+    wait_until(lambda: "refitting" in study.progress or study.status != "running", SECONDS)
+    assert study.status == "running", study.wait()
+
+
 def here(call, *arguments, **keywords):
     with dcv.options(n_jobs=1, client=None, store=None):
         return call(*arguments, **keywords)
@@ -128,8 +133,7 @@ def test_a_study_outlives_its_submitter_and_then_the_worker_that_drives_it(clien
         submitter.kill()
     helper.rename(tmp_path / "hidden")  # no worker shares the submitter's files
     study = dcv.attach("monday")
-    wait_until(lambda: study.results().work.n_finished == 20 or study.status != "running", SECONDS)
-    assert study.status == "running", study.progress
+    wait_for_refit(study)
     worker = next(pid for pid in client.run(os.getpid).values() if driver_of(pid))
     driver = driver_of(worker)
     os.kill(worker, signal.SIGKILL)
@@ -150,7 +154,7 @@ def test_one_thread_runs_two_studies_at_once_and_no_port_is_opened(one_thread, t
     second = dcv.submit(dcv.bootstrap, *arguments, name="second", **more)
     with pytest.raises(ValueError, match="already has a study named 'first'"):
         gated_search(tmp_path, "first")
-    wait_until(lambda: "refitting" in first.progress, SECONDS)
+    wait_for_refit(first)
     assert "15/15 trials, 0 failed, best r2" in first.progress
     assert psutil.CONN_LISTEN not in [c.status for c in driver_of(os.getpid()).net_connections()]
     with pytest.raises(TimeoutError):
@@ -168,7 +172,7 @@ def test_scaling_down_the_driver_loses_no_trial_and_no_budget_is_spent_twice(one
     with dcv.options(store=tmp_path / "run"):
         more = {"strategy": "bayes", "time_budget": 2, "cv": 2}
         study = dcv.submit(dcv.search, model, space, X, y, name="timed", **more)
-    wait_until(lambda: "refitting" in study.progress, SECONDS)
+    wait_for_refit(study)
     before = study.results().scores
     one_thread.scale(0)
     wait_until(lambda: "no worker drives it" in study.progress)
@@ -203,7 +207,7 @@ def test_a_failed_and_a_cancelled_study_keep_their_trials_and_free_their_names(c
         with pytest.raises(ValueError, match=r"Every fit.*asked to fail") as raised:
             failing.wait(SECONDS)
         assert failing.status == "failed" and len(raised.value.results.scores) == 5
-        wait_until(lambda: "refitting" in study.progress, SECONDS)
+        wait_for_refit(study)
         study.cancel()
     finally:
         (tmp_path / "gate").touch()

@@ -7,7 +7,7 @@ then sends that too, so a batch that finishes has seen nothing but the caller's 
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.machinery import PathFinder
@@ -94,7 +94,7 @@ class ModuleCopies:
         if self._is_callers(name) and name not in self._imported:
             self._missing[name, ""] = None
             if not _is_other_work():
-                raise NotSent
+                raise NotSent((name, ""))
 
     def add(self, name: str, values: dict[str, Any], others: list[str]) -> ModuleType:
         """Make the copy of a module, with placeholders for its `others` globals."""
@@ -109,7 +109,17 @@ class ModuleCopies:
         if _is_other_work() or self not in _running:
             raise AttributeError(f"{module}.{name} was not sent to this worker")
         self._missing[module, name] = None
-        raise NotSent
+        raise NotSent((module, name))
+
+    def bind_names(self, code: Sequence[Any]) -> None:
+        """Ready these classes and functions to be pickled again, which looks each up by name."""
+        named = [each for each in code if hasattr(each, "__qualname__")]
+        for each in sorted(named, key=lambda each: "." in each.__qualname__):
+            found = vars(self._modules[each.__module__]) if each.__module__ in self._modules else {}
+            name, is_inner, _ = each.__qualname__.partition(".")
+            if type(found.get(name)) is _Placeholder:
+                del found[name]
+                found.update({} if is_inner else {name: each})
 
     def workers_own(self, name: str) -> ModuleType | None:
         """Give the module that the worker would have without dcv, importing it if need be."""
