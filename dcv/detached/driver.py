@@ -27,7 +27,7 @@ from dcv.detached.submission import Code, Submission, pack_result
 from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.dask.module_copies import NotSent
 from dcv.scheduler.dask.payload import Payload, portable
-from dcv.scheduler.dask_private import forgive_deaths
+from dcv.scheduler.dask_private import forgive_deaths, future_of
 from dcv.scheduler.processes import connection_to_parent, die_with_parent, end_imports
 
 _PAUSE_SECONDS = 0.5
@@ -78,6 +78,7 @@ class Driver:
         futures = submission.futures
         for future in futures:
             future.bind_client(client)
+            future_of(client, future.key)  # so that the scheduler says how it stands
         self._mirror = Mirror(self._entry, self._folder, submission.stored)
         detached = Detached(
             header.name,
