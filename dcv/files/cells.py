@@ -1,8 +1,7 @@
 """Questions about columns of text cells, which are Arrow arrays."""
 
-import unicodedata
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +26,10 @@ def all_match(cells: Any, pattern: str) -> bool:
     return all(matches(some.drop_null(), pattern).all() for some in (cells[:_FIRST_CELLS], cells))
 
 
+def has_point(cells: Any) -> bool:
+    return any(pc.any(pc.match_substring(some, ".")).as_py() for some in (cells[:100], cells))
+
+
 def is_among(cells: Any, values: Iterable[str]) -> np.ndarray:
     return pc.is_in(cells, pa.array(list(values), pa.string())).to_numpy(zero_copy_only=False)
 
@@ -38,11 +41,3 @@ def cast_or_none(cells: Any, kind: pa.DataType) -> np.ndarray | None:
         return cells.cast(kind).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-
-
-def normalized(cells: Any, form: Literal["NFC", "NFKC"]) -> Any:
-    """Put cells in a Unicode normal form. Arrow's own function leaves accents apart in any."""
-    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "\n")
-    if unicodedata.is_normalized(form, joined[0].as_py()):
-        return cells
-    return pa.array([unicodedata.normalize(form, cell) for cell in cells.to_pylist()], cells.type)

@@ -10,49 +10,53 @@ import pyarrow.compute as pc
 from dcv.files.cells import cast_or_none, matches
 
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
-_CLOCK = rf"(?:[ T]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
+_CLOCK = rf"(?:[ T:,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
-_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-_IN_WORDS = rf"\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
-_CLEAR = rf"(?:{_YEAR_FIRST}|{_IN_WORDS}){_CLOCK}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
-_IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{{4}}){_CLOCK}"
-_PARTS = r"^(?P<a>\d+)[-/.](?P<b>\d+)[-/.](?P<c>\d+)(?P<clock>.*)"
-
-
-def look_like_dates(cells: Any) -> np.ndarray:
-    return matches(cells, f"{_CLEAR}|{_IN_FIGURES}")
+_DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:[A-Z][a-z]{{2,8}},? )?{_MONTH} \d\d?,? \d{{4}}"
+_CLEAR = rf"(?:{_DAY}){_CLOCK}|(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|-?Q[1-4])|{_MONTH}[- ]\d{{4}}"
+_IN_WORDS = rf"\d\d?[-/ ]?{_MONTH}[-/ ]?\d\d(?:\d\d)?{_CLOCK}"
+_WITH_POINTS = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+_IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|{_WITH_POINTS}){_CLOCK}"
+_PARTS = r"^(?P<a>\d+)[-/. ]?(?P<b>\d+|[a-zA-Z]+)[-/. ]*(?P<c>\d+)[ T:,]*(?P<clock>.*)"
+DATE_LIKE = f"{_CLEAR}|{_IN_WORDS}|{_IN_FIGURES}"
 
 
 def written_dates(cells: Any, order: str | None) -> dict[str, Any]:
     """The cells' dates, or NaT, for each order of day, month and year that suits best."""
-    orders = [order] if order else ["dmy", "mdy", "ymd"]
-    in_figures = matches(cells, _IN_FIGURES)
+    in_words, in_figures = matches(cells, _IN_WORDS), matches(cells, _IN_FIGURES)
     clear = pc.if_else(matches(cells, _CLEAR), cells, None)
-    if not in_figures.any():
-        return {orders[0]: _parsed(clear)}
     has_points = matches(cells, r"\d+\..*")  # with points, the day always comes first
     *parts, clock = pc.extract_regex(cells, _PARTS).flatten()
     readings = {}
-    for order in orders:
-        day, month, year = (parts[order.index(letter)] for letter in "dmy")
-        fits = in_figures & matches(month, "0?[1-9]|1[0-2]") & matches(day, r"\d\d?")
-        fits &= matches(year, r"\d\d|\d{4}") & (~has_points | (order == "dmy"))
-        century = pc.if_else(matches(year, r"69|[7-9]\d"), "19", "20")
-        year = pc.if_else(matches(year, r"\d\d"), _joined(century, year), year)
-        turned = _joined(
-            year, "-", pc.ascii_lpad(month, 2, "0"), "-", pc.ascii_lpad(day, 2, "0"), clock
+    for each in [order] if order else ["dmy", "mdy", "ymd"][: 3 if in_figures.any() else 1]:
+        day, month, year = (
+            pc.if_else(in_words, part, parts[each.index(letter)])
+            for letter, part in zip("dmy", parts, strict=True)
         )
-        readings[order] = fits, turned
+        fits = in_figures & matches(month, "0?[1-9]|1[0-2]") & matches(day, r"\d\d?")
+        fits = in_words | (fits & matches(year, r"\d\d|\d{4}") & (~has_points | (each == "dmy")))
+        year = _in_full(pc.if_else(fits, year, None))
+        iso = pc.binary_join_element_wise(
+            year, pc.ascii_lpad(month, 2, "0"), pc.ascii_lpad(day, 2, "0"), "-"
+        )
+        readings[each] = fits, pc.ascii_rtrim(pc.binary_join_element_wise(iso, clock, " "), " ")
     most = max(fits.sum() for fits, _ in readings.values())
     return {
-        order: _parsed(pc.if_else(fits, turned, clear))
-        for order, (fits, turned) in readings.items()
+        each: _parsed(pc.if_else(fits, turned, clear))
+        for each, (fits, turned) in readings.items()
         if fits.sum() == most
     }
 
 
-def _joined(*parts: Any) -> Any:
-    return pc.binary_join_element_wise(*parts, "")
+def _in_full(years: Any) -> Any:
+    """Put years of two digits in the shortest span, with its middle from 1935 to 2034."""
+    is_short, numbers = matches(years, r"\d\d"), years.cast(pa.int64()).fill_null(0).to_numpy()
+    if not (seen := np.unique(numbers[is_short])).size:
+        return years
+    gaps = np.diff(seen, prepend=seen[-1] - 100)
+    half = (100 - gaps.max()) // 2
+    first = 1935 + (seen[gaps.argmax()] + half - 35) % 100 - half
+    return pc.if_else(is_short, pa.array(first + (numbers - first) % 100).cast(pa.string()), years)
 
 
 def _parsed(cells: Any) -> Any:

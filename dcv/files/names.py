@@ -9,29 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from dcv.core.errors import did_you_mean
-from dcv.files.cells import all_match, is_among
+from dcv.files.cells import all_match
 
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
 
-def named_columns(
-    header: Sequence[str], columns: Sequence[Any], notes: list[str]
-) -> dict[str, Any]:
+def named_columns(header: list[str], columns: list[Any], notes: list[str]) -> dict[str, Any]:
     """The columns by name, without those that are empty or a saved index."""
-    named = [
-        (name, cells)
-        for name, cells in zip(header, columns, strict=True)
-        if name or not is_among(cells, [""]).all()
-    ]
+    named = [(n, c) for n, c in zip(header, columns, strict=True) if n or not all_match(c, "")]
     # A table that was saved, read and saved again has two.
     while any(header) and len(named) > 1 and _is_saved_index(*named[0]):
         del named[0]
-    given = [name for name, _ in named]
-    kept = dict(zip(tidy_names(given), (cells for _, cells in named), strict=True))
-    times = Counter(given)
-    if twice := [name for name in kept if times[name] > 1]:
+    times = Counter(name for name, _ in named if name)
+    if twice := [name for name in times if times[name] > 1]:
         notes.append(f"Several columns are named {twice[0]!r}; the later ones get _2, _3.")
-    return kept
+    return dict(zip(tidy_names(n for n, _ in named), (c for _, c in named), strict=True))
 
 
 def _is_saved_index(name: str, cells: Any) -> bool:
@@ -72,18 +64,16 @@ def listed(things: Sequence[Any], most: int) -> str:
     return ", ".join(map(repr, things[:most])) + more
 
 
-def find_column(name: str, columns: Iterable[str]) -> str:
+def find_column(name: str, columns: Iterable[str], noun: str = "column") -> str:
     """The column of this name; letter case, spaces and underscores count only to break a tie."""
     columns = list(columns)
-    if name in columns:
-        return name
-    alike = [column for column in columns if folded(column) == folded(name)]
+    alike = [name] if name in columns else [c for c in columns if folded(c) == folded(name)]
     if len(alike) == 1:
         return alike[0]
     if alike:
         raise ValueError(f"{name!r} could be {' or '.join(map(repr, alike))}. Type it exactly.")
-    hint = did_you_mean(name, columns) or f" The columns are {listed(columns, 12)}."
-    raise ValueError(f"There is no column {name!r}.{hint}")
+    hint = did_you_mean(name, columns) or f" The {noun}s are {listed(columns, 12)}."
+    raise ValueError(f"There is no {noun} {name!r}.{hint}")
 
 
 def no_such_file(path: Path) -> FileNotFoundError:

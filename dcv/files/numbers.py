@@ -6,57 +6,52 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import all_match, cast_or_none, matches, normalized
+from dcv.files.cells import all_match, cast_or_none, has_point, matches
+
+NUMBER_LIKE = r"[^\pL]*\pN.*"  # a figure before any letter
+WITH_POWER = r"[^\pL]*(\d[kK]|([.,\p{Sc}]|\d\d)\d+[MB])\)?"  # alone, 12B is likelier a seat
 
 _LEAST_INEXACT = 2**53
 _AMOUNT = (
-    r"^(?P<sign>[-+(]?) ?(?P<before>[$€£¥₹]?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
-    r"(?P<after> ?[$€£¥₹%]| [\pL°][\pL°/]{0,5}[23]?|)(?P<end>[-)]?)$"
+    r"^(?P<sign>[-+(]?) ?(?P<before>\p{Sc}?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
+    r"(?P<after> ?[\p{Sc}%]| [\pL°][\pL°/]{0,5}[23]?|)(?P<end>[-)]?)$"
 )
+_WHOLE = r"\d+|[1-9]\d{0,2}(?:(?:,\d{3})+|(?:[ ']\d{3})+)|[1-9]\d?(?:,\d\d)+,\d{3}"
+_POINTED = rf"[-+]?(?:(?:{_WHOLE})(?:[.]\d*)?|[.]\d+)(?:[eE][-+]?\d+)?"
+_WITH_MARK = {".": _POINTED, ",": _POINTED.replace("?:,", r"?:\.").replace("[.]", ",")}
 
 
-def look_like_numbers(cells: Any) -> np.ndarray:
-    """Which cells have a figure before any letter."""
-    return matches(cells, r"[^\pL]*\pN.*")
-
-
-def has_point(cells: Any) -> bool:
-    return any(pc.any(pc.match_substring(some, ".")).as_py() for some in (cells[:100], cells))
-
-
-def bare_numbers(cells: Any, decimal: str | None) -> dict[str, np.ndarray]:
-    """The values for each decimal mark with which every cell is a number without a unit."""
-    if not all_match(cells[:100], r"[-+\d.,' eE]+"):
+def bare_numbers(cells: Any) -> dict[str, np.ndarray]:
+    """The values under their decimal mark, if Arrow reads them all and the mark is in no doubt."""
+    if not all_match(cells[:100], r"[-+\d.,eE]+"):
         return {}
-    plain, marks = _finite_numbers(cells), decimal or ".,"
-    readings = {".": plain, ",": None}
-    if not has_point(cells):
-        is_whole = plain is not None
-        readings[","] = (
-            plain if is_whole else _finite_numbers(pc.replace_substring(cells, ",", "."))
-        )
-    for mark in marks:
-        if readings[mark] is None and all_match(cells, f"[-+]?{_pattern(mark)}"):
-            readings[mark] = _finite_numbers(_as_plain(cells, mark))
-    return {mark: values for mark in marks if (values := readings[mark]) is not None}
+    values, (mark, other) = _finite_numbers(cells), ".," if has_point(cells) else ",."
+    if mark == ",":
+        if values is not None:
+            return {"": values}
+        values = _finite_numbers(pc.replace_substring(cells, ",", "."))
+    return {} if values is None or all_match(cells, _WITH_MARK[other]) else {mark: values}
 
 
-def written_numbers(cells: Any, decimal: str | None) -> dict[str, np.ndarray]:
+def written_numbers(cells: Any) -> dict[str, np.ndarray]:
     """For each decimal mark, the cells' values: NaN for what is no number with that mark."""
-    cells = pc.replace_substring(normalized(cells, "NFKC"), "\u2212", "-")
-    sign, before, inner, digits, after, end = (
-        part.fill_null("") for part in pc.extract_regex(cells, _AMOUNT).flatten()
-    )
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
+    if matches(cells, WITH_POWER).any():
+        for letter, power in {"[kK]": 3, "M": 6, "B": 9}.items():
+            cells = pc.replace_substring_regex(cells, rf"(\d){letter}(\)?)$", rf"\1e{power}\2")
+    parts = pc.extract_regex(cells, _AMOUNT).flatten()
+    sign, before, inner, digits, after, end = (part.fill_null("") for part in parts)
     signs = pc.binary_join_element_wise(sign, inner, end, "")
-    is_amount = matches(signs, r"[-+]?|\(\)") & _have_one_unit(before, after)
+    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
+    codes = units.dictionary_encode().indices.to_numpy()
+    is_amount = (codes == np.bincount(codes).argmax()) | matches(units, "")  # not 3 kg among lb
     # Floats would make one value of long codes that differ in their last digits.
-    is_amount &= ~matches(digits, r"\d{16,}")
-    factor = np.where(matches(signs, r"-|\(\)"), -1, 1)
-    readings = {}
-    for mark in decimal or ".,":
-        fits = is_amount & matches(digits, _pattern(mark))
-        values = pc.if_else(fits, _as_plain(digits, mark), None).cast(pa.float64())
-        values = factor * values.to_numpy(zero_copy_only=False)
+    is_amount &= matches(signs, r"[-+]?|\(\)") & ~matches(digits, r"\d{16,}")
+    factor, readings = np.where(matches(signs, r"-|\(\)"), -1, 1), {}
+    for mark, other in (".,", ",."):
+        plain = pc.if_else(is_amount & matches(digits, _WITH_MARK[mark]), digits, None)
+        plain = pc.replace_substring_regex(plain, f"[{other}' ]", "")
+        values = factor * np.asarray(pc.replace_substring(plain, mark, ".").cast(pa.float64()))
         readings[mark] = np.where(np.isfinite(values), values, np.nan)
     return readings
 
@@ -67,19 +62,6 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if are_whole else values
 
 
-def _pattern(mark: str) -> str:
-    other = "," if mark == "." else r"\."
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{other}\d{{3}})+|(?:[ ']\d{{3}})+)"
-    return rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-
-
-def _as_plain(cells: Any, mark: str) -> Any:
-    """Rewrite numbers with a decimal point, and nothing between the thousands."""
-    for between in ".,' ".replace(mark, ""):
-        cells = pc.replace_substring(cells, between, "")
-    return pc.replace_substring(cells, mark, ".")
-
-
 def _finite_numbers(cells: Any) -> np.ndarray | None:
     """The values, if all are written as programs write them and none loses digits."""
     values = cast_or_none(cells, pa.float64())
@@ -88,10 +70,3 @@ def _finite_numbers(cells: Any) -> np.ndarray | None:
     if (abs(values) >= _LEAST_INEXACT).any() and all_match(cells, r"-?\d+"):
         return None if cells.null_count else cast_or_none(cells, pa.int64())
     return values
-
-
-def _have_one_unit(before: Any, after: Any) -> np.ndarray:
-    """Mark the cells with the commonest unit or none: 3 kg among 2 lb is not a like number."""
-    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
-    codes = units.dictionary_encode().indices.to_numpy()
-    return (codes == np.bincount(codes).argmax()) | matches(units, "")

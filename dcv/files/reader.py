@@ -2,25 +2,26 @@
 
 import lzma
 import os
+import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from dcv.files.columns import typed_columns
-from dcv.files.grid import lay_out, sheet_grid, text_grid
-from dcv.files.names import find_column, named_columns, no_such_file, tidy_names
+from dcv.files.codes import likely_codes, without_codes
+from dcv.files.columns import typed_table
+from dcv.files.formats import PACKAGES, WORKBOOKS, arff_grid, package_frame, sheet_grid
+from dcv.files.names import no_such_file, tidy_names
 from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.settings import Settings
+from dcv.files.text import text_grid
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _BAD_ARCHIVE = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
@@ -29,17 +30,18 @@ def read_table(
     *,
     encoding: str | None = None,
     separator: str | None = None,
+    quotes: bool = True,
     sheet: str | None = None,
     header: int | Literal[False] | None = None,
     skip_lines: int | Sequence[int] = (),
     skip_uneven: bool = False,
-    decimal: Literal[".", ","] | None = None,
-    dates: Literal["dmy", "mdy", "ymd"] | None = None,
-    missing: str | Sequence[str] = (),
+    decimal: str | Mapping[str, str] | None = None,
+    dates: str | Mapping[str, str] | None = None,
+    missing: float | str | Sequence[float | str] | Mapping[str, Any] = (),
     text: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, compressed CSV, Excel or Parquet file as the command line does.
+    """Read a text, Excel, Parquet, ARFF, SPSS, Stata or SAS file as the command line does.
 
     What is ambiguous is a `ValueError` that names the line and the setting that settles it.
     Whatever was skipped or interpreted comes as a warning.
@@ -48,28 +50,24 @@ def read_table(
     ----------
     path : str or path
         A file, or a folder or pattern of Parquet files.
-    encoding : str, optional
-        Of a text file, such as "shift_jis". Unicode and Windows-1252 are recognised.
-    separator : str, optional
-        The character between cells, or "tab". By default it is found from the file.
-    sheet : str, optional
-        The name of a workbook's sheet. By default the largest is read.
+    encoding, separator, sheet : str, optional
+        A text's encoding, such as "shift_jis"; the character between its cells, "tab" or
+        "space"; the name of a workbook's sheet. By default they are found from the file.
+    quotes : bool, default True
+        False if quotes are plain characters, which enclose no cells.
     header : int or False, optional
         The line, counted from 1, that holds the names; False if there is none.
     skip_lines : int or list of int
         Lines to leave out, counted from 1.
     skip_uneven : bool, default False
         Leave out the lines that have too few or too many cells.
-    decimal : {".", ","}, optional
-        The decimal mark.
-    dates : {"dmy", "mdy", "ymd"}, optional
-        The order of day, month and year in a date such as 01/02/03.
-    missing : str or list of str
-        More ways of writing a missing value.
-    text : str or list of str
-        Columns to take as they are written.
-    drop : str or list of str
-        Columns to leave out.
+    decimal, dates : str, or dict of them by column, optional
+        The decimal mark, "." or ",", of columns whose cells leave it in doubt; and the order
+        of a date such as 01/02/03, which is "dmy", "mdy" or "ymd".
+    missing : str, number or list, or dict of them by column
+        More ways of writing a missing value. A number matches however it is spelt.
+    text, drop : str or list of str
+        Columns to take as they are written, and columns to leave out.
 
     Returns
     -------
@@ -88,26 +86,25 @@ def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[
     """The table, and what was skipped or interpreted. Every error names the file."""
     notes: list[str] = []
     if is_parquet(path):
-        return tidy_frame(open_parquet(path).to_pandas(), settings), notes
-    if not path.exists():
+        table = tidy_frame(open_parquet(path).to_pandas(), settings)
+    elif not path.exists():
         raise no_such_file(path)
-    try:
-        return _read_cells(path, settings, notes), notes
-    except (OSError, CalamineError, pa.ArrowException, *_BAD_ARCHIVE) as error:
-        raise ValueError(f"{path.name} cannot be read: {error}") from error
-    except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
+    else:
+        try:
+            table = _read(path, settings, notes)
+        except (OSError, CalamineError, pa.ArrowException, *_BAD_ARCHIVE) as error:
+            raise ValueError(f"{path.name} cannot be read: {error}") from error
+        except ValueError as error:
+            raise ValueError(f"{path.name}: {error}") from None
+    return table, notes + likely_codes(table)
 
 
-def _read_cells(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame:
-    is_workbook = path.suffix.lower() in _WORKBOOKS
-    grid = sheet_grid(path, settings, notes) if is_workbook else text_grid(path, settings)
-    header, grid = lay_out(grid, settings, notes)
-    columns = named_columns(header, grid.columns, notes)
-    settings = replace(settings, text=[find_column(name, columns) for name in settings.text])
-    for name in {find_column(name, columns) for name in settings.drop}:
-        del columns[name]
-    return pd.DataFrame(typed_columns(columns, grid, settings, notes), copy=False)
+def _read(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame:
+    if (suffix := path.suffix.lower()) in PACKAGES:
+        return tidy_frame(package_frame(path, settings.encoding), settings)
+    is_arff = re.search(r"(?i)\.arff(\.(gz|bz2|xz|zip))?$", path.name)
+    read = sheet_grid if suffix in WORKBOOKS else arff_grid if is_arff else text_grid
+    return without_codes(typed_table(read(path, settings, notes), settings, notes), settings)
 
 
 def tidy_frame(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
@@ -117,8 +114,8 @@ def tidy_frame(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     else:
         table = table.reset_index(allow_duplicates=True)
     table.columns = names = tidy_names(map(str, table.columns))
-    for name in settings.text:
-        name = find_column(name, names)
+    text, drop = settings.named(names)
+    table = without_codes(table, settings)
+    for name in text:
         table[name] = table[name].astype("string")
-    dropped = [find_column(name, names) for name in settings.drop]
-    return table.drop(columns=dropped) if dropped else table
+    return table.drop(columns=drop) if drop else table

@@ -58,6 +58,11 @@ FORMS = {
     "quoted decimal commas": written(decimal=","),
     "tabs": written(sep="\t"),
     "bars": written(sep="|"),
+    "semicolons padded with commas": written(sep=";", decimal=",").replace("\n", ";;,,\n"),
+    "commas padded with semicolons": TEXT.replace("\n", ";;\n"),
+    "spaces": written(sep=" ", na_rep="NA"),
+    "aligned": "Sales in the year 2024\n"
+    + written(sep=" ", na_rep="NA").replace(" 2024-", "  \t2024-").replace("\n", " \n  "),
     "all quoted": written(quoting=csv.QUOTE_ALL),
     "spaces before quotes": written(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "byte-order mark": TEXT.encode("utf-8-sig"),
@@ -86,6 +91,10 @@ FORMS = {
     **{
         spelling: written(date_format=spelling)
         for spelling in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y")
+    },
+    **{
+        spelling: written(date_format=spelling)
+        for spelling in ("%d%b%y", "%d%b%Y:00:00:00", "%d.%m.%y", "%A, %B %d, %Y")
     },
 }
 
@@ -130,7 +139,10 @@ def test_parquet(tmp_path):
     assert_frame_equal(dcv.read_table(path), CLEAN.assign(price=1.5))
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.csv.zip", "a.csv"])
+@pytest.mark.parametrize(
+    "name",
+    ["a.xlsx", "a.parquet", "a.csv.gz", "a.csv.zip", "a.csv", "a.sav", "a.dta", "a.sas7bdat"],
+)
 def test_a_damaged_file_is_named(read, name):
     with pytest.raises(ValueError, match=name):
         read(np.random.default_rng(0).bytes(3000), name)
@@ -153,6 +165,7 @@ def test_a_missing_file_gets_its_neighbour(read, tmp_path):
         ('x,n\n"1,234",1\n12,2\n', "--decimal", {"decimal": "."}, [1234, 12]),
         ("1.5,a\n2,b\n3,a\n", "--no-header", {"header": False}, [1.5, 2, 3]),
         ("a,u\nb,v\na,v\nb,u\n", "--no-header", {"header": False}, list("abab")),
+        ('x\tn\n"so\t1\nso\t2\n', "line 2.*--no-quotes", {"quotes": False}, ['"so', "so"]),
         ("x,n\n1,2\n3 4\n5,6\n", "Line 3 has 1 cells", {"skip_uneven": True}, [1, 5]),
         ("x,n\n1,2\n3,4,4\n5,6\n", "Line 3 has 3 cells", {"skip_lines": [3]}, [1, 5]),
         ('x,n\n1,"a\nb"\n2,c\n3,d\nfour,e\n', "Line 6 has 'four'", {"text": "X"},
@@ -339,9 +352,17 @@ def test_one_western_character_is_not_taken_for_another_script(read, word):
     assert read(f"name,n\n{word},1\nred,2\n".encode("cp1252"))["name"][0] == word
 
 
-def test_a_decimal_comma_elsewhere_makes_points_into_thousands(read):
-    table = read('a,b\n1.234,"0,5"\n2.000,"1,25"\n')
-    assert table.to_dict("list") == {"a": [1234, 2000], "b": [0.5, 1.25]}
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_point_beside_decimal_commas_is_settled_for_its_column_alone(read, separator):
+    content = 'a|b|c\n1.025|"0,5"|"1,250"\n2.000|"1,25"|"3,500"\n'.replace("|", separator)
+    with pytest.raises(ValueError, match=r"'1\.025' in column 'a'.*--decimal 'a=\.'"):
+        read(content)
+    assert read(content, decimal={"A": "."}).iloc[0].tolist() == [1.025, 0.5, 1.25]
+    assert read(content, decimal=".").iloc[0].tolist() == [1.025, 0.5, 1250]
+    assert read(content, decimal=",").iloc[0].tolist() == [1025, 0.5, 1.25]
+    assert read(content.replace('1,25"', '1.000,25"'))["a"][0] == 1025
+    with pytest.raises(ValueError, match="no column 'd'"):
+        read(content, decimal={"d": "."})
 
 
 def test_serial_dates_are_pointed_out(read):
@@ -356,3 +377,71 @@ def test_a_pipe_is_read_once():
         with open(write, "w") as file:
             file.write("a,b\n1,2\n3,4\n")
         assert dcv.read_table(f"/dev/fd/{read}").to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ('mpg  mass  name\n18.0  3504.\t"red car"\n9.5   693.\t"van"\n', [18, 3504, "red car"]),
+        ("name      age\nAnn Lee   12\nBo Chan   9\n", ["Ann Lee", 12]),
+        ("a\tb\tc\n1\t\t2\t3\n4\t5\t6\n", [1, 2, 3]),
+        ("a\tb\tc\n1\t\t3\n4\t5\t6\n", [1, -1, 3]),
+        ("# x y\n1,5 2\n3,5 4\n", [1.5, 2]),
+        ('"x" "y"\n"1" 0.5 "u"\n"2" 0.7 "v"\n', [0.5, "u"]),
+        ("net mass\tfull size\n12 kg\t3 cm\n9 kg\t4 cm\n", [12, 3]),
+        ("full name\nAnn Lee\nBo Chan\n", ["Ann Lee"]),
+    ],
+)
+def test_spaces_part_columns_only_where_they_should(read, content, first):
+    assert read(content).fillna(-1).iloc[0].tolist() == first
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$67,349", "$950"], [67349, 950]),
+        (["29.86K", "1.2M", "950", "(3B)"], [29860, 1_200_000, 950, -3 * 10**9]),
+        (["₹1,23,456", "₹99"], [123456, 99]),
+        (["12B", "3M"], ["12B", "3M"]),
+    ],
+)
+def test_amounts(read, cells, values):
+    assert column(read, cells).tolist() == values
+
+
+@pytest.mark.parametrize(
+    "years", [[1939, 1975], [1921, 1940, 1960, 1980, 1995], [1998, 2024], [2019, 2045]]
+)
+def test_years_of_two_digits_keep_their_order(read, years):
+    assert column(read, [f"16MAR{year % 100}" for year in years]).dt.year.tolist() == years
+
+
+@pytest.mark.parametrize("code", [-200, "-200", "-200,0", {"a": -200.0, "b": ["-200"]}])
+def test_a_missing_code_matches_by_value(read, code):
+    table = read("a;b\n1,5;-200\n-200,0;2\n-200;3\n-200,00;4\n", missing=code)
+    assert table.isna().sum().tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("others", "code", "is_code"),
+    [
+        (range(-5, 40), -200, True),
+        (range(600, 2000, 50), -200, True),
+        (range(18, 90), 999, True),
+        (range(1, 6), 9, True),
+        (range(18, 99), 99, False),
+        (range(-5, 40), -6, False),
+        (range(2), -1, False),
+        (range(600, 2000, 50), 0, False),
+    ],
+)
+def test_a_likely_code_is_pointed_out(read, others, code, is_code):
+    assert (column(read, [*others, *[code] * 5]) == code).sum() == 5
+    assert any(f"--missing {code}." in note for note in read.notes) == is_code
+
+
+def test_a_guessed_encoding_is_reported(read):
+    content = "town,n\n東京,1\n大阪,2\n".encode("shift_jis")
+    read(content)
+    assert "windows-1252" in read.notes[0] and "--encoding" in read.notes[0]
+    assert read(content, encoding="shift_jis")["town"][0] == "東京" and not read.notes

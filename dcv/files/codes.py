@@ -1,0 +1,44 @@
+"""Numbers that stand for a missing value, such as -999."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from dcv.files.names import listed
+from dcv.files.settings import Settings
+
+_ROWS_READ, _LEAST_SHARE = 5000, 0.01
+_NOTE = "{0} is common in {1}, and unlike the other values. If it is no value, pass --missing {0}."
+
+
+def without_codes(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Make missing, in place, what `settings.missing` names. Numbers match by their value."""
+    for name in table.columns:
+        if codes := settings.of("missing", name):
+            plain = [re.sub(r",(?=\d{3}$)", "", code).replace(",", ".") for code in codes]
+            numbers = pd.Series(pd.to_numeric(plain, errors="coerce")).dropna()
+            is_number = table[name].dtype.kind in "iuf"
+            is_code = table[name].isin([*numbers, *numbers.astype("f4")] if is_number else codes)
+            table[name] = table[name].mask(is_code)
+    return table
+
+
+def likely_codes(table: pd.DataFrame) -> list[str]:
+    """A note for each common extreme of a column that is all nines or negative, and apart."""
+    found, sample = defaultdict(list), table.iloc[:: len(table) // _ROWS_READ + 1]
+    for name, column in sample.select_dtypes("number", ["timedelta", "complex"]).items():
+        values, counts = np.unique(column.dropna().to_numpy(float), return_counts=True)
+        for step in (1, -1):
+            is_common = len(values) > 2 and counts[::step][0] >= max(2, _LEAST_SHARE * counts.sum())
+            if is_common and _is_code(values[::step]):
+                found[f"{values[::step][0]:.7g}"].append(name)
+    return [_NOTE.format(code, listed(names, 5)) for code, names in found.items()]
+
+
+def _is_code(values: np.ndarray) -> bool:
+    code, gap, span = values[0], abs(values[1] - values[0]), abs(values[-1] - values[1])
+    is_nines = re.fullmatch(r"-?9+([78]|\.9+)?", f"{code:.7g}") and gap > max(span / 4, 1)
+    is_apart = gap > span or (values[1] >= 0 and (gap > 2 or len(values) > 10))
+    return bool(is_nines or (code < min(values[1], 0) and code % 1 == 0 and is_apart))

@@ -1,0 +1,86 @@
+"""Workbooks, and the files of statistical packages. A library reads each."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineWorkbook
+
+from dcv.files.grid import Grid
+from dcv.files.names import find_column
+from dcv.files.numbers import narrowed
+from dcv.files.settings import Settings
+from dcv.files.text import read_text
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+
+# liac-arff refuses dates, and would cut the fractions off what is declared as an integer.
+_UNSAFE_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+('.*?'|".*?"|\S+)\s+)(date|integer)\b.*""")
+
+
+def sheet_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
+    with CalamineWorkbook.from_path(path) as book:
+        names = book.sheet_names
+        wanted = [find_column(settings.sheet, names, "sheet")] if settings.sheet else names
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+        filled = [sheet for sheet in sheets if sheet.height]
+    if not filled:
+        raise ValueError("The sheet is empty.")
+    sheet = max(filled, key=lambda sheet: sheet.height * sheet.width)
+    if len(filled) > 1:
+        notes.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; see --sheet.")
+    rows = sheet.to_python(skip_empty_area=False)
+    return _grid(rows, range(1, len(rows) + 1))
+
+
+def _grid(rows: list[Any], lines: Any) -> Grid:
+    columns = [pa.chunked_array([list(map(_as_text, cells))]) for cells in zip(*rows, strict=True)]
+    return Grid(columns, np.array(lines), {})
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell)
+    return "" if cell is None else str(cell).removesuffix(".0")
+
+
+def arff_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
+    """The rows of an ARFF file. Its header and its nominal columns are put in `settings`."""
+    import arff
+
+    text = read_text(path, settings.encoding, notes)
+    try:
+        found = arff.loads(_UNSAFE_TYPE.sub(r"\1string", text))
+    except arff.ArffException as error:
+        raise ValueError(f"This is not valid ARFF. {error}") from None
+    kinds = dict(found["attributes"])
+    rows = [kinds, *found["data"]]
+    lines = [n for n, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in "%"]
+    settings.header = lines[-len(rows)]
+    settings.text = [*settings.text, *(name for name in kinds if isinstance(kinds[name], list))]
+    return _grid(rows, lines[-len(rows) :])
+
+
+def package_frame(path: Path, encoding: str | None) -> pd.DataFrame:
+    """An SPSS, Stata or SAS file. Labels replace a column's codes if each code has one."""
+    import pyreadstat
+
+    read = getattr(pyreadstat, f"read_{PACKAGES[path.suffix.lower()]}")
+    try:
+        table, about = read(str(path), dates_as_pandas_datetime=True, encoding=encoding)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise OSError(error) from None
+    for name, column in table.items():
+        labels = about.variable_value_labels.get(name)
+        if labels and column.dropna().isin(labels).all():
+            table[name] = column.map(labels)
+        elif column.dtype.kind == "O":
+            table[name] = column.mask(column == "").infer_objects()
+        elif column.dtype == float:
+            table[name] = narrowed(column.to_numpy())
+    return table

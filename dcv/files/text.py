@@ -1,0 +1,130 @@
+"""From the bytes of a text file to its rows of cells."""
+
+import re
+import unicodedata
+from collections import Counter
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+from pyarrow import csv
+
+from dcv.files.grid import HEAD_ROWS, Grid, Rows
+from dcv.files.settings import Settings
+
+_SEPARATORS = (",", "\t", ";", "|", " ", "  ")  # the last two are runs of spaces
+_QUOTED = r'"[^"]*(?:""[^"]*)*'  # up to its closing quote
+_UNLIKE_A_CELL = re.compile(r"^$|[\t;|]|,(?![\d ])")  # a comma may be a decimal mark or in a phrase
+_NUMBER = re.compile(r"[-+]?(?:\d*[.,])?\d+\.?(?:[eE][-+]?\d+)?")
+
+
+def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
+    compression = infer_compression(path.name.lower())
+    with path.open("rb") as file:
+        data = (compr[compression](file, mode="rb") if compression else file).read()
+    try:
+        if encoding or data.isascii():
+            text = data.decode(encoding or "ascii")
+        else:
+            from ftfy import guess_bytes  # slow, and needless for ASCII
+
+            text, encoding = guess_bytes(data)
+            if not encoding.startswith("utf"):
+                sample = next(re.finditer(r"[^\0-\x7f]\w{0,12}", text))[0]
+                name = encoding.removeprefix("sloppy-")
+                notes.append(f"The text is taken for {name}, as in {sample!r}; see --encoding.")
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"The text cannot be decoded ({error}). Set --encoding.") from None
+    if len(re.findall("[\x01-\x08\x0e-\x1a]", text[:5000])) > 2 + len(text[:5000]) / 25:
+        raise ValueError("This is not a text file. If it is, name its encoding with --encoding.")
+    text = text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
+
+
+def text_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
+    text = read_text(path, settings.encoding, notes)
+    head = "\n".join(text[: 2**24].split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    head = re.sub(rf'(?<!\w){_QUOTED}"', "q", head) if settings.quotes else head
+    # A TSV file does not quote its commas.
+    choices = settings.separator or ("\t;" if ".tsv" in path.name.lower() else _SEPARATORS)
+    (*_, width), separator = max(((_fit(each, head), each) for each in choices), key=itemgetter(0))
+    text, separator = _tidied(text, separator), separator.replace("  ", "\t")
+    columns, uneven = _parse(text, separator, width, settings.quotes)
+    is_even = ~np.isin(np.arange(len(columns[0]) + len(uneven)), list(uneven))
+    heights = np.ones(len(is_even), int)
+    if '"' in text and text.count("\n") + (text[-1] != "\n") > len(heights):
+        inside = f"[^\n{re.escape(separator)}]"
+        for cell in re.finditer(f'(?=")(?<!{inside}){_QUOTED}("(?!{inside}))?', text):
+            if not cell[1] and "\n" in cell[0]:  # it has swallowed rows
+                line = text.count("\n", 0, cell.start()) + 1
+                raise ValueError(f"A quote on line {line} is not closed. See also --no-quotes.")
+        heights[is_even] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
+        heights[~is_even] += np.array([row.text.count("\n") for row in uneven.values()], int)
+    lines, others = heights.cumsum() - heights + 1, Rows()
+    for n_cells in {row.actual_columns for row in uneven.values()}:
+        texts = {n: f"{row.text}\n" for n, row in uneven.items() if row.actual_columns == n_cells}
+        cells, _ = _parse("".join(texts.values()), separator, n_cells, settings.quotes)
+        others |= Grid(cells, lines[list(texts)], {}).trimmed().rows(np.arange(len(texts)))
+    return Grid(columns, lines[is_even], others, usually_points=separator != ";")
+
+
+def _parse(text: str, separator: str, width: int, quotes: bool) -> tuple[list[Any], dict[int, Any]]:
+    """The columns of the rows of this width, and Arrow's account of the others by position."""
+    uneven: dict[int, Any] = {}
+    names = list(map(str, range(width)))
+    table = csv.read_csv(
+        pa.BufferReader(text.encode() or b"\n"),
+        # With threads, Arrow does not know the numbers of the rows.
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quotes and '"',
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: uneven.setdefault(row.number - 1, row) and "skip",
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return table.columns, uneven
+
+
+def _tidied(text: str, separator: str) -> str:
+    """Remove what pads the lines and the cells, so that one character parts those."""
+    ends = "".join(line.rstrip()[-1:] for line in text[: 2**16].split("\n")[:HEAD_ROWS])
+    # A spreadsheet that expects another separator pads the lines with its own.
+    for other in ",;".replace(separator, ""):
+        if ends.startswith(other) or ends.count(other) > 0.9 * len(ends):
+            text = "\n".join(line.rstrip(other) for line in text.split("\n"))
+    if separator == " ":
+        return "\n".join(" ".join(line.removeprefix("# ").split()) for line in text.split("\n"))
+    if separator == "  ":
+        return "\n".join(re.sub(r"\s\s+", "\t", line.strip()) for line in text.split("\n"))
+    if '"' in text and f'{separator} "' in text:  # Arrow sees a quote only at a cell's very start
+        return re.sub(f'(?<![^\n{re.escape(separator)}]) *({_QUOTED}")', r"\1", text)
+    return text
+
+
+def _fit(separator: str, head: str) -> tuple[bool, int, bool, int]:
+    """If a separator is evident in these lines, its score, if it wins ties, and a row's width."""
+    lines = list(filter(str.strip, _tidied(head, separator).split("\n"))) or [""]
+    rows = [line.split(separator.replace("  ", "\t")) for line in lines]
+    counts = Counter(map(len, rows))
+    width = max(counts, key=lambda n: (n > 1, counts[n], n))
+    cells, n_even = [cell for row in rows if len(row) == width for cell in row], counts[width]
+    if width == 1 or (len(rows[0]) == 1 and n_even < max(2, len(rows) / 10)):
+        return False, 0, separator == ",", width  # a stray character in a single column
+    if separator[0] == " ":  # spaces part words too, so only numbers speak for them
+        score = sum(map(bool, map(_NUMBER.fullmatch, cells))) + (separator == "  ")
+        is_table = len(rows[0]) > 1 and n_even > len(rows) / 2 and score > 0
+        is_table = is_table and not re.search(r"[;|]|,(?!\d)", " ".join(cells))
+        return False, n_even + score if is_table else -1, False, width
+    is_alone = set(lines[0]).intersection(",\t;|") == {separator}
+    # A tab may part the last of the columns that spaces align.
+    is_evident = is_alone and n_even == len(rows) and not re.search("  .*\t", lines[-1])
+    n_plain = sum(not _UNLIKE_A_CELL.search(cell) for cell in cells)
+    return is_evident, n_even + n_plain, separator != ",", width  # a comma is likeliest to be text
