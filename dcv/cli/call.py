@@ -51,6 +51,7 @@ _KEYS = {
 _TEST_SIZE, _SHUFFLES, _REPLICATES = 0.2, 10, 1000
 
 _REGRESSION_METRIC = re.compile(r"^(r2|r?ms?[al]?p?e)$|error|deviance|variance")
+_CHECKED_BY_STUDY = ("mase", "ndcg", "c_index")  # they read more than the target
 _FOR_MANY_CLASSES = {
     "roc_auc": "roc_auc_ovr",
     **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
@@ -67,6 +68,11 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     n_splits, scoring = count_splits(spec.design), read_metrics(spec.metrics)
     checked_budget(spec.search.time_budget)
     own = own_models(spec.models)
+    if spec.data.event and (not own or len(own) < len(spec.models)):
+        raise ValueError(
+            "--event needs survival models of your own, such as "
+            "--model sksurv.linear_model:CoxPHSurvivalAnalysis."
+        )
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
     hint, rolls = implied_task(spec, own.values()), spec.design.kind == "rolling"
     dataset = load_dataset(spec.data, hint, is_raw, notes, rolls)
@@ -79,14 +85,19 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
     spaces = {name: read_space(m.space, models[name]) for name, m in wanted.items() if m.space}
     sizes = {name: _n_candidates(space, spec.search) for name, space in spaces.items()}
     common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
-    fitting: dict[str, Any] = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
-    fitting |= {"early_stopping": spec.early_stopping, "fit_params": spec.fit_params}
+    asked: dict[str, Any] = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
+    asked |= {"early_stopping": spec.early_stopping, "fit_params": spec.fit_params}
+    asked |= {"importance": spec.importance, "predictions": spec.predictions}
+    asked |= {"subgroups": dataset.subgroups}
     check_early_stopping(spec.early_stopping, models.values())
-    common |= {name: value for name, value in fitting.items() if value}
+    common |= {name: value for name, value in asked.items() if value}
     kind, arguments = _of_design(spec, dataset)
     if given(spec.search) and not spaces:
         raise ValueError("[search] has nothing to tune. Give a model a space.")
-    if kind is Study and len(models) == len(spaces) == 1:
+    is_search = kind is Study and len(models) == len(spaces) == 1
+    if spec.importance and (is_search or kind is not Study):
+        raise ValueError("--importance is for `dcv evaluate`, and not for a search or a bootstrap.")
+    if is_search:
         ((space,), (n_trials,)) = spaces.values(), sizes.values()
         kind = SearchStudy
         arguments |= {
@@ -203,17 +214,22 @@ def implied_task(spec: Spec, own: Iterable[Any]) -> str | None:
     metrics = [name.lower() for name in spec.metrics if ":" not in name]
     if "logistic" in uses or any(map(is_classifier, own)) or spec.data.positive is not None:
         return "classification"
-    if any(map(is_regressor, own)) or (metrics and all(map(_REGRESSION_METRIC.search, metrics))):
+    of_numbers = [name in _CHECKED_BY_STUDY or _REGRESSION_METRIC.search(name) for name in metrics]
+    if any(map(is_regressor, own)) or (metrics and all(of_numbers)):
         return "regression"
     return None
 
 
 def checked_scoring(scoring: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
     """Try each named metric on a dummy model, so that one that cannot work costs no fits."""
+    if not isinstance(dataset.roles["y"], str):
+        return scoring or {"c_index": "c_index"}
     y = dataset.targets
     X = np.zeros((len(y), 1))
     model = (DummyClassifier() if dataset.classifies else DummyRegressor()).fit(X, y)
     for name in (name for name in scoring.values() if isinstance(name, str)):
+        if name in _CHECKED_BY_STUDY:
+            continue
         if not dataset.classifies and not _REGRESSION_METRIC.search(name):
             raise ValueError(
                 f"{name} scores classes, but this is regression. Try mae, or see --task."

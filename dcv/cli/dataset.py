@@ -1,54 +1,37 @@
 """From the [data] of a study to the rows and columns that it runs on, and its task."""
 
-import re
-import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
+from dcv.cli.order import subjects_or_panel, with_numbered_dates, without_undated
 from dcv.cli.preparation import Features, plain_types, read_features
-from dcv.cli.sources import open_rows
-from dcv.cli.spec import MOST_CLASSES, Data, check_limit, given
-from dcv.core.errors import did_you_mean
-from dcv.data.subjects import FEWEST_SUBJECTS, repeated_id
-from dcv.data.time import panel_dates, sorting_time
-from dcv.files.names import alike_labels, find_column, folded
+from dcv.cli.sources import Rows, open_rows
+from dcv.cli.spec import Data, given
+from dcv.cli.target import TargetEncoding, read_target
+from dcv.data.time import sorting_time
+from dcv.files.names import find_column, folded, listed
 from dcv.files.settings import Settings
-
-_FEW_VALUES, _SOME_VALUES = 10, 100
-_AFFIRMING = {"yes", "y", "true", "t", "positive", "pos", "ja", "oui", "si", "sí"}
-_DENYING = re.compile(r"(no|not|non|n|false|negative|neg)\b|not_|no_", re.IGNORECASE)
 
 
 @dataclass
 class Dataset:
     table: Any  # a pandas or Dask frame
-    roles: dict[str, Any]  # the arguments of a study that name columns
+    roles: dict[str, Any]  # the arguments of a study that name columns, or hold them
     features: Features
     classifies: bool
     in_time: bool
     targets: pd.Series  # a few of each class, or the extremes
+    subgroups: dict[str, Any] = field(default_factory=dict)
 
     @property
     def is_partitioned(self) -> bool:
         return not isinstance(self.table, pd.DataFrame)
-
-
-@dataclass(frozen=True)
-class TargetEncoding:
-    classes: list[Any] | None  # of two, the second is the positive one
-
-    def encoded(self, values: Any) -> Any:
-        """The values as models see them. Two classes are 0 and 1, as metrics expect."""
-        if self.classes is None:
-            return values.astype(float)
-        if len(self.classes) == 2:
-            return (values == self.classes[1]).astype(int)
-        return values.astype(int if all(map(_is_whole, self.classes)) else str)
 
 
 def load_dataset(
@@ -58,8 +41,7 @@ def load_dataset(
 
     `rolls` says that the user has asked for windows in time.
     """
-    settings = Settings(**given(data.read), drop=data.drop)
-    rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
+    rows, subgroups = _open(data, notes)
     roles = _roles(data, rows.sample.columns)
     data.target = name = roles["y"]
     counts = rows.count_values(name)
@@ -69,21 +51,25 @@ def load_dataset(
     if n_lacking:
         noun = "rows" if n_lacking > 1 else "row"
         notes.append(f"Left out {n_lacking:,} {noun} without a {name!r}.")
-    target = read_target(counts, data, hint, notes)
-    others = _with_target(rows.sample, name).drop(columns=_named(roles))
-    others = plain_types(others)
-    keep = [find_column(each, rows.sample.columns) for each in (*data.keep, *data.read.text)]
-    found = _subjects_or_panel(others, data, keep[: len(data.keep)], rolls, notes)
+    of_target = replace(data, task="regression", positive=None) if data.event else data
+    target = read_target(counts, of_target, hint, [] if data.event else notes)
+    others = plain_types(_with_target(rows.sample, name).drop(columns=_named(roles)))
+    keep, text, words = (
+        [find_column(each, rows.sample.columns) for each in names]
+        for names in (data.keep, data.read.text, data.words)
+    )
+    found = subjects_or_panel(others, data, keep, rolls, notes)
     others, roles = others.drop(columns=_named(found)), roles | found
     roles["groups"] = data.groups = roles["groups"] or None
     data.time, named = roles["time"], _named(roles)
-    features = read_features(others, rows.n_rows - n_lacking, keep, notes)
+    features = read_features(others, rows.n_rows - n_lacking, keep + text, words)
     features.has_gaps = rows.has_gaps(features.numbers)
+    notes += features.decisions
     if not keeps_text:
         features.texts = []
     wanted = others.columns[others.columns.isin([*features.used, *features.texts])].tolist()
     if not wanted:
-        raise ValueError("No column is left to learn from. See --keep and --drop.")
+        raise ValueError(_why_no_column(data, roles, features))
     is_sorted = data.time is None and sorting_time(others[wanted]) is not None
     if is_sorted:
         notes.append("The rows are sorted by date, so they are taken to be in time; see --no-time.")
@@ -91,50 +77,57 @@ def load_dataset(
     select = partial(_model_columns, wanted=wanted, floats=floats, named=named, target=target)
     if "groups" in found:
         select = partial(select, subjects=found["groups"])
+    table = rows.transformed(select)
+    if event := roles.pop("event"):
+        roles["y"] = _survival(table.pop(event), table.pop(name), data, notes)
     values = counts.index.sort_values()
     targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
     in_time = is_sorted or bool(data.time)
-    return Dataset(
-        rows.transformed(select), roles, features, bool(target.classes), in_time, targets
-    )
+    return Dataset(table, roles, features, bool(target.classes), in_time, targets, subgroups)
+
+
+def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
+    """The rows, and the columns that part them into subgroups, which may be dropped ones."""
+    dropped_later = [name for name in data.drop if folded(name) in map(folded, data.by)]
+    settings = Settings(**given(data.read), drop=[n for n in data.drop if n not in dropped_later])
+    rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
+    if rows.files:
+        if data.by or data.event:
+            raise ValueError("--by and --event need the rows in memory; see --in-memory.")
+        return rows, {}
+    target = _roles(data, rows.sample.columns)["y"]
+    table = without_undated(with_numbered_dates(rows.sample, target, notes), data, notes)
+    by = table[[find_column(name, table.columns) for name in data.by]][table[target].notna()]
+    if dropped_later:
+        table = table.drop(columns=[find_column(name, table.columns) for name in dropped_later])
+    return Rows(table, len(table), settings), dict(by.reset_index(drop=True).items())
 
 
 def _named(roles: dict[str, Any]) -> list[str]:
-    return [each for each in roles.values() if isinstance(each, str)]
+    each = (names if isinstance(names, list) else [names] for names in roles.values())
+    return [name for names in each for name in names if isinstance(name, str)]
 
 
-def _subjects_or_panel(
-    others: pd.DataFrame, data: Data, keep: list[str], rolls: bool, notes: list[str]
-) -> dict[str, str]:
-    """Pick a column as the groups or as the time, where shuffled folds would leak."""
-    is_sorted = data.time is None and sorting_time(others) is not None
-    if data.groups or data.time or is_sorted or others.shape[1] < 2:
-        return {}
-    dates = panel_dates(others) if data.time is None else None
-    subjects = None
-    if data.groups is None and not rolls:
-        # Two shops make a panel, but too few groups.
-        fewest = FEWEST_SUBJECTS if dates is None else 2
-        subjects = repeated_id(others.drop(columns=keep, errors="ignore"), fewest)
-    if subjects and dates is not None:
-        raise ValueError(
-            f"The rows are sorted by {dates.name!r} within each {subjects[0]!r}. To score the "
-            f"future of those that are here, pass --time {shlex.quote(dates.name)}. To score new "
-            f"ones, pass --groups {shlex.quote(subjects[0])}."
-        )
-    if dates is not None:
-        notes.append(
-            f"The rows are sorted by {dates.name!r} within each entity, so they are split in "
-            "time; see --no-time and --groups."
-        )
-        return {"time": dates.name}
-    if subjects:
-        notes.append(
-            f"{subjects[0]!r} looks like the id of {subjects[1].max() + 1:,} subjects with several "
-            "rows, so it is no feature, and each one's rows stay together; see --no-groups."
-        )
-        return {"groups": subjects[0]}
-    return {}
+def _why_no_column(data: Data, roles: dict[str, Any], features: Features) -> str:
+    nouns = {"y": "target", "sample_weight": "weight"}
+    reasons = [f"{name!r} is the {nouns.get(r, r)}." for r, name in roles.items() if name]
+    if data.drop:
+        reasons.append(f"Dropped {listed(data.drop, 8)}.")
+    if not (reasons[1:] or features.decisions):
+        reasons.append("The file has no other column; if it should, see --separator.")
+    return " ".join(["No column is left to learn from.", *reasons, *features.decisions])
+
+
+def _survival(events: pd.Series, times: pd.Series, data: Data, notes: list[str]) -> np.ndarray:
+    """The target of survival models: whether the event came, and the time until it or censoring."""
+    if events.hasnans or events.nunique() != 2:
+        raise ValueError(f"{events.name!r} must say in each row whether the event came, or not.")
+    of_event = replace(data, target=events.name, task="classification")
+    encoding = read_target(events.value_counts(), of_event, None, [])
+    label = np.array(encoding.classes, object)[1]
+    notes.append(f"Survival: {times.name!r} until {events.name!r} is {label!r}; see --positive.")
+    fields = pd.DataFrame({"event": encoding.encoded(events) == 1, "time": times})
+    return fields.to_records(index=False)
 
 
 def _with_target(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -172,95 +165,19 @@ def _roles(data: Data, columns: Any) -> dict[str, Any]:
         "groups": data.groups,
         "time": data.time,
         "sample_weight": data.weight,
+        "event": data.event,
     }
-    dropped = set(map(folded, data.drop))
-    roles: dict[str, Any] = {}
-    for role, name in columns_by_role.items():
+    dropped, taken = set(map(folded, data.drop)), set()
+
+    def column(name: Any) -> Any:
+        if isinstance(name, list):
+            return list(map(column, name))
         if isinstance(name, str):
             if name not in columns and folded(name) in dropped:
                 raise ValueError(f"Column {name!r} is needed, so it cannot be dropped.")
-            name = find_column(name, columns)
-            if name in roles.values():
+            if (name := find_column(name, columns)) in taken:
                 raise ValueError(f"Column {name!r} is named for two purposes.")
-        roles[role] = name
-    return roles
+            taken.add(name)
+        return name
 
-
-def read_target(
-    counts: pd.Series, data: Data, hint: str | None, notes: list[str]
-) -> TargetEncoding:
-    """Decide the task from the count of each value. `hint` is what models or metrics imply."""
-    name, values = data.target, counts.sort_index().index
-    if len(values) < 2:
-        raise ValueError(f"The target {name!r} has one value only, so there is nothing to predict.")
-    if values.dtype.kind in "mM":
-        raise ValueError(f"The target {name!r} holds dates or durations. Turn them into numbers.")
-    is_numeric = values.dtype.kind in "iuf"
-    if (data.task or _task(values, hint)) == "regression":
-        if not is_numeric and values.dtype.kind != "b":
-            raise ValueError(f"Regression needs numbers, but {name!r} has {values[0]!r}.")
-        if data.positive is not None:
-            raise ValueError(f"{name!r} is taken for regression, so it has no positive class.")
-        text = f"Regression: {name!r} is a number from {values[0]:g} to {values[-1]:g}."
-        if not data.task and len(values) <= _SOME_VALUES:
-            text += " For classes, pass --task classification."
-        notes.append(text)
-        return TargetEncoding(None)
-    classes = [int(value) if _is_whole(value) else value for value in values.tolist()]
-    _check_classes(classes, int(counts.sum()), data)
-    text = f"Classification: {name!r} has {len(classes)} classes."
-    if len(classes) == 2:
-        positive = _positive(classes, counts.sort_index().tolist(), data.positive)
-        classes.sort(key=lambda label: label == positive)
-        text += f" The positive class (1) is {positive!r}, not {classes[0]!r}; see --positive."
-    elif data.positive is not None:
-        raise ValueError(f"Only one of two classes can be positive; {name!r} has {len(classes)}.")
-    if is_numeric and not data.task:
-        text += " For a number, pass --task regression."
-    notes.append(text)
-    return TargetEncoding(classes)
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is int or (isinstance(value, float) and value.is_integer())
-
-
-def _task(values: pd.Index, hint: str | None) -> str:
-    if values.dtype.kind not in "iuf":
-        return "classification"
-    if len(values) > 2 and (np.asarray(values) % 1).any():
-        return "regression"
-    return hint or ("classification" if len(values) <= _FEW_VALUES else "regression")
-
-
-def _check_classes(classes: list[Any], n_rows: int, data: Data) -> None:
-    if len(classes) > max(n_rows / 2, _FEW_VALUES):
-        raise ValueError(
-            f"The target {data.target!r} has {len(classes):,} different values in {n_rows:,} rows, "
-            f"such as {classes[0]!r}: too many for classes."
-        )
-    check_limit(len(classes), MOST_CLASSES, "classes")
-    is_verbatim = folded(data.target) in map(folded, data.read.text)
-    if not is_verbatim and (pair := alike_labels([c for c in classes if isinstance(c, str)])):
-        raise ValueError(
-            f"The target has both {pair[0]!r} and {pair[1]!r}. Spell them alike, or pass "
-            f"--text {data.target!r} if they are two classes."
-        )
-
-
-def _positive(classes: list[Any], counts: list[int], asked: Any) -> Any:
-    labels = list(map(str, classes))
-    if asked is not None:
-        for spelling in (str, folded):
-            for label in classes:
-                if spelling(str(label)) == spelling(str(asked)):
-                    return label
-        hint = did_you_mean(asked, labels) or f" They are {labels[0]!r} and {labels[1]!r}."
-        raise ValueError(f"The positive class {asked!r} is not one of the classes.{hint}")
-    if not isinstance(classes[0], str):
-        return max(classes)
-    preferences = [
-        (label.lower() in _AFFIRMING, not _DENYING.match(label), -count, label)
-        for label, count in zip(labels, counts, strict=True)
-    ]
-    return max(preferences)[-1]
+    return {role: column(name) for role, name in columns_by_role.items()}

@@ -22,6 +22,18 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _one_or_list(_context: Any, _option: Any, names: tuple[str, ...]) -> Any:
+    return names[0] if len(names) == 1 else names
+
+
+def _by_column(_context: Any, _option: Any, values: tuple[str, ...]) -> Any:
+    """Sort values such as `age=-1` by their columns. Those for all columns come under ""."""
+    given: dict[str, list[str]] = {}
+    for name, _, value in (each.rpartition("=") for each in values):
+        given.setdefault(name, []).insert(0, value)  # so that the last one given wins
+    return given or None
+
+
 table = _together(
     click.argument("file"),
     option("--target", required=True, metavar="COL", help="The column to predict."),
@@ -62,18 +74,27 @@ output = _together(
 running = _together(
     option("--metric", "metrics", multiple=True, metavar="NAME",
            help="Such as mae, rmse, f1 or roc_auc; repeatable. [default: r2 or accuracy]"),
-    option("--groups", metavar="COL", help="Keep rows with the same value together."),
+    option("--groups", multiple=True, callback=_one_or_list, metavar="COL",
+           help="Keep rows with the same value together; repeat it for several columns."),
     option("--no-groups", is_flag=True, help="Ignore that a column looks like a repeated id."),
     option("--time", metavar="COL", help="Train on the past and test on what follows."),
     option("--no-time", is_flag=True, help="Ignore that the rows are sorted by date."),
     option("--weight", metavar="COL", help="Weight each row in fits and scores."),
     option("--drop", multiple=True, metavar="COL", help="Leave a column out; repeatable."),
     option("--keep", multiple=True, metavar="COL", help="Use a column that looks like an id."),
+    option("--words", multiple=True, metavar="COL", help="Learn from the words of a column."),
+    option("--event", metavar="COL",
+           help="For survival models: whether the event came at the time in the target."),
     option("--task", type=click.Choice(["regression", "classification"]),
            help="[default: from the target]"),
     option("--positive", metavar="LABEL", help="Which of two classes is the positive one."),
     option("--early-stopping", type=click.IntRange(1), metavar="ROUNDS",
            help="Stop boosted models after so many rounds without gain on validation rows."),
+    option("--by", multiple=True, metavar="COL", help="Also score by its values; repeatable."),
+    option("--importance", is_flag=True, default=None,
+           help="Measure how much the models need each column."),
+    option("--predictions", is_flag=True, default=None,
+           help="Keep the held-out predictions, however many, for curves and new metrics."),
     option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="[default: 0]"),
     option("--out", metavar="FOLDER", help="The run folder. [default: in ./dcv-runs]"),
     option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
@@ -92,15 +113,19 @@ running = _together(
 )  # fmt: skip
 reading = _together(
     option("--encoding", metavar="NAME", help="Of the file, such as shift_jis."),
-    option("--separator", metavar="CHAR", help="Between the cells: a character, or tab."),
+    option("--separator", metavar="CHAR", help="Between the cells: a character, tab or space."),
+    option("--quotes/--no-quotes", default=None, help="--no-quotes: they are plain characters."),
     option("--sheet", metavar="NAME", help="Of a workbook. [default: the largest]"),
     option("--header", type=click.IntRange(1), metavar="LINE", help="The line with the names."),
     option("--no-header", is_flag=True, help="Name the columns column_1, column_2 and so on."),
     option("--skip-line", "skip_lines", type=int, multiple=True, metavar="LINE",
            help="Leave a line out; repeatable."),
     option("--skip-uneven", is_flag=True, help="Leave out lines with too few or many cells."),
-    option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    option("--dates", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order in 01/02/03."),
-    option("--missing", multiple=True, metavar="TEXT", help="Means a missing value; repeatable."),
+    option("--decimal", multiple=True, callback=_by_column, metavar="[COL=]MARK",
+           help="The decimal mark, . or , where the cells leave it in doubt; repeatable."),
+    option("--dates", multiple=True, callback=_by_column, metavar="[COL=]ORDER",
+           help="The order in 01/02/03: dmy, mdy or ymd; repeatable."),
+    option("--missing", multiple=True, callback=_by_column, metavar="[COL=]TEXT",
+           help="Means a missing value, such as -999; repeatable."),
     option("--text", multiple=True, metavar="COL", help="Take as categories, just as written."),
 )  # fmt: skip

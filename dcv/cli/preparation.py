@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -29,6 +30,12 @@ _FEW_LEVELS = 20
 MOST_LEVELS, MOST_ONE_HOT_COLUMNS = 100, 20_000
 _MOST_DENSE_CELLS = 2**26
 
+_SIGNS = r"\u3040-\u9fff"  # of Chinese and Japanese, which put no spaces between words
+_WORD = rf"[{_SIGNS}]|[^\W{_SIGNS}]+"
+_WORDS_IN_PROSE = 6  # names and addresses have fewer
+# Trees try a few columns at a time, so many words would crowd out the others.
+_MOST_WORDS, _WORDS_FOR_TREES, _WORDS_BESIDE_OTHERS = 50_000, 1000, 200
+
 Steps = list[tuple[str, Any]]
 
 
@@ -37,17 +44,19 @@ class Features:
     numbers: list[str] = field(default_factory=list)
     dates: list[str] = field(default_factory=list)
     categories: dict[str, int] = field(default_factory=dict)  # how many levels each has
+    prose: list[str] = field(default_factory=list)  # learnt from by its words
     texts: list[str] = field(default_factory=list)  # for users' own pipelines only
+    decisions: list[str] = field(default_factory=list)
     has_gaps: bool = False  # among the numbers
     n_rows: int = 0
 
     @property
     def used(self) -> list[str]:
-        return [*self.numbers, *self.dates, *self.categories]
+        return [*self.numbers, *self.dates, *self.categories, *self.prose]
 
     @property
     def are_numbers(self) -> bool:
-        return not (self.dates or self.categories or self.texts)
+        return not (self.dates or self.categories or self.prose or self.texts)
 
 
 def plain_types(table: pd.DataFrame) -> pd.DataFrame:
@@ -67,10 +76,10 @@ def plain_types(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_features(
-    table: pd.DataFrame, n_rows: int, keep: Collection[str], notes: list[str]
+    table: pd.DataFrame, n_rows: int, keep: Collection[str], words: Collection[str]
 ) -> Features:
     """Sort the columns by kind. A sample of the rows cannot show that one never varies."""
-    features, left_out = Features(n_rows=n_rows), defaultdict(list)
+    features, left_out, lengths = Features(n_rows=n_rows), defaultdict(list), {}
     for name, column in table.items():
         if column.dtype == object and infer_dtype(column) == "mixed":
             left_out["lists or other objects"].append(name)
@@ -84,8 +93,12 @@ def read_features(
         elif column.dtype.kind == "M":
             features.dates.append(name)
         elif not is_number:
-            if name not in keep and n_levels > max(column.count() / 2, _FEW_LEVELS):
-                left_out["an id or free text; see --keep"].append(name)
+            is_distinct = n_levels > max(column.count() / 2, _FEW_LEVELS)
+            lengths[name] = _mean_words(column) if is_distinct or n_levels > MOST_LEVELS else 0
+            is_prose = lengths[name] >= _WORDS_IN_PROSE and len(table) == n_rows
+            if name in words or is_prose:
+                features.prose.append(name)
+            elif is_distinct and name not in keep:
                 features.texts.append(name)
             else:
                 features.categories[name] = n_levels + has_gaps
@@ -95,9 +108,21 @@ def read_features(
             raise ValueError(f"Column {name!r} holds infinity. Correct it, or --drop it.")
         else:
             features.numbers.append(name)
-    for reason, names in left_out.items():
-        notes.append(f"Left out {listed(names, 8)} ({reason}).")
+    if not features.used:  # then even short phrases are worth a try
+        features.prose = [name for name in features.texts if lengths[name] > 1.5]
+        features.texts = [name for name in features.texts if name not in features.prose]
+    if odd := [name for name in words if name not in features.prose]:
+        raise ValueError(f"Column {odd[0]!r} is no feature with text, so it has no words.")
+    left_out["an id, a name or short text; see --keep and --words"] = features.texts
+    features.decisions = [f"Left out {listed(n, 8)} ({why})." for why, n in left_out.items() if n]
+    if features.prose:
+        features.decisions.append(f"The words of {listed(features.prose, 8)} are features.")
     return features
+
+
+def _mean_words(column: pd.Series) -> float:
+    some = column.iloc[:: len(column) // 1000 + 1].fillna("")
+    return float(np.mean([len(re.findall(rf"[{_SIGNS}]|[^\s{_SIGNS}]+", str(t))) for t in some]))
 
 
 def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:
@@ -114,7 +139,7 @@ def preparation(
 ) -> Steps:
     """The steps that this table needs and no more, so that shortcuts apply wherever they can."""
     if not features.used:
-        raise ValueError("No column is left to learn from. See --keep and --drop.")
+        raise ValueError(" ".join(["No column is left to learn from.", *features.decisions]))
     scale: Steps = [("scale", StandardScaler())] if scales else []
     impute: Steps = [("impute", SimpleImputer(strategy="median", keep_empty_features=True))]
     for_numbers = impute + scale if features.has_gaps else scale
@@ -127,7 +152,24 @@ def preparation(
         ("dates", Pipeline(for_dates), features.dates),
         ("categories", encoder, list(features.categories)),
     ]
-    return [("prepare", ColumnTransformer([p for p in parts if p[2]], sparse_threshold=1))]
+    for number, name in enumerate(features.prose):
+        parts.append((f"words_{number}", _words(features, one_hot, takes_sparse), [name]))
+    threshold = int(takes_sparse)  # the share of zeros decides nothing
+    return [("prepare", ColumnTransformer([p for p in parts if p[2]], sparse_threshold=threshold))]
+
+
+def _words(features: Features, is_linear: bool, takes_sparse: bool) -> Pipeline:
+    most = _WORDS_FOR_TREES if features.used == features.prose else _WORDS_BESIDE_OTHERS
+    weigh = TfidfVectorizer(
+        token_pattern=_WORD,
+        sublinear_tf=True,
+        max_features=_MOST_WORDS if is_linear and takes_sparse else most,
+    )
+    return Pipeline([("texts", FunctionTransformer(texts)), ("weigh", weigh)])
+
+
+def texts(column: pd.DataFrame) -> list[str]:
+    return column.iloc[:, 0].fillna("").tolist()
 
 
 def _one_hot(features: Features, scales: bool, takes_sparse: bool) -> Pipeline:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dcv.cli.spec import MOST_CLASSES
+from dcv.files.codes import likely_codes, without_codes
 from dcv.files.names import tidy_names
 from dcv.files.parquet import ParquetFiles, Reader, RowGroups, from_parts, is_parquet, open_parquet
 from dcv.files.reader import read_with_notes, tidy_frame
@@ -47,6 +48,8 @@ class Rows:
         """Whether a column lacks values, as the sample or the files' footers show."""
         if self.files and set(tidy_names(map(str, self.files.reader.nullable))) & set(names):
             return True
+        if self.files and any(self.settings.of("missing", name) for name in names):
+            return True
         return bool(self.sample[names].isna().to_numpy().any())
 
     def transformed(self, transform: Transform) -> Any:
@@ -68,6 +71,7 @@ class Rows:
                 column = tidy_frame(reader.read([part], []), Settings())[name]
             else:
                 column = reader.read([part], [label])[label]
+            column = without_codes(column.to_frame(name), self.settings)[name]
             yield column.astype("string") if is_text else column
 
 
@@ -101,6 +105,8 @@ def open_rows(path: Path, settings: Settings, partitioned: bool | None, notes: l
     else:
         rows = Rows(_tidy(files.to_pandas(), settings), files.n_rows, settings)
     shape = f"{rows.n_rows:,} rows and {rows.sample.shape[1]:,} columns"
+    if is_parquet(path):
+        remarks += likely_codes(rows.sample)
     notes += [f"{path.absolute().name} has {shape}.", *remarks]
     return rows
 

@@ -40,13 +40,14 @@ class Section(Struct, forbid_unknown_fields=True, kw_only=True):
 class Reading(Section):
     encoding: str | None = None
     separator: str | None = None
+    quotes: bool = True
     sheet: str | None = None
     header: Count | bool | None = None
     skip_lines: list[int] = []
     skip_uneven: bool = False
-    decimal: str | None = None
-    dates: str | None = None
-    missing: list[str] = []
+    decimal: str | dict[str, str] | None = None
+    dates: str | dict[str, str] | None = None
+    missing: list[str | int | float] | dict[str, str | int | float | list[str | int | float]] = []
     text: list[str] = []
 
 
@@ -55,11 +56,14 @@ class Data(Section):
     target: str
     task: Literal["regression", "classification"] | None = None
     positive: str | int | bool | None = None
-    groups: str | bool | None = None
+    event: str | None = None
+    groups: str | list[str] | bool | None = None
     time: str | bool | None = None
     weight: str | None = None
     drop: list[str] = []
     keep: list[str] = []
+    words: list[str] = []
+    by: list[str] = []
     partitioned: bool | None = None
     read: Reading = msgspec.field(default_factory=Reading)
 
@@ -113,6 +117,8 @@ class Spec(Section):
     out: str | None = None
     early_stopping: Count | None = None
     fit_params: dict[str, Any] = {}
+    importance: bool = False
+    predictions: bool = False
     epochs: Count | None = None
     max_train_rows: Count | None = None
     design: DesignSection = msgspec.field(default_factory=DesignSection)

@@ -1,8 +1,11 @@
 """Checks that need the rows, and so are made before the fits: of the splits and the features."""
 
 import re
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 
 from dcv.data.table import Table
 from dcv.findings.finding import Finding, attempt, listed
@@ -39,6 +42,7 @@ _INFORMATIVE, _NEARLY, _TIGHTLY, _EXACTLY = 0.5, 5e-3, 1e-3, 1e-6
 
 _FEWEST_ROWS_FOR_ID = 30
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(uu)?id|^id[\W_].*|^index|^unnamed: 0)$|[a-z]I[dD]$")
+_MOST_REPEATED = 0.1  # beyond this, they are subjects with several rows
 _TIES_EXPECTED = 12  # were the numbers drawn at random; then to see none is no luck
 
 _FEWEST_COPIES, _LEAST_SHARE = 5, 0.02
@@ -135,7 +139,7 @@ def findings_of_features(table: Table, target: Target | None, splits: Splits) ->
     telling = None if in_time or copies else long  # copies would look like subjects too
     found = (
         target and attempt(target_leak, wide, target, table.group_codes, in_time),
-        attempt(id_column, wide, table.n_rows, in_time),
+        attempt(id_column, table.X, wide, table.n_rows, in_time),
         attempt(repeated_subjects, table.X, telling, target, splits) if is_unsaid else None,
         copies,
     )
@@ -251,8 +255,8 @@ def _greedy_pool(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.unique(pool)
 
 
-def id_column(sample: Sample, n_rows: int, in_time: bool) -> Finding | None:
-    """Report columns of whole numbers or single words that never repeat.
+def id_column(X: Any, sample: Sample, n_rows: int, in_time: bool) -> Finding | None:
+    """Report columns of whole numbers or single words that hardly repeat.
 
     In time, a counter may be a fair trend, so only its name can give it away.
     """
@@ -264,16 +268,29 @@ def id_column(sample: Sample, n_rows: int, in_time: bool) -> Finding | None:
     for part in (first, values):  # most columns repeat early
         ordered = np.sort(part[:, columns], axis=0)
         columns = columns[(ordered[1:] > ordered[:-1]).all(axis=0)]
-    found = [
-        sample.name(column)
+    repeats = {
+        sample.name(column): _share_repeated(X, sample.names[column])
         for column in columns.tolist()
         if _NAMED_AS_ID.search(str(sample.names[column]))
         or (not in_time and _looks_assigned(sample, column, n_rows))
-    ]
-    if not found:
+    }
+    if not (found := [name for name in repeats if repeats[name] < _MOST_REPEATED]):
         return None
-    text = f"No value repeats in {listed(found)}, as in an id, which says nothing about new rows."
+    which = "Few values repeat" if any(map(repeats.get, found)) else "No value repeats"
+    text = f"{which} in {listed(found)}, as in an id, which says nothing about new rows."
     return Finding("id_column", text)
+
+
+def _share_repeated(X: Any, name: Any) -> float:
+    """Count the repeats in a whole column, since a sample seldom holds both of two equal values."""
+    if hasattr(X, "columns"):
+        column = X[name]
+    elif sp.issparse(X):
+        column = X[:, [name]].toarray()
+    else:
+        column = np.asarray(X, object if isinstance(X, list | tuple) else None)
+        column = column[:, *np.unravel_index(name, column.shape[1:])]
+    return float(pd.Series(np.ravel(np.asarray(column))).duplicated().mean())
 
 
 def _looks_assigned(sample: Sample, column: int, n_rows: int) -> bool:

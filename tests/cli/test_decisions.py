@@ -4,10 +4,11 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
-from dcv.cli.dataset import load_dataset, read_target
+from dcv.cli.dataset import load_dataset
 from dcv.cli.models import build, read_space
 from dcv.cli.preparation import Features, preparation
 from dcv.cli.spec import BUILT_IN, Data, Model
+from dcv.cli.target import read_target
 
 
 def target_of(values, hint=None, **data):
@@ -20,6 +21,11 @@ def target_of(values, hint=None, **data):
     [
         (["yes", "yes", "no"], "yes"),
         (["fire", "fire", "not fire"], "fire"),
+        (["ckd", "ckd", "notckd"], "ckd"),
+        (["Churn", "Churn", "NoChurn"], "Churn"),
+        (["tested_positive", "tested_positive", "tested_negative"], "tested_positive"),
+        (["normal", "normal", "notable"], "notable"),
+        (["1", "1", "0"], "1"),
         (["benign", "malignant", "benign"], "malignant"),
         (["bad", "good", "good"], "bad"),
         ([2, 2, 1], 2),

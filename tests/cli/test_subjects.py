@@ -63,3 +63,29 @@ def test_early_stopping_has_a_flag_and_a_key(command, rows):
     assert rows("run s.toml") == rows(f"{flags} --early-stopping 2") != rows(flags)
     command("run s.toml --dry-run")
     assert "needs a model that ends in" in command(f"{RUN} --early-stopping 2", status=2).stderr
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%y", "%d.%m.%y"])
+def test_a_panel_is_known_however_its_dates_are_spelt(rows, spelling):
+    write_visits(shop=np.copy, date=days)
+    expected = rows(f"{RUN} --time date")
+    write_visits(shop=np.copy, date=lambda s: pd.DatetimeIndex(days(s)).strftime(spelling))
+    assert rows(RUN) == expected
+
+
+def test_a_row_without_a_date_does_not_hide_a_panel(command):
+    write_visits(shop=np.copy, date=lambda s: pd.Series(days(s)).mask(np.arange(300) == 7))
+    said = command(RUN).stderr
+    assert "Left out 1 of the rows" in said and "split in time" in said
+
+
+def test_an_id_alone_is_no_feature_and_the_error_says_so(command):
+    write_visits(patient_id=np.copy, same=np.zeros_like)
+    said = command(f"{RUN} --drop dose", status=2).stderr
+    assert "'patient_id' is the groups" in said and "'same' (the same in every row)" in said
+
+
+def test_groups_of_several_columns(rows):
+    write_visits(site=lambda s: s // 5, bed=lambda s: s % 5, both=np.copy)
+    expected = rows(f"{RUN} --groups both --drop site --drop bed")
+    assert rows(f"{RUN} --groups site --groups bed --drop both") == expected

@@ -215,3 +215,12 @@ def test_rows_that_no_check_can_read_are_still_studied(monkeypatch):
     y = regression()[1]
     results = dcv.evaluate(DummyRegressor(), [{"a": [n]} for n in range(200)], y)
     assert set(results.scores["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_an_id_is_said_not_to_repeat_only_if_it_does_not(as_array):
+    draws, ids = np.random.default_rng(0), np.arange(50_000)
+    ids[1] = ids[0]
+    table = pd.DataFrame({"id": ids, "x": draws.normal(size=len(ids))})
+    found = about_rows(table.to_numpy() if as_array else table, draws.normal(size=len(ids)))
+    assert found["id_column"].startswith("Few values repeat")
