@@ -8,13 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import joblib
 import numpy as np
+import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_class_weight
 
 from dcv.data.rows import take
-from dcv.shortcuts.iterative.newton import least_curvature, minimise, probabilities
+from dcv.shortcuts.iterative.encoding import Encoding, Feature, built, fill_values
+from dcv.shortcuts.iterative.newton import Terms, least_curvature, minimise, probabilities
 from dcv.shortcuts.iterative.warm_path import (
     LOOSEST_TOL,
     STOPS_EARLY,
@@ -31,6 +34,7 @@ from dcv.shortcuts.protocol import (
     Decline,
     Fold,
     Params,
+    Step,
     Sweep,
     SweepShortcut,
     Swept,
@@ -45,6 +49,8 @@ _MANY_ROWS = 5000
 # With no penalty, this one keeps Hessians regular, and a flatter loss may have no optimum.
 _NO_PENALTY, _LEAST_CURVATURE = 1e-9, 1e-5
 _MAY_LACK_OPTIMUM = "without a penalty there may be no optimum"
+
+_SHARE_OF_SPREAD = 6e-3  # by which the logits of equivalent models may differ
 
 _FEWEST_TRIALS = 10
 _FEWEST_SPLITS_OF_MANY_ROWS = 5
@@ -105,15 +111,27 @@ def _response(logits: np.ndarray, method: str, classes: np.ndarray) -> np.ndarra
 
 def _are_equivalent(separate: LinearModel, found: LinearModel, X: Any) -> bool:
     """Tell whether two models give nearly the same probabilities and logits on `X`."""
-    moved = np.abs(probabilities(separate(X), axis=1) - probabilities(found(X), axis=1))
-    return moved.max(axis=1).mean() <= 1e-3 and are_close(separate, found, X, share=6e-3)
+    return _are_near(separate(X), found(X)) and are_close(separate, found, X, _SHARE_OF_SPREAD)
+
+
+def _are_near(separate: np.ndarray, found: np.ndarray) -> bool:
+    """Tell whether two sets of (rows, logits) are nearly the same, also as probabilities."""
+    moved = np.abs(probabilities(separate, axis=1) - probabilities(found, axis=1))
+    spread = np.linalg.norm(found - found.mean(axis=0)) + 1e-9 * np.linalg.norm(found)
+    is_near = np.linalg.norm(separate - found) <= _SHARE_OF_SPREAD * spread
+    return bool(is_near and moved.max(axis=1).mean() <= 1e-3)
 
 
 class _StandardisedRows:
     """Features in standard units, which change the optimum only through the penalties."""
 
-    def __init__(self, X: Any, y: Any, fit_params: Params, has_intercept: bool) -> None:
-        self.X = as_features(X)
+    def __init__(
+        self, X: Any, y: Any, fit_params: Params, has_intercept: bool, before: Sequence[Step] = ()
+    ) -> None:
+        self.encoding = Encoding(before, X) if before else None
+        X = self.encoding.X if self.encoding else X
+        self.X = as_features(X.toarray() if before and sp.issparse(X) else X)
+        self.features = self.encoding.features if self.encoding else [Feature()] * self.X.shape[1]
         if not np.isfinite(self.X).all():
             raise Decline("the features are not finite")
         target = LinearTarget.of(LogisticRegression, y, len(self.X), fit_params)
@@ -130,6 +148,19 @@ class _StandardisedRows:
         self.design[:n_features] = ((self.X - self._mean) / self.unit).T
         self.zeros = np.zeros((len(self.one_hot), len(self.design)))
 
+    def terms(self, counts: np.ndarray) -> Terms:
+        """Give the terms of each split, with the gaps filled as its training rows would have it."""
+        with_gaps = [term for term, each in enumerate(self.features) if each.strategy]
+        gaps, shifts = (
+            np.empty((len(with_gaps), len(self.X))),
+            np.empty((len(counts), len(with_gaps))),
+        )
+        for place, term in enumerate(with_gaps):
+            feature, values = self.features[term], self.design[term]
+            gaps[place] = feature.gaps
+            shifts[:, place] = fill_values(feature, values, counts) - values[gaps[place].argmax()]
+        return Terms(self.design, with_gaps, gaps, shifts)
+
     def linear(self, coef: np.ndarray) -> LinearModel:
         """Convert one model's coefficients back to the units of the features."""
         slopes = coef[:, : len(self.unit)] / self.unit
@@ -139,7 +170,7 @@ class _StandardisedRows:
 class _Problems:
     """The logistic regressions of several resamples of one table.
 
-    Those that lack a class, or the spread of a feature, are not solvable and need a separate fit.
+    Those that lack a class, a category or the spread of a scaled feature need a separate fit.
     """
 
     def __init__(
@@ -148,9 +179,8 @@ class _Problems:
         counts: np.ndarray,
         class_weight: Any,
         orders: np.ndarray | None = None,
-        is_scaled: bool = False,
     ) -> None:
-        self._design = table.design
+        self.terms = table.terms(counts)
         self._one_hot, codes = table.one_hot[None], table.codes[None]
         if orders is not None:
             self._one_hot, codes = table.one_hot[:, orders].transpose(1, 0, 2), table.codes[orders]
@@ -167,18 +197,24 @@ class _Problems:
             weights = weights * of_class[codes]
         self._weights = weights
         self._penalties = np.zeros((len(counts), len(table.design)))
-        self._penalties[:, : len(table.unit)] = (
-            self._variances(table, counts) if is_scaled else table.unit**-2.0
-        )
+        self._penalties[:, : len(table.unit)] = table.unit**-2.0
+        if table.encoding is not None:
+            self.is_solvable &= table.encoding.serves(counts)
+        if scaled := [term for term, each in enumerate(table.features) if each.is_scaled]:
+            variances = np.where(
+                table.is_constant, 1, self._variances(counts)[:, : len(table.unit)]
+            )
+            self._penalties[:, scaled] = variances[:, scaled]
+            self.is_solvable &= (variances[:, scaled] > 1e-8).all(axis=1)
 
-    def _variances(self, table: _StandardisedRows, counts: np.ndarray) -> np.ndarray:
-        """Return each feature's variance, by which a scaler weighs its coefficient's penalty."""
-        features = table.design[: len(table.unit)].T
+    def _variances(self, counts: np.ndarray) -> np.ndarray:
+        """Return each term's variance, by which a scaler weighs its coefficient's penalty."""
+        shared, with_gaps, gaps, shifts = self.terms
         shares = counts / counts.sum(axis=1, keepdims=True)
-        variances = shares @ np.square(features) - np.square(shares @ features)
-        variances[:, table.is_constant] = 1
-        self.is_solvable &= (variances > 1e-8).all(axis=1)
-        return variances
+        squares = shares @ np.square(shared).T
+        squares[:, with_gaps] += shifts * (shares @ (2 * shared[with_gaps] * gaps).T)
+        squares[:, with_gaps] += shifts**2 * (shares @ gaps.T)
+        return squares - np.square(self.terms.sums(shares[:, None])[:, 0])
 
     def solve(self, C: float, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return coefficients as (resamples, logits, terms), and which of them are optimal."""
@@ -188,9 +224,10 @@ class _Problems:
             one_hot = self._one_hot if len(self._one_hot) == 1 else self._one_hot[is_solvable]
             weights = self._weights if is_solvable.all() else self._weights[is_solvable]
             penalties = self._penalties[is_solvable] / C + _NO_PENALTY * (np.inf == C)
-            found, is_optimal = minimise(self._design, one_hot, weights, penalties, start)
+            terms = self.terms.of(is_solvable)
+            found, is_optimal = minimise(terms, one_hot, weights, penalties, start)
             if np.inf == C:
-                is_optimal &= least_curvature(self._design, weights, found) > _LEAST_CURVATURE
+                is_optimal &= least_curvature(terms, weights, found) > _LEAST_CURVATURE
             coefs[is_solvable], reached[is_solvable] = found, is_optimal
         return coefs, reached
 
@@ -211,9 +248,9 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
     name = "logistic newton"
 
     def splits_at_once(self, sweep: Sweep) -> int:
-        if sweep.before and not _is_scaler_with_intercept(sweep):
-            raise Decline("only a StandardScaler may come first, and only with an intercept")
-        n_rows, n_features = shape_of_features(sweep.X)
+        if sweep.before and built(sweep.before) and not sweep.members[0]["fit_intercept"]:
+            raise Decline("other steps may come first only if there is an intercept")
+        n_rows = sweep.splits.n_rows
         # One split is solved twice, which on a tall table only several splits make up for.
         fewest_splits = _FEWEST_SPLITS_OF_MANY_ROWS if n_rows > _MANY_ROWS else 1
         n_trials = len(sweep.splits) * len(sweep.members)
@@ -222,6 +259,7 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
         # Every fit here runs over all rows, whatever their weight.
         if 4 * len(sweep.splits[len(sweep.splits) // 2].train) < n_rows:
             raise Decline("the splits train on too few of the rows for it to pay")
+        n_features = _width(sweep)
         try:
             n_classes = len(np.unique(sweep.y))
         except (TypeError, ValueError) as error:
@@ -235,17 +273,15 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
         return int(np.clip(BLOCK_BYTES // (8 * numbers), 1, _MOST_SPLITS))
 
     def fit(self, sweep: Sweep, block: SplitBlock, memo: dict[Any, Any]) -> Swept:
-        has_intercept = sweep.members[0]["fit_intercept"]
-        if has_intercept not in memo:
-            memo[has_intercept] = _StandardisedRows(
-                sweep.X, sweep.y, sweep.fit_params, has_intercept
-            )
-        table = memo[has_intercept]
         key, n_fits = (id(sweep.splits), id(sweep.members)), 0
         if key not in memo:  # the entry holds the sweep, so that those ids are not given to others
-            starts, n_fits = _starts(sweep, table, memo)
-            memo[key] = starts, sweep
-        starts = memo[key][0]
+            has_intercept = sweep.members[0]["fit_intercept"]
+            if (kind := (has_intercept, joblib.hash(sweep.before))) not in memo:
+                arguments = sweep.X, sweep.y, sweep.fit_params, has_intercept, sweep.before
+                memo[kind] = _StandardisedRows(*arguments)
+            starts, n_fits = _starts(sweep, memo[kind], memo)
+            memo[key] = memo[kind], starts, sweep
+        table, starts, _ = memo[key]
         problems = _problems(sweep, table, block)
         coefs = np.zeros((len(sweep.members), len(block), *table.zeros.shape))
         proven = np.zeros(coefs.shape[:2], bool)
@@ -253,26 +289,22 @@ class LogisticSweep(_LogisticShortcut, SweepShortcut):
             coefs[member], proven[member] = problems.solve(_c_of(sweep.members[member]), start)
 
         def respond(method: str, members: slice, rows: np.ndarray) -> np.ndarray:
-            if len(rows) > 1:
-                logits = coefs[members] @ table.design[:, rows].transpose(1, 0, 2)
-            else:  # one product serves all the splits
-                own = coefs[members]
-                logits = own.reshape(-1, own.shape[-1]) @ table.design.take(rows[0], axis=1)
-                logits = logits.reshape(*own.shape[:-1], -1)
+            logits = problems.terms.logits(coefs[members], rows)
             return _response(logits.swapaxes(2, 3), method, table.classes)
 
         return Swept(proven, respond, table.classes, n_fits + 1)
 
 
-def _is_scaler_with_intercept(sweep: Sweep) -> bool:
-    steps = [(step.kind, dict(step.params)) for step in sweep.before]
-    is_usual = steps == [(StandardScaler, {"copy": True, "with_mean": True, "with_std": True})]
-    return is_usual and sweep.members[0]["fit_intercept"]
+def _width(sweep: Sweep) -> int:
+    """Count the features that reach the model. Only a scaler's are known without a fit."""
+    if all(step.kind is StandardScaler for step in sweep.before):
+        return shape_of_features(sweep.X)[1]
+    return len(Encoding(sweep.before, sweep.X).features)
 
 
 def _problems(sweep: Sweep, table: _StandardisedRows, block: SplitBlock) -> _Problems:
-    class_weight, is_scaled = sweep.members[0]["class_weight"], bool(sweep.before)
-    return _Problems(table, block.train_counts, class_weight, block.target_orders, is_scaled)
+    class_weight = sweep.members[0]["class_weight"]
+    return _Problems(table, block.train_counts, class_weight, block.target_orders)
 
 
 def _starts(
@@ -288,11 +320,11 @@ def _starts(
         if (problem := _problems(sweep, table, block)).is_solvable[0]:
             break
     else:
-        raise Decline("the splits lack a class, or the spread of a feature")
+        raise Decline("the splits lack a class, a category or the spread of a feature")
     (split,) = block.each
     target_rows = split.train if split.target_order is None else split.target_order[split.train]
     rows = hashlib.sha256(np.concatenate([split.train, target_rows]).tobytes()).digest()
-    key, n_fits = (rows, bool(sweep.before), repr(sweep.members)), 0
+    key, n_fits = (rows, id(table), repr(sweep.members)), 0
     if key not in memo:
         order = sorted(range(len(sweep.members)), key=lambda m: _c_of(sweep.members[m]))
         optima = problem.path([_c_of(sweep.members[member]) for member in order], table.zeros)
@@ -300,8 +332,10 @@ def _starts(
         def agrees(place: int) -> bool:
             nonlocal n_fits
             n_fits += 1
-            separate = _separate_fit(sweep, sweep.members[order[place]], split.train, target_rows)
-            return _are_equivalent(separate, table.linear(optima[place]), table.X[split.train])
+            separate = _separate_logits(
+                sweep, sweep.members[order[place]], split.train, target_rows
+            )
+            return _are_near(separate, problem.terms.logits(optima[place][None])[0].T)
 
         try:
             memo[key] = dict(zip(order[: count_agreeing(len(order), agrees)], optima, strict=False))
@@ -312,21 +346,19 @@ def _starts(
     return memo[key], n_fits
 
 
-def _separate_fit(
+def _separate_logits(
     sweep: Sweep, params: Params, rows: np.ndarray, target_rows: np.ndarray
-) -> LinearModel:
-    """Fit the scaler and the model as scikit-learn does, and fold them into one model."""
-    X, mean, scale = take(sweep.X, rows), np.zeros(sweep.X.shape[1]), 1.0
+) -> np.ndarray:
+    """Fit the steps and the model as scikit-learn does, and give the logits of all rows."""
+    X, every_row = take(sweep.X, rows), sweep.X
     if sweep.before:
-        scaler = StandardScaler()
-        X, mean, scale = scaler.fit_transform(X), scaler.mean_, scaler.scale_
+        steps = built(sweep.before)
+        X, every_row = steps.fit_transform(X), steps.transform(every_row)
     arguments = {name: take(value, rows) for name, value in sweep.fit_params.items()}
     # These solvers draw nothing, and the user's own generator is left alone.
     model = sweep.kind(**{**params, "random_state": 0})
-    coef, intercept = LinearModel.of(
-        require_converged(model.fit(X, take(sweep.y, target_rows), **arguments))
-    )
-    return LinearModel(coef / scale, intercept - (coef / scale) @ mean)
+    require_converged(model.fit(X, take(sweep.y, target_rows), **arguments))
+    return model.decision_function(every_row).reshape(sweep.splits.n_rows, -1)
 
 
 class LogisticPath(_LogisticShortcut, WarmPath):

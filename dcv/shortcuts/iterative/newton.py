@@ -1,6 +1,7 @@
 """Newton's method for many logistic regressions that differ in the weights of their rows."""
 
 from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -21,8 +22,42 @@ def probabilities(logits: np.ndarray, axis: int) -> np.ndarray:
     return expit(logits) if logits.shape[axis] == 1 else softmax(logits, axis=axis)
 
 
+class Terms(NamedTuple):
+    """The terms of all problems' rows. Each problem may fill some gaps with values of its own."""
+
+    shared: np.ndarray  # (terms, rows)
+    with_gaps: list[int]  # some of the terms
+    gaps: np.ndarray  # (those terms, rows): 1 in a gap, else 0
+    shifts: np.ndarray  # (problems, those terms): what each adds in the gaps
+
+    def of(self, problems: Any) -> "Terms":
+        return self._replace(shifts=self.shifts[problems])
+
+    def logits(self, coefs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Apply (..., problems, logits, terms) to all rows, or to (problems or 1, some) of them."""
+        logits = _product(coefs, self.shared, rows)
+        if not self.with_gaps:
+            return logits
+        return logits + _product(coefs[..., self.with_gaps] * self.shifts[:, None], self.gaps, rows)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Sum (problems, logits, rows) values times each term."""
+        sums = _product(values, self.shared.T)
+        if self.with_gaps:
+            sums[..., self.with_gaps] += _product(values, self.gaps.T) * self.shifts[:, None]
+        return sums
+
+
+def _product(left: np.ndarray, right: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    if columns is not None and len(columns) > 1:
+        return left @ right[:, columns].transpose(1, 0, 2)
+    right = right if columns is None else right.take(columns[0], axis=1)
+    # One large product is far faster than a stack of thin ones.
+    return (left.reshape(-1, len(right)) @ right).reshape(*left.shape[:-1], -1)
+
+
 def minimise(
-    design: np.ndarray,
+    terms: Terms,
     one_hot: np.ndarray,
     weights: np.ndarray,
     penalties: np.ndarray,
@@ -30,9 +65,10 @@ def minimise(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients as (problems, logits, terms), and which reached their optimum.
 
-    `design` is (terms, rows); `one_hot` is (problems or 1, logits, rows), true at a row's class;
-    `weights` is (problems, rows); `penalties` is (problems, terms); `start` is (logits, terms).
+    `one_hot` is (problems or 1, logits, rows), true at a row's class; `weights` is (problems,
+    rows); `penalties` is (problems, terms); `start` is (logits, terms).
     """
+    design = terms.shared  # near enough for the Hessians, which only guide the steps
     coefs = np.tile(start, (len(weights), 1, 1))
     weights = weights.astype(float, copy=False)
     totals = weights.sum(axis=1)
@@ -42,7 +78,7 @@ def minimise(
     def evaluate(coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = one_hot if len(one_hot) == 1 else one_hot[active]
         own_weights = weights if len(active) == len(weights) else weights[active]
-        return _evaluate(design, own, own_weights, penalties[active], coef)
+        return _evaluate(terms.of(active), own, own_weights, penalties[active], coef)
 
     loss, gradient, probs = evaluate(coefs[:1])
     probs = np.broadcast_to(probs, (len(weights), *probs.shape[1:]))
@@ -78,29 +114,27 @@ def minimise(
     return coefs, reached
 
 
-def least_curvature(design: np.ndarray, weights: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+def least_curvature(terms: Terms, weights: np.ndarray, coefs: np.ndarray) -> np.ndarray:
     """Find the least curvature of each loss of two classes, for a unit of weight."""
-    probs = expit(coefs[:, 0] @ design)[:, None]
-    hessians = _hessians(design, probs, weights, np.zeros((len(weights), len(design))))
+    probs = expit(terms.logits(coefs))
+    hessians = _hessians(terms.shared, probs, weights, np.zeros_like(coefs[:, 0]))
     return np.linalg.eigvalsh(hessians)[:, 0] / weights.sum(axis=1)
 
 
 def _evaluate(
-    design: np.ndarray,
+    terms: Terms,
     one_hot: np.ndarray,
     weights: np.ndarray,
     penalties: np.ndarray,
     coef: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Compute the loss, its gradient and the probabilities. One `coef` may serve all problems."""
-    logits = (coef.reshape(-1, len(design)) @ design).reshape(*coef.shape[:2], -1)
-    by_row, errors, probs = (_of_two_classes if logits.shape[1] == 1 else _of_classes)(
-        logits, one_hot
-    )
+    logits = terms.logits(coef)
+    of_rows = _of_two_classes if logits.shape[1] == 1 else _of_classes
+    by_row, errors, probs = of_rows(logits, one_hot)
     pull = penalties[:, None] * coef
     loss = np.vecdot(by_row, weights) + (pull * coef).sum(axis=(1, 2)) / 2
-    weighted = (errors * weights[:, None]).reshape(-1, design.shape[1])
-    return loss, (weighted @ design.T).reshape(pull.shape) + pull, probs
+    return loss, terms.sums(errors * weights[:, None]) + pull, probs
 
 
 def _of_two_classes(logits: np.ndarray, one_hot: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -4,10 +4,12 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import dcv
 from dcv.splits.bootstrap import Draws, Resamples
@@ -131,3 +133,64 @@ def test_without_a_penalty_only_replicates_that_have_an_optimum_are_answered(n_e
     n_bounded = sum(replicates[number].train.min() < n_events for number in range(30))
     assert answered_by(outcomes, "logistic newton") == n_bounded
     assert (n_bounded == 30) == (n_events == 30)
+
+
+def mixed_table(n_classes):
+    draws = np.random.default_rng(0)
+    X = pd.DataFrame(draws.lognormal(size=(120, 3)), columns=["a", "b", "c"])
+    y = (np.log(X).to_numpy() + draws.gumbel(size=X.shape))[:, :n_classes].argmax(axis=1)
+    X["site"] = pd.Series(draws.choice(["n", "s", np.nan], 120), dtype=object).replace(
+        "nan", np.nan
+    )
+    X["ward"] = np.where(np.arange(120) < 2, "rare", draws.choice(["u", "v"], 120))
+    return X.assign(a=X["a"].mask(draws.random(120) < 0.3)), y
+
+
+@pytest.mark.parametrize(
+    ("strategy", "encoder", "n_classes", "cv", "serves_all"),
+    [
+        ("mean", OneHotEncoder(handle_unknown="ignore"), 2, None, True),
+        ("median", OneHotEncoder(handle_unknown="ignore"), 3, None, True),
+        ("constant", OneHotEncoder(handle_unknown="ignore"), 2, 10, True),
+        ("mean", OneHotEncoder(handle_unknown="ignore"), 3, 10, True),
+        ("median", OneHotEncoder(handle_unknown="ignore", drop="first"), 2, None, False),
+        (
+            "mean",
+            make_pipeline(
+                SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+            ),
+            2,
+            None,
+            False,
+        ),
+    ],
+)
+def test_imputers_scalers_and_encoders_are_those_of_each_split(
+    strategy, encoder, n_classes, cv, serves_all
+):
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy=strategy), StandardScaler()), ["a"]),
+        (FunctionTransformer(np.log), ["b"]),
+        (encoder, make_column_selector(dtype_exclude="number")),
+        remainder="passthrough",
+    )
+    model = make_pipeline(columns, LogisticRegression(C=0.3, tol=1e-10, max_iter=1000))
+    cv, (X, y) = cv or Resamples(Draws(120), 10, 120), mixed_table(n_classes)
+    with dcv.options(exact=False):
+        outcomes = same_responses(model, {}, X, y, METHODS[:1], cv, 1e-4)
+    assert answered_by(outcomes, "logistic newton") in ([10] if serves_all else range(1, 10))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [StandardScaler(), SimpleImputer()],
+        [SimpleImputer(), FunctionTransformer(np.log)],
+        [SimpleImputer(add_indicator=True)],
+        [SimpleImputer(), FunctionTransformer(np.sort)],
+    ],
+)
+def test_declines_steps_that_one_fit_cannot_stand_for(steps):
+    (X, y), model = mixed_table(2), make_pipeline(*steps, LogisticRegression())
+    outcomes = run(model, {}, X[["a", "b"]], y, Resamples(Draws(120), 10, 120))
+    assert not answered_by(outcomes, "logistic newton")
