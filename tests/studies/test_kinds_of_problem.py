@@ -88,6 +88,15 @@ def test_a_search_picks_the_slope_nearest_to_one(tmp_path):
     pd.testing.assert_frame_equal(dcv.load(tmp_path).summary(), results.summary())
 
 
+def test_a_race_keeps_the_slope_nearest_to_one():
+    X, _, y = rows(1000)
+    keywords = {"scoring": "calibration_slope", "strategy": "race", "repeats": 2}
+    results = dcv.search(Stretched(), {"stretch": [0.1, 0.3, 1.0, 4.0]}, X, y, **keywords)
+    assert results.best_params == {"stretch": 1.0}
+    assert results.work.n_trials < 40
+    assert results.best_estimate()["estimate"] == pytest.approx(1, abs=0.3)
+
+
 def test_the_slope_of_an_overfitted_model_is_corrected_for_optimism():
     draws = np.random.default_rng(0)
     X = draws.normal(size=(20_200, 15))

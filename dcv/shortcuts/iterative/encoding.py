@@ -152,7 +152,7 @@ def _indicators(codes: np.ndarray) -> Any:
 
 def fill_values(feature: Feature, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Compute the value that fills a feature's gaps under each line of (splits, rows) counts."""
-    rows = np.flatnonzero(np.logical_not(feature.gaps))
+    rows = np.flatnonzero(~np.asarray(feature.gaps))
     if feature.strategy == "mean":
         return counts[:, rows] @ values[rows] / np.maximum(counts[:, rows].sum(axis=1), 1)
     rows = rows[values[rows].argsort()]

@@ -100,8 +100,8 @@ def test_weak_penalties_whose_fits_stop_short_get_their_own(first):
 def test_declines_other_objectives(params):
     with dcv.options(exact=False):
         outcomes = run(LogisticRegression(**params), {"C": CS}, *classification_data())
-    assert "not l2" in reasons(outcomes)
-    assert outcomes.n_fits == 15
+    assert not any(answered_by(outcomes, f"logistic {name}") for name in ("newton", "path"))
+    assert outcomes.finished.all()
 
 
 def test_permutations():
