@@ -68,7 +68,7 @@ def app() -> None:
 def evaluate(file: str, target: str, models: tuple[str, ...], **rest: Any) -> None:
     """Compare models by cross-validation.
 
-    FILE is CSV, TSV, compressed CSV, Excel or Parquet, or a folder of Parquet files.
+    FILE is CSV or other text, Excel, Parquet (or a folder of it), ARFF, SPSS, Stata or SAS.
 
     \b
     Examples:
@@ -159,8 +159,17 @@ def run(study: Path, **rest: Any) -> None:
 @app.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @option("--study", type=int, metavar="N", help="From 0, the oldest. [default: the latest]")
+@option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    help="Score the kept predictions by this instead; repeatable.",
+)
 @flags.output
-def report(folder: Path, study: int | None, levels: tuple[float, ...], form: str) -> None:
+def report(
+    folder: Path, study: int | None, metrics: tuple[str, ...], levels: tuple[float, ...], form: str
+) -> None:
     """Show a run folder's summary, and write its report.
 
     The run may be finished, interrupted or still going. Nothing is fitted.
@@ -172,7 +181,8 @@ def report(folder: Path, study: int | None, levels: tuple[float, ...], form: str
     """
     from dcv.cli.output import deliver
 
-    deliver(dcv.load(folder, study), folder, levels, form)
+    results, names = dcv.load(folder, study), [name.lower() for name in metrics]
+    deliver(results.score(names) if names else results, folder, levels, form)
 
 
 @app.command()

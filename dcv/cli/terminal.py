@@ -9,6 +9,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _FLAGS = {
     "time=False": "--no-time",
     "stratify=True": "--stratify",
+    "predictions=True": "--predictions",
     "epochs=": "--epochs",
     "max_train_rows=": "--max-train-rows",
 }

@@ -53,7 +53,8 @@ class Runner:
         self._rescored: Record | None = None
         self._new_scores = NewScores()
         self._is_final_test = False
-        self._n_main = self._n_others = 0  # trials expected in the main table, and elsewhere
+        self._n_main = 0  # the trials expected in the main table
+        self._n_others: dict[StudyStep, int] = {}  # and those in other tables or inside searches
 
     @contextmanager
     def opened(self, job: Job, n_jobs: int | None = None) -> Iterator[None]:
@@ -63,9 +64,9 @@ class Runner:
             self.session = Session(job, n_jobs, self if self._describe else None, _open_live_page)
         try:
             with self.session:
-                self._n_main = self._n_others = 0
+                self._n_main, self._n_others = 0, {}
                 if self._describe and not (self._steps or job.mirrors_sklearn):
-                    self.expect(math.prod(self._describe().shape(MAIN)))
+                    self.expect(n_main=math.prod(self._describe().shape(MAIN)))
                 yield
                 self._rescore_own_metrics(job)
         finally:
@@ -80,24 +81,27 @@ class Runner:
             y = None if isinstance(job.y, LazyRows) else job.y
             self._rescored = self_contained(self.results(InMemory(scorers, y))._view)
 
-    def expect(self, n_main: int | None = None, n_others: int = 0) -> None:
-        """Tell the progress how many trials the main table will have, or of more beside them."""
+    def expect(self, steps: Sequence[StudyStep] = (), n_main: int | None = None) -> None:
+        """Tell the progress of steps that will run, or how many trials the main table will have."""
         self._n_main = self._n_main if n_main is None else n_main
-        self._n_others += n_others
-        self.session.progress.n_expected = self._n_main + self._n_others
+        for step in (step for step in steps if step.request.parts):  # a refit is no trial
+            request, n_trials = step.request, math.prod(step.request.shape)
+            if step.table == MAIN:
+                self._n_main, n_trials = max(self._n_main, n_trials), 0
+            if has_search_to_flatten(request):
+                n_trials += sum(map(_n_inner_trials, request.candidates)) * len(request.splits)
+            self._n_others[step] = n_trials
+        self.session.progress.n_expected = self._n_main + sum(self._n_others.values())
 
     def run(self, step: StudyStep, listener: Listener | None = None) -> Outcomes:
         """Run a step, with the inner trials of its searches flattened, and give its outcomes."""
         request = step.request
-        self._is_final_test, n_trials = step.table == FINAL, math.prod(request.shape)
+        self._is_final_test = step.table == FINAL
+        self.expect([step])
         if step.table == MAIN:
             self._first_request = self._first_request or request
-            self.expect(max(self._n_main, n_trials))
-        elif request.parts:
-            self.expect(n_others=n_trials)
         if not has_search_to_flatten(request):
             return self._run_together([step], [listener])[0]
-        self.expect(n_others=sum(map(_n_inner_trials, request.candidates)) * len(request.splits))
         outcomes = Outcomes(*request.shape)
         for parts in flattened(self.session, request):
             steps = [

@@ -157,7 +157,7 @@ class SearchRun:
 
     def _start(self, asks: Iterable[Ask], deadline: "SearchRun | None") -> None:
         steps = [self._step(part) for ask in asks for part in self._not_yet_asked(ask)]
-        self._runner.expect(int(self._is_asked.sum()) + self._strategy.n_to_come())
+        self._runner.expect(n_main=int(self._is_asked.sum()) + self._strategy.n_to_come())
         listeners = [partial(self._take_in, step) for step in steps]
         if self._is_open_ended and steps:
             self._runner.start(steps, listeners, deadline)

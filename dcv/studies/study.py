@@ -152,6 +152,7 @@ class Study:
         runner = Runner(lambda: plan.record)
         fitting = Fitting(**self._limits)
         with runner.opened(plan.job(fitting)):
+            runner.expect(plan.steps)
             for step in plan.steps:
                 runner.run(step)
         fits = (self.models, self.fit_params or {}, self.early_stopping)

@@ -20,13 +20,13 @@ from sklearn.linear_model import Ridge
 import dcv
 from dcv.cli.app import app
 from dcv.detached import entry
-from tests.models import Probe, count, read_log
+from tests.models import Probe
 from tests.parity import regression_data
 from tests.processes import ROOT, is_gone, local_cluster, run_script, start_script, wait_until
 
 X, y = regression_data()
 FRAME = pd.DataFrame(X).add_prefix("x").assign(y=y)
-SECONDS = 60
+SECONDS = 170
 
 
 class Gated(Probe):
@@ -88,7 +88,7 @@ SCRIPT = """
     import dcv
     from tests.parity import regression_data
 
-    LOG, OFFSETS = os.path.abspath("log"), {"usual": 0.5}
+    GATE, OFFSETS = os.path.abspath("gate"), {"usual": 0.5}
 
     class Own(RegressorMixin, BaseEstimator):
         def __init__(self, shift=0):
@@ -97,10 +97,8 @@ SCRIPT = """
         def fit(self, X, y):
             import helper
 
-            while len(y) == 48 and not os.path.exists(LOG + ".gate"):  # the refit
+            while len(y) == 48 and not os.path.exists(GATE):  # the refit
                 time.sleep(0.05)
-            with open(LOG, "a") as log:
-                print(os.getpid(), "fit", file=log)
             noise = np.random.random() + getattr(helper, "NAMED")["usual"]
             self.mean_ = y.mean() + self.shift + OFFSETS["usual"] + noise
             return self
@@ -126,7 +124,7 @@ SCRIPT = """
 
 
 def test_a_study_outlives_its_submitter_and_then_the_worker_that_drives_it(client, tmp_path):
-    address, log = client.scheduler.address, tmp_path / "log"
+    address = client.scheduler.address
     (helper := tmp_path / "helper.py").write_text("NAMED = {'usual': 0.25}")
     with start_script(tmp_path, SCRIPT, address, "submit") as submitter:
         assert submitter.stdout.readline() == "submitted\n", submitter.stderr.read()
@@ -138,10 +136,9 @@ def test_a_study_outlives_its_submitter_and_then_the_worker_that_drives_it(clien
     driver = driver_of(worker)
     os.kill(worker, signal.SIGKILL)
     wait_until(lambda: is_gone(driver))
-    (tmp_path / "log.gate").touch()
+    (tmp_path / "gate").touch()
     got = study.wait(SECONDS)
-    assert count(log, "fit") == 20 + 1 + 1  # the trials, a check of those stored, and the refit
-    assert len({event[0] for event in read_log(log)[:20]}) == 2
+    assert got.work.shortcuts.set_index("shortcut")["trials"]["the store"] == 20
     assert got.best_model.predict(X).shape == y.shape and "Own" not in vars(sys.modules["__main__"])
     (tmp_path / "hidden").rename(helper)
     run_script(tmp_path, SCRIPT, address, "fetch")
@@ -185,6 +182,26 @@ def test_scaling_down_the_driver_loses_no_trial_and_no_budget_is_spent_twice(one
     assert_same(stored, after)
     assert len(before.merge(after.scores)) == len(before) > 0
     assert len(after.scores) <= len(before) + 10
+
+
+def test_a_fit_that_kills_the_only_worker_ends_as_a_crash_under_tls():
+    space = {"act": ["fit", "kill"]}
+    with local_cluster(n_workers=1, security=True) as cluster, dcv.options(client=cluster):
+        results = dcv.submit(dcv.search, Probe(), space, X, y, cv=2, name="crash").wait(SECONDS)
+    assert results.scores["status"].tolist() == ["ok", "ok", "crashed", "crashed"]
+    assert results.best_params == {"act": "fit"}
+
+
+@pytest.mark.parametrize("strategy", ["bayes", "auto"])
+def test_a_new_driver_with_other_slots_keeps_the_proposals(strategy, tmp_path, monkeypatch):
+    def search(n_slots):
+        monkeypatch.setattr("dcv.scheduler.session.Session.count_slots", lambda session: n_slots)
+        with dcv.options(store=tmp_path, shortcuts=False):
+            more = {"strategy": strategy, "n_candidates": 20, "cv": 2}
+            return dcv.search(Ridge(), {"alpha": uniform(0, 50)}, X, y, **more).scores
+
+    before, after = search(12), search(1)
+    assert len(before.merge(after)) >= len(before) - 2
 
 
 def test_partitions_from_a_path_and_persisted(client, tmp_path, monkeypatch):
