@@ -148,7 +148,8 @@ class Handover:
                 time.sleep(_PAUSE_SECONDS / 2)
                 due = time.monotonic() + _SECONDS_BETWEEN_PAUSES
 
-        if signal.getsignal(signal.SIGVTALRM) is not signal.SIG_DFL:  # a profiler's
+        # Windows has no such timer, and elsewhere a profiler may be using it.
+        if not hasattr(signal, "setitimer") or signal.getsignal(signal.SIGVTALRM) != signal.SIG_DFL:
             yield
             return
         signal.signal(signal.SIGVTALRM, pause)

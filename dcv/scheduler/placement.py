@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -66,8 +65,8 @@ def place(options: Options) -> Placement:
         return Placement(n_local_workers=n_workers, reason="n_jobs or timeout is set")
     if multiprocessing.current_process().name != "MainProcess":
         return Placement(reason="it belongs to a pool, which already fills the cores")
-    if n_cores() == 1 or os.name != "posix":
-        return Placement(reason="this machine has one core, or cannot run local workers")
+    if n_cores() == 1:
+        return Placement(reason="this machine has one core")
     return Placement(None, n_cores(), only_if_it_pays=True, reason="no place is asked for")
 
 

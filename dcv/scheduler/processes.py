@@ -1,4 +1,4 @@
-"""Child processes that run a module of dcv, talk over a private socket and end with the parent."""
+"""Child processes that run a module of dcv, talk over a private pipe and end with the parent."""
 
 import ctypes
 import gc
@@ -7,8 +7,13 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
 
 # Tells a sandbox the address by which its worker reaches the scheduler.
 SCHEDULER_VARIABLE = "DCV_SCHEDULER_OF_WORKER"
@@ -18,7 +23,7 @@ _START = "import gc; gc.disable(); from {} import main; main()"
 
 
 def start_child(
-    module: str, environment: Mapping[str, str], *descriptors: int
+    module: str, environment: Mapping[str, str], stdin: Any = subprocess.DEVNULL
 ) -> tuple[subprocess.Popen[bytes], Connection]:
     """Run a module's `main` in a new process, and give a connection to it.
 
@@ -28,16 +33,73 @@ def start_child(
     ours, theirs = multiprocessing.Pipe()
     folder = working_folder() or ""
     path = os.pathsep.join(os.path.join(folder, entry) for entry in sys.path)
-    descriptors = (theirs.fileno(), *descriptors)  # the child finds them in `sys.argv`
+    arguments = map(str, (theirs.fileno(), os.getpid()))
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START.format(module), *map(str, descriptors)],
-            stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
+            [sys.executable, "-P", "-c", _START.format(module), *arguments],
+            stdin=stdin,
             env={**environment, "PYTHONPATH": path},
-            start_new_session=True,
+            **_apart_but_with(theirs.fileno()),
         )
     return process, ours
+
+
+def _apart_but_with(handle: int) -> dict[str, Any]:
+    if sys.platform == "win32":
+        os.set_handle_inheritable(handle, True)
+        return {
+            "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]}),
+            "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
+        }
+    return {"pass_fds": [handle], "start_new_session": True}
+
+
+def connection_to_parent() -> tuple[Connection, int]:
+    """In a child, give the connection and the id of the process that started it."""
+    handle, parent = map(int, sys.argv[1:])
+    if sys.platform == "win32":
+        return multiprocessing.connection.PipeConnection(handle), parent
+    os.set_inheritable(handle, False)
+    return Connection(handle), parent
+
+
+def family_of(pid: int) -> list[psutil.Process]:
+    """List a process and its descendants."""
+    with suppress(psutil.Error):
+        return [process := psutil.Process(pid), *process.children(recursive=True)]
+    return []
+
+
+def is_running(pid: int) -> bool:
+    """Whether a process lives. One that has ended does not, even before it can be reaped."""
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def kill_family(pid: int) -> None:
+    """Kill a child of `start_child`, with any processes that it has started."""
+    if hasattr(os, "killpg"):  # which also reaches those whose parent has died
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+        return
+    for process in sorted(family_of(pid), key=lambda each: each.pid == os.getpid()):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def die_with_parent(parent: int) -> None:
+    """End this process when its parent ends; on Linux, even while a fit holds the GIL."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os._exit(1)
+
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def working_folder() -> str | None:
@@ -51,7 +113,8 @@ def working_folder() -> str | None:
 def private_folder(path: str) -> str:
     """Make a temporary folder again if it has been deleted, and check that it is this user's."""
     os.makedirs(path, mode=0o700, exist_ok=True)
-    if os.lstat(path).st_uid != os.getuid():
+    # On Windows, each user has a temporary folder of their own.
+    if hasattr(os, "getuid") and os.lstat(path).st_uid != os.getuid():
         raise PermissionError(f"{path} belongs to another user")
     return path
 
@@ -59,14 +122,3 @@ def private_folder(path: str) -> str:
 def end_imports() -> None:
     gc.freeze()
     gc.enable()
-
-
-def connection_to_parent() -> Connection:
-    os.set_inheritable(int(sys.argv[1]), False)
-    return Connection(int(sys.argv[1]))
-
-
-def die_with_parent() -> None:
-    """Have the kernel kill this process when its parent ends, even while a fit holds the GIL."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,6 +1,5 @@
 """An append-only file of JSON lines, each with a checksum. A torn write spoils only itself."""
 
-import fcntl
 import json
 import os
 import re
@@ -15,9 +14,9 @@ from io import FileIO
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 from dcv.core.errors import StoreError
+from dcv.store.lock import LOCK_NAME, locked
 
 FILE_NAME = "journal.jsonl"
 VERSION = 1
@@ -60,16 +59,6 @@ def _heading(line: bytes) -> tuple[str, str] | None:
 
 # Of the folders last closed, so that the next call reads only the lines that are new.
 _indexes: dict[Path, _Index] = {}
-_open_files: WeakSet[FileIO] = WeakSet()
-
-
-def _close_in_child() -> None:
-    """Close a forked child's copies, or it would keep the locks after its parent had died."""
-    for file in _open_files:
-        file.close()
-
-
-os.register_at_fork(after_in_child=_close_in_child)
 
 
 class Journal:
@@ -85,16 +74,16 @@ class Journal:
         self._is_dirty = False
         with self._explaining(), ExitStack() as on_error:
             self._file = on_error.enter_context(self._open(writes))
-            _open_files.add(self._file)
             if writes:
-                self._take_lock()
+                self._header_size(self._read(0, _TAIL_BYTES))  # or a stranger's folder gets a lock
+                on_error.enter_context(locked(self.folder))
             self._index = self._read_index()
             if writes:
                 self._file.truncate(self._index.size)  # drops a torn last line
                 if not self._index.size:
                     self._write(_HEADER)
                     self._index.size = len(_HEADER)
-            on_error.pop_all()
+            self._held = on_error.pop_all()
         self.memo, self.size_when_opened = self._index.memo, self._index.size
 
     def _open(self, writes: bool) -> FileIO:
@@ -105,21 +94,12 @@ class Journal:
             if self.folder.is_file():
                 raise StoreError(f"{self.folder} is a file, not a folder for a dcv run.")
             self.folder.mkdir(parents=True, exist_ok=True)
-            if set(os.listdir(self.folder)) - _LEFT_BY_FILE_BROWSERS - {FILE_NAME}:
+            if set(os.listdir(self.folder)) - _LEFT_BY_FILE_BROWSERS - {FILE_NAME, LOCK_NAME}:
                 raise StoreError(
                     f"{self.folder} holds other files and is not a dcv run. "
                     "Choose a new or empty folder."
                 )
         return path.open("a+b" if writes else "rb", buffering=0)
-
-    def _take_lock(self) -> None:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(
-                f"Another study is writing to {self.folder}. Wait for it, or choose another "
-                "folder; dcv.load can read it meanwhile."
-            ) from None
 
     def _read_index(self) -> _Index:
         with open(self._file.fileno(), "rb", closefd=False) as lines:
@@ -136,7 +116,12 @@ class Journal:
         return index
 
     def _bytes_before(self, end: int) -> bytes:
-        return os.pread(self._file.fileno(), min(end, _TAIL_BYTES), max(0, end - _TAIL_BYTES))
+        return self._read(max(0, end - _TAIL_BYTES), min(end, _TAIL_BYTES))
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
     def _header_size(self, line: bytes) -> int:
         if found := _HEADER_PATTERN.match(line):
@@ -161,7 +146,7 @@ class Journal:
         """Parse the bodies of these lines, one at a time."""
         places = self._index.places[kind].get(subject, [])
         for start, size in reversed(places) if latest_first else list(places):
-            line = os.pread(self._file.fileno(), size, start)
+            line = self._read(start, size)
             if _heading(line) == (kind, subject):  # it may have been spoilt since it was indexed
                 yield json.loads(line)[1][2]
 
@@ -206,9 +191,7 @@ class Journal:
     def close(self) -> None:
         if self._file.closed:
             return
-        with self._explaining(), self._file:
-            # Closing is not enough while a child that compiled code has forked holds a copy.
-            fcntl.flock(self._file, fcntl.LOCK_UN)
+        with self._explaining(), self._held:
             self._index.tail = self._bytes_before(self._index.size)
             _indexes[self.folder] = self._index
             for folder in list(_indexes)[:-_INDEXES_KEPT]:

@@ -118,7 +118,7 @@ def write_frames(frames: Sequence[Any], folder: str) -> FrameFile:
 
 
 def delete_file(path: str) -> None:
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, PermissionError):  # Windows refuses while a worker reads it
         os.unlink(path)
 
 
@@ -159,7 +159,10 @@ class Payload:
 
 def _mapped(path: str, places: Sequence[tuple[int, int]]) -> list[Any]:
     with open(path, "rb") as file:
-        whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        if os.name == "nt":  # there, a file that is mapped cannot be deleted
+            whole = np.fromfile(file, np.uint8).data
+        else:
+            whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return [whole[start : start + size] for start, size in places]
 
 

@@ -17,7 +17,7 @@ import psutil
 from dcv.core.errors import ClusterError
 from dcv.core.outcomes import Failure, Outcomes, ShortcutUse, Status
 from dcv.scheduler.dask.payload import Payload, Work, load_reply
-from dcv.scheduler.processes import SCHEDULER_VARIABLE, private_folder, start_child
+from dcv.scheduler.processes import SCHEDULER_VARIABLE, kill_family, private_folder, start_child
 from dcv.worker.batch import TrialBlock
 from dcv.worker.plan import Unit
 
@@ -95,12 +95,12 @@ class _Child:
         environment = {**os.environ, SCHEDULER_VARIABLE: scheduler}
         self._log = tempfile.TemporaryFile("w+", dir=private_folder(folder))  # noqa: SIM115
         self._process, self._connection = start_child(
-            "dcv.scheduler.dask.sandboxed", environment, self._log.fileno()
+            "dcv.scheduler.dask.sandboxed", environment, stdin=self._log
         )
         self._is_used = False
         self.stop = weakref.finalize(self, _stop, self._process, self._connection, self._log)
         try:
-            self._connection.recv()
+            self._pid = self._connection.recv()  # on Windows, `_process` may be a launcher
         except (EOFError, OSError) as error:
             if self._process.wait() < 0:
                 raise self._death(None) from error
@@ -114,7 +114,7 @@ class _Child:
             while not self._connection.poll(_POLL_SECONDS) and self._process.poll() is None:
                 if limits.is_cancelled():
                     raise ClusterError("The task was cancelled.")
-                used = psutil.Process(self._process.pid).memory_info().rss
+                used = psutil.Process(self._pid).memory_info().rss
                 if limits.memory and used > limits.memory:
                     cause = f"The fit ran out of memory ({limits.memory / 1e6:,.0f} MB)."
                     raise _Died(Status.CRASHED, cause, "", was_used)
@@ -132,14 +132,13 @@ class _Child:
             cause = f"The fit was stopped after {timeout:g} seconds."
             return _Died(Status.TIMEOUT, cause, stack, False)
         how = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
-        was_killed = code in (-signal.SIGKILL, -signal.SIGTERM)
-        hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
+        was_killed = how.endswith(("SIGKILL", "SIGTERM"))
+        hint = ", as when memory runs out" if how.endswith("SIGKILL") else ""
         return _Died(Status.CRASHED, f"The fit ended its process ({how}{hint}).", stack, was_killed)
 
 
 def _stop(process: subprocess.Popen[bytes], *files: object) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)  # with any processes that the fit started
+    kill_family(process.pid)
     process.wait()
     for file in files:
         file.close()  # type: ignore[attr-defined]

@@ -2,7 +2,7 @@
 
 import faulthandler
 import functools
-import sys
+import os
 from contextlib import suppress
 from typing import TextIO
 
@@ -35,13 +35,15 @@ def _run(
 
 
 def main() -> None:
-    die_with_parent()
+    worker, worker_id = connection_to_parent()
+    die_with_parent(worker_id)
     end_imports()
-    worker = connection_to_parent()
     payload_in = functools.lru_cache(maxsize=2)(Payload)
-    with suppress(EOFError, OSError), open(int(sys.argv[2]), "w") as log:
+    with suppress(EOFError, OSError), open(os.dup(0), "w") as log:
+        # The log came as standard input, which every system passes on.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         faulthandler.enable(log, all_threads=False)
-        worker.send("ready")
+        worker.send(os.getpid())
         while True:
             job, plans, block, timeout = worker.recv()
             run = functools.partial(_run, block, timeout, log)

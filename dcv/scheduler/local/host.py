@@ -1,7 +1,7 @@
-"""The process behind the local cluster. It forks a scheduler and workers, and outlives them.
+"""The process behind the local cluster. It starts a scheduler and workers, and outlives them.
 
-It has no threads and never fits, so forking is safe. The libraries are imported once for all
-workers, and a worker that dies is replaced in milliseconds.
+It has no threads and never fits, so forking is safe. The libraries are then imported once for all
+workers, and a worker that dies is replaced in milliseconds. Without `fork`, each imports its own.
 """
 
 import asyncio
@@ -10,8 +10,7 @@ import logging
 import multiprocessing
 import os
 import shutil
-import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -28,6 +27,8 @@ from dcv.scheduler.processes import (
     connection_to_parent,
     die_with_parent,
     end_imports,
+    is_running,
+    kill_family,
     private_folder,
 )
 
@@ -46,22 +47,39 @@ _SETTINGS = {
     # A healthy fit may hold the GIL, and so miss its heartbeats, for any length of time.
     "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.use-file-locking": False,  # the folder is this cluster's alone
 }
 _CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key", "require_encryption")
 _DROP_MILLISECONDS = 250
-_forks = multiprocessing.get_context("fork")
+_CAN_FORK = hasattr(os, "fork")
+_processes: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
 
 
-def _fork(serve: Callable[..., Any], *args: Any) -> BaseProcess:
-    def run() -> None:
-        die_with_parent()
-        end_imports()
-        multiprocessing.set_start_method("spawn", force=True)
-        asyncio.run(serve(*args))
+def _configure(folder: str) -> None:
+    dask.config.set({**_SETTINGS, "temporary-directory": folder})
+    for name in ("distributed", "bokeh", "tornado", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
-    process = _forks.Process(target=run)
+
+def _run(host: int, folder: str, serve: Callable[..., Any], *args: Any) -> None:
+    die_with_parent(host)
+    end_imports()
+    _configure(folder)
+    multiprocessing.set_start_method("spawn", force=True)
+    asyncio.run(serve(*args))
+
+
+def _start(folder: str, serve: Callable[..., Any], *args: Any) -> BaseProcess:
+    process = _processes.Process(target=_run, args=(os.getpid(), folder, serve, *args))
     process.start()
     return process
+
+
+def _import(modules: Sequence[str]) -> None:
+    for module in ("dcv.scheduler.dask.task", *modules):
+        with suppress(ImportError):
+            importlib.import_module(module)
+    end_imports()
 
 
 class _SendAtOnce(SchedulerPlugin):
@@ -80,7 +98,8 @@ async def _schedule(dashboard: bool, n_workers: int, host: Connection) -> None:
         await scheduler.finished()
 
 
-async def _work(address: str, security: Security, folder: str) -> None:
+async def _work(address: str, security: Security, folder: str, modules: Sequence[str]) -> None:
+    _import(modules)
     # A fork would repeat its siblings' draws, and `seed` would mark the generator as seeded.
     np.random.set_state(np.random.RandomState().get_state())
     async with Worker(
@@ -99,23 +118,22 @@ async def _work(address: str, security: Security, folder: str) -> None:
 
 
 def _supervise(
-    caller: Connection, folder: str, n_workers: int, dashboard: bool, modules: Any
+    caller: Connection, caller_id: int, folder: str, n_workers: int, dashboard: bool, modules: Any
 ) -> None:
-    caller_id = os.getppid()
-    from_scheduler, to_host = _forks.Pipe(duplex=False)
-    scheduler = _fork(_schedule, dashboard, n_workers, to_host)
+    from_scheduler, to_host = _processes.Pipe(duplex=False)
+    scheduler = _start(folder, _schedule, dashboard, n_workers, to_host)
     to_host.close()
-    for module in ("dcv.scheduler.dask.task", *modules):
-        with suppress(ImportError):
-            importlib.import_module(module)
+    if _CAN_FORK:
+        _import(modules)
     end_imports()
     address, security = from_scheduler.recv()
     workers: list[BaseProcess] = []
     # A child that the caller forked may keep its end of the connection open.
-    while scheduler.is_alive() and os.getppid() == caller_id:
+    while scheduler.is_alive() and is_running(caller_id):
         workers = [worker for worker in workers if worker.is_alive()]
         workers += [
-            _fork(_work, address, security, folder) for _ in range(n_workers - len(workers))
+            _start(folder, _work, address, security, folder, modules)
+            for _ in range(n_workers - len(workers))
         ]
         ready = wait(
             [caller, from_scheduler, *(worker.sentinel for worker in workers)], timeout=0.5
@@ -128,17 +146,14 @@ def _supervise(
 
 
 def main() -> None:
-    caller = connection_to_parent()
+    caller, caller_id = connection_to_parent()
     folder, *settings = caller.recv()
     os.chdir("/")  # the caller's folder may be deleted; a worker is told the one for each call
-    dask.config.set({**_SETTINGS, "temporary-directory": folder})
-    for name in ("distributed", "bokeh", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     try:
         with suppress(EOFError, ConnectionError):
-            _supervise(caller, folder, *settings)
+            _supervise(caller, caller_id, folder, *settings)
     except Exception:
         logging.getLogger("dcv").exception("dcv: the local workers' host failed")
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        os.killpg(0, signal.SIGKILL)
+        kill_family(os.getpid())

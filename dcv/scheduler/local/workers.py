@@ -3,7 +3,6 @@
 import atexit
 import os
 import shutil
-import signal
 import sys
 import tempfile
 import threading
@@ -16,7 +15,7 @@ import psutil
 from dcv.core.errors import ClusterError
 from dcv.core.interrupts import interrupts_raised_again
 from dcv.scheduler.local.payload_cache import CallerEnvironment
-from dcv.scheduler.processes import start_child, working_folder
+from dcv.scheduler.processes import family_of, is_running, kill_family, start_child, working_folder
 
 _START_SECONDS = 120
 # Workers fill the cores, so each keeps to one thread unless a task is given more.
@@ -38,7 +37,7 @@ class LocalWorkers:
         self._lock = threading.RLock()
         self._owner = os.getpid()
         self._host, self._connection = start_child("dcv.scheduler.local.host", _environment())
-        # What the host imports before it forks, its workers need not import one by one.
+        # Workers that have imported these before they join are quick on their first task.
         loaded = [name for name in list(sys.modules) if name.count(".") == 1 and "._" not in name]
         modules = [name for name in loaded if name.startswith("sklearn.")]
         self._connection.send((self.folder, n_workers, dashboard, modules))
@@ -47,10 +46,8 @@ class LocalWorkers:
     @property
     def is_alive(self) -> bool:
         is_connected = self._client is None or self._client.status == "running"
-        if not (self._owner == os.getpid() and self._host.poll() is None and is_connected):
-            return False
-        # A killed host can be reaped only once its last thread has ended.
-        return psutil.Process(self._host.pid).status() != psutil.STATUS_ZOMBIE
+        is_ours = self._owner == os.getpid() and self._host.poll() is None
+        return is_ours and is_connected and is_running(self._host.pid)
 
     @property
     def is_up(self) -> bool:
@@ -105,10 +102,12 @@ class LocalWorkers:
         """End a use of the workers. The last user kills the busy ones, as Dask cannot stop them."""
         with self._lock:
             self._n_users -= 1
-            for pid in busy_workers if not self._n_users else ():
-                with suppress(ProcessLookupError):
-                    if os.getpgid(pid) == self._host.pid:
-                        os.kill(pid, signal.SIGKILL)
+            if self._n_users or not busy_workers:
+                return
+            for process in family_of(self._host.pid):
+                with suppress(psutil.Error):
+                    if process.pid in busy_workers:
+                        process.kill()
 
     def caller_environment(self) -> CallerEnvironment:
         return CallerEnvironment(list(sys.path), working_folder(), _environment())
@@ -120,8 +119,7 @@ class LocalWorkers:
         if self._client is not None:
             with suppress(Exception):
                 self._client.close(timeout=1)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._host.pid, signal.SIGKILL)
+        kill_family(self._host.pid)
         self._host.wait()
         self._connection.close()
         shutil.rmtree(self.folder, ignore_errors=True)
