@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.base import _fit_context as fit_context
+from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._search_successive_halving import (
     BaseSuccessiveHalving,
@@ -56,11 +58,22 @@ class ScorerOfClasses(_Scorer):
     def _score(self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any) -> Any:
         classes = getattr(estimator, "classes_", None)
         is_one_column = np.shape(y_true)[1:] in ((), (1,))
+        if not is_one_column and self._score_func in (log_loss, brier_score_loss):
+            by_label = partial(_mean_over_labels, self._score_func)
+            scorer = _Scorer(by_label, self._sign, self._kwargs, self._response_method)
+            return scorer._score(method_caller, estimator, X, y_true, **kwargs)
         if is_one_column and isinstance(classes, np.ndarray) and len(classes) > 1:
             kwargs["labels"] = classes
             if len(classes) == 2 and "pos_label" in inspect.signature(self._score_func).parameters:
                 kwargs["pos_label"] = classes[1]
         return super()._score(method_caller, estimator, X, y_true, **kwargs)
+
+
+def _mean_over_labels(loss: Any, y_true: Any, y_proba: Any, sample_weight: Any = None) -> float:
+    """Score each of several labels as two classes. scikit-learn would take them for one target."""
+    y = y_true.toarray() if issparse(y_true) else np.asarray(y_true)
+    weights = None if sample_weight is None else np.repeat(sample_weight, y.shape[1])
+    return loss(y.ravel(), np.ravel(y_proba), sample_weight=weights, labels=[0, 1])
 
 
 def knowing_classes(scorer: Any) -> ScorerOfClasses:

@@ -54,13 +54,18 @@ def _apart_but_with(handle: int) -> dict[str, Any]:
     return {"pass_fds": [handle], "start_new_session": True}
 
 
-def connection_to_parent() -> tuple[Connection, int]:
-    """In a child, give the connection and the id of the process that started it."""
-    handle, parent = map(int, sys.argv[1:])
+def parent_id() -> int:
+    """In a child, give the id of the process that started it. A launcher may stand between."""
+    parent = multiprocessing.parent_process()
+    return int(sys.argv[2]) if parent is None else parent.pid or 0
+
+
+def connection_to_parent() -> Connection:
+    handle = int(sys.argv[1])
     if sys.platform == "win32":
-        return multiprocessing.connection.PipeConnection(handle), parent
+        return multiprocessing.connection.PipeConnection(handle)
     os.set_inheritable(handle, False)
-    return Connection(handle), parent
+    return Connection(handle)
 
 
 def family_of(pid: int) -> list[psutil.Process]:
@@ -88,12 +93,12 @@ def kill_family(pid: int) -> None:
             process.kill()
 
 
-def die_with_parent(parent: int) -> None:
+def die_with_parent() -> None:
     """End this process when its parent ends; on Linux, even while a fit holds the GIL."""
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
-            psutil.Process(parent).wait()
+            psutil.Process(parent_id()).wait()
         os._exit(1)
 
     if sys.platform == "linux":

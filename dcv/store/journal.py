@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from io import FileIO
+from io import BytesIO, FileIO
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,7 @@ class Journal:
         with self._explaining(), ExitStack() as on_error:
             self._file = on_error.enter_context(self._open(writes))
             if writes:
-                self._header_size(self._read(0, _TAIL_BYTES))  # or a stranger's folder gets a lock
+                self._header_size()  # or a stranger's folder gets a lock
                 on_error.enter_context(locked(self.folder))
             self._index = self._read_index()
             if writes:
@@ -102,14 +102,13 @@ class Journal:
         return path.open("a+b" if writes else "rb", buffering=0)
 
     def _read_index(self) -> _Index:
-        with open(self._file.fileno(), "rb", closefd=False) as lines:
-            lines.seek(0)
-            start = self._header_size(lines.readline(2**16))
-            # It is taken out, so that no two open journals share one.
-            index = _indexes.pop(self.folder, None)
-            if not (index and index.size and index.tail == self._bytes_before(index.size)):
-                index = _Index(start)
-            if start:
+        start = self._header_size()
+        # It is taken out, so that no two open journals share one.
+        index = _indexes.pop(self.folder, None)
+        if not (index and index.size and index.tail == self._bytes_before(index.size)):
+            index = _Index(start)
+        if start:
+            with open(self._file.fileno(), "rb", closefd=False) as lines:
                 lines.seek(index.size)
                 for line in takewhile(lambda line: line.endswith(b"\n"), lines):
                     index.add(line)
@@ -123,7 +122,8 @@ class Journal:
             self._file.seek(start)
             return self._file.read(size)
 
-    def _header_size(self, line: bytes) -> int:
+    def _header_size(self) -> int:
+        line = BytesIO(self._read(0, _TAIL_BYTES)).readline()
         if found := _HEADER_PATTERN.match(line):
             if int(found[1]) > VERSION:
                 raise StoreError(

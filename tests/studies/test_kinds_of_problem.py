@@ -15,7 +15,13 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -242,6 +248,19 @@ def test_probabilities_of_several_labels_are_scored(model):
     summary = dcv.evaluate(model, X, np.c_[classes, amounts > 0], cv=2, scoring=names).summary()
     assert has_intervals(summary)
     assert all("rows" in method for method in summary["method"])
+
+
+def test_losses_of_several_labels_are_the_means_over_the_labels():
+    X, amounts, classes = rows(120)
+    y, model = np.c_[classes, amounts > 0, amounts > 1], MultiOutputClassifier(LogisticRegression())
+    both = dcv.evaluate(model, X, y, cv=KFold(2), scoring=["log_loss", "brier"])
+    each = [
+        dcv.evaluate(LogisticRegression(), X, label, cv=KFold(2), scoring=["log_loss", "brier"])
+        for label in y.T
+    ]
+    np.testing.assert_allclose(both.scores["score"], np.mean([e.scores["score"] for e in each], 0))
+    assert has_intervals(both.summary())
+    assert "warning" not in set(both.notes["code"])
 
 
 @pytest.mark.parametrize("cv", [LeaveOneOut(), 40])

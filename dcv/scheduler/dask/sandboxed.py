@@ -35,9 +35,9 @@ def _run(
 
 
 def main() -> None:
-    worker, worker_id = connection_to_parent()
-    die_with_parent(worker_id)
+    die_with_parent()
     end_imports()
+    worker = connection_to_parent()
     payload_in = functools.lru_cache(maxsize=2)(Payload)
     with suppress(EOFError, OSError), open(os.dup(0), "w") as log:
         # The log came as standard input, which every system passes on.

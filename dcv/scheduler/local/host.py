@@ -29,6 +29,7 @@ from dcv.scheduler.processes import (
     end_imports,
     is_running,
     kill_family,
+    parent_id,
     private_folder,
 )
 
@@ -61,8 +62,8 @@ def _configure(folder: str) -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
-def _run(host: int, folder: str, serve: Callable[..., Any], *args: Any) -> None:
-    die_with_parent(host)
+def _run(folder: str, serve: Callable[..., Any], *args: Any) -> None:
+    die_with_parent()
     end_imports()
     _configure(folder)
     multiprocessing.set_start_method("spawn", force=True)
@@ -70,7 +71,7 @@ def _run(host: int, folder: str, serve: Callable[..., Any], *args: Any) -> None:
 
 
 def _start(folder: str, serve: Callable[..., Any], *args: Any) -> BaseProcess:
-    process = _processes.Process(target=_run, args=(os.getpid(), folder, serve, *args))
+    process = _processes.Process(target=_run, args=(folder, serve, *args))
     process.start()
     return process
 
@@ -118,7 +119,7 @@ async def _work(address: str, security: Security, folder: str, modules: Sequence
 
 
 def _supervise(
-    caller: Connection, caller_id: int, folder: str, n_workers: int, dashboard: bool, modules: Any
+    caller: Connection, folder: str, n_workers: int, dashboard: bool, modules: Any
 ) -> None:
     from_scheduler, to_host = _processes.Pipe(duplex=False)
     scheduler = _start(folder, _schedule, dashboard, n_workers, to_host)
@@ -129,7 +130,7 @@ def _supervise(
     address, security = from_scheduler.recv()
     workers: list[BaseProcess] = []
     # A child that the caller forked may keep its end of the connection open.
-    while scheduler.is_alive() and is_running(caller_id):
+    while scheduler.is_alive() and is_running(parent_id()):
         workers = [worker for worker in workers if worker.is_alive()]
         workers += [
             _start(folder, _work, address, security, folder, modules)
@@ -146,12 +147,12 @@ def _supervise(
 
 
 def main() -> None:
-    caller, caller_id = connection_to_parent()
+    caller = connection_to_parent()
     folder, *settings = caller.recv()
     os.chdir("/")  # the caller's folder may be deleted; a worker is told the one for each call
     try:
         with suppress(EOFError, ConnectionError):
-            _supervise(caller, caller_id, folder, *settings)
+            _supervise(caller, folder, *settings)
     except Exception:
         logging.getLogger("dcv").exception("dcv: the local workers' host failed")
     finally:
