@@ -10,9 +10,12 @@ from bokeh.embed import json_item
 from bokeh.resources import Resources
 
 from dcv.results.display import printable, title_of
+from dcv.results.importance import has_importance
 from dcv.results.intervals import checked_levels
 from dcv.results.notes import notes_table
 from dcv.results.report import tables
+from dcv.results.report.breakdowns import by_group, by_subgroup, importance_chart
+from dcv.results.report.curves import default_charts
 from dcv.results.report.expectation import honest_score
 from dcv.results.report.leaderboard import heading_of
 from dcv.results.report.methods import methods_paragraph
@@ -71,6 +74,12 @@ def _sections(view: View, rivals: pd.DataFrame, levels: list[float]) -> Iterator
         differences = tables.differences_table(view.metrics[0], rivals, level)
         yield "Are the differences real?", [differences]
     yield "Tuning", list(tables.tuning_tables(view))
+    yield "The held-out predictions", list(default_charts(view, level))
+    for column, parts in by_subgroup(view, levels):
+        yield f"By {printable(column)}", list(parts)
+    yield "By group", list(by_group(view, level) or ())
+    if has_importance(view):
+        yield "What the predictions rely on", [importance_chart(view, level)]
     yield "A closer look", list(plots[1:])
     yield "The splits", list(filter(None, [plot_splits(view.record.design)]))
 

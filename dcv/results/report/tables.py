@@ -106,17 +106,18 @@ def honest_table(view: View, honest: HonestScore, levels: Sequence[float]) -> Ta
             scored="in the search", is_marked=False, train_estimate=np.nan
         ),
     ]
-    return estimates_table(view, _by_metric(pd.concat(parts)), ["metric", "scored"], caption)
+    return estimates_table(view, by_metric(pd.concat(parts)), ["metric", "scored"], caption)
 
 
-def _by_metric(frame: pd.DataFrame) -> pd.DataFrame:
+def by_metric(frame: pd.DataFrame) -> pd.DataFrame:
+    """Bring the rows of each metric together."""
     return frame.iloc[np.argsort(pd.factorize(frame["metric"])[0], kind="stable")]
 
 
 def scores_tables(view: View, levels: Sequence[float]) -> Iterator[Table]:
     """Yield a table of the best candidates for each metric, or one of a lone candidate's."""
     shown, by_name = leaders(view), {metric.measure.name: metric for metric in view.metrics}
-    frame = _by_metric(summary_table(view, levels, candidates=shown))
+    frame = by_metric(summary_table(view, levels, candidates=shown))
     numbers = dict(zip(view.name_index[shown], shown, strict=True))
     pairs = zip(frame["metric"], frame["candidate"], strict=True)
     frame = frame.assign(remark=[shortfall(by_name[m], numbers[c]) for m, c in pairs])
