@@ -1,5 +1,6 @@
 """The options of the commands that run a study, each named as its key in a study file."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,8 @@ def _one_or_list(_context: Any, _option: Any, names: tuple[str, ...]) -> Any:
 def _by_column(_context: Any, _option: Any, values: tuple[str, ...]) -> Any:
     """Sort values such as `age=-1` by their columns. Those for all columns come under ""."""
     given: dict[str, list[str]] = {}
-    for name, _, value in (each.rpartition("=") for each in values):
+    for each in values:
+        name, value = re.findall(r"(?s)(?:([^=]*[^=<>!])=)?(.*)", each)[0]  # <=5 is a plain value
         given.setdefault(name, []).insert(0, value)  # so that the last one given wins
     return given or None
 

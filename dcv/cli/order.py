@@ -14,14 +14,20 @@ _MOST_UNDATED = 0.1
 
 
 def with_numbered_dates(table: pd.DataFrame, target: str, notes: list[str]) -> pd.DataFrame:
-    """Make dates of numbers such as 20240131, in columns that are named as dates."""
+    """Make dates of 20240131 and of a spreadsheet's 45322, in columns that are named as dates."""
     for name in filter(DATE_NAME.search, table.select_dtypes(["int", "float"]).columns):
         numbers = table[name].dropna().astype(float)
-        if name != target and len(numbers) and numbers.between(18e6, 22e6).all():
+        if name == target or numbers.empty:
+            continue
+        if numbers.between(20_000, 60_000).all():
+            days = pd.to_datetime(numbers, unit="D", origin="1899-12-30")
+        elif numbers.between(18e6, 22e6).all():
             days = pd.to_datetime(numbers.astype(int).astype(str), format="%Y%m%d", errors="coerce")
-            if not days.hasnans:
-                table = table.assign(**{name: days})
-                notes.append(f"The numbers of {name!r} are taken for dates; see --text.")
+        else:
+            continue
+        if not days.hasnans:
+            table = table.assign(**{name: days})
+            notes.append(f"The numbers of {name!r} are taken for dates.")
     return table
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_NULLS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "?", r"\N")
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-MISSING = (*_NULLS, *_SPREADSHEET_ERRORS)  # in any column
+# Missing in any column: the usual words, and a spreadsheet's errors.
+MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "?", r"\N"]
+MISSING += ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Missing among numbers or dates, in any letter case. Among words they may be a category.
 NO_NUMBER = {*map(str.lower, MISSING), "none", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
 PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"

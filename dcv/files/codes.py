@@ -10,13 +10,13 @@ from dcv.files.names import listed
 from dcv.files.settings import Settings
 
 _ROWS_READ, _LEAST_SHARE = 5000, 0.01
-_NOTE = "{0} is common in {1}, and unlike the other values. If it is no value, pass --missing {0}."
+_NOTE = "{0} is common in {1}, and may stand for a missing value. If so, pass --missing {0}."
 
 
 def without_codes(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """Make missing, in place, what `settings.missing` names. Numbers match by their value."""
     for name in table.columns:
-        if codes := settings.of("missing", name):
+        if (codes := settings.of("missing", name)) and table[name].dtype.kind in "iufO":
             plain = [re.sub(r",(?=\d{3}$)", "", code).replace(",", ".") for code in codes]
             numbers = pd.Series(pd.to_numeric(plain, errors="coerce")).dropna()
             is_number = table[name].dtype.kind in "iuf"

@@ -9,17 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dcv.files.cells import MISSING, NO_NUMBER, cast_or_none, has_point, is_among, matches
+from dcv.files.codes import without_codes
 from dcv.files.dates import DATE_LIKE, written_dates
 from dcv.files.grid import Grid, lay_out
 from dcv.files.names import alike_labels, named_columns
-from dcv.files.numbers import NUMBER_LIKE, WITH_POWER, bare_numbers, narrowed, written_numbers
+from dcv.files.numbers import NUMBER_LIKE, WITH_POWER, bare_numbers, written_numbers
 from dcv.files.settings import Settings
 
 # A column's values by decimal mark or by order of the date; under "" if neither matters.
 Readings = dict[str, Any]
 
 _NEARLY_ALL = 0.9
-DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp)")
+DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp|^day$)")
 _FEW_LEVELS, _MANY_LABELS = 10, 100
 
 
@@ -33,7 +34,8 @@ def typed_table(grid: Grid, settings: Settings, notes: list[str]) -> pd.DataFram
     mark = marks.pop() if len(marks) == 1 else None
     is_grouped = mark == "," and any(c.decimal and has_point(c.cells) for c in typed)  # 1.234,5
     points = grid.usually_points and not is_grouped
-    return pd.DataFrame({column.name: column.values(mark, points) for column in typed}, copy=False)
+    table = pd.DataFrame({column.name: column.values(mark, points) for column in typed}, copy=False)
+    return without_codes(table, settings)
 
 
 class _Column:
@@ -62,7 +64,8 @@ class _Column:
                         f"{f'{self.name}={key}'!r}.".replace(" 00:00:00", "")
                     )
                 values = self._readings[chosen]
-        values = narrowed(values) if values.dtype == float else values
+        if values.dtype == float and ((values == np.trunc(values)) & (abs(values) < 2**53)).all():
+            values = values.astype(np.int64)
         is_named = values.dtype.kind in "if" and DATE_NAME.search(self.name)
         if is_named and ((values > 20_000) & (values < 60_000)).all():
             self._note("is read as numbers, but may hold a spreadsheet's dates.")
@@ -118,16 +121,16 @@ class _Column:
 
     def _best_readings(self, distinct: Any, counts: np.ndarray) -> tuple[str, Readings]:
         """What most cells look like, and the readings that give the most cells a value."""
-        if _is_common(matches(distinct, DATE_LIKE), counts):
+        has_figures = matches(distinct, "(?s).*[0-9\uff10-\uff19].*").any()  # quick to compile
+        if has_figures and _is_common(matches(distinct, DATE_LIKE), counts):
             order = next(iter(self._settings.of("dates", self.name)), None)
             kind, readings = "date", written_dates(distinct, order)
-        elif _is_common(matches(distinct, NUMBER_LIKE), counts):
+        elif has_figures and _is_common(matches(distinct, NUMBER_LIKE), counts):
             kind, readings = "number", written_numbers(distinct)
         else:
             return "text", {}
-        n_read = {key: counts[~pd.isna(values)].sum() for key, values in readings.items()}
-        most = max(1, *n_read.values())
-        return kind, {key: readings[key] for key, n in n_read.items() if n == most}
+        read = {key: counts[~pd.isna(values)].sum() for key, values in readings.items()}
+        return kind, {key: readings[key] for key in read if read[key] == max(1, *read.values())}
 
     def _is_of_kind(self, kind: str, readings: Readings, counts: np.ndarray, codes: Any) -> bool:
         """Whether all the cells were read. It is an error if just a few were not."""

@@ -7,13 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import cast_or_none, matches
+from dcv.files.cells import matches
 
 _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?:[ T:,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:[A-Z][a-z]{{2,8}},? )?{_MONTH} \d\d?,? \d{{4}}"
-_CLEAR = rf"(?:{_DAY}){_CLOCK}|(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|-?Q[1-4])|{_MONTH}[- ]\d{{4}}"
+_CLEAR = rf"(?:{_DAY}){_CLOCK}|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
 _IN_WORDS = rf"\d\d?[-/ ]?{_MONTH}[-/ ]?\d\d(?:\d\d)?{_CLOCK}"
 _WITH_POINTS = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 _IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|{_WITH_POINTS}){_CLOCK}"
@@ -36,10 +36,8 @@ def written_dates(cells: Any, order: str | None) -> dict[str, Any]:
         fits = in_figures & matches(month, "0?[1-9]|1[0-2]") & matches(day, r"\d\d?")
         fits = in_words | (fits & matches(year, r"\d\d|\d{4}") & (~has_points | (each == "dmy")))
         year = _in_full(pc.if_else(fits, year, None))
-        iso = pc.binary_join_element_wise(
-            year, pc.ascii_lpad(month, 2, "0"), pc.ascii_lpad(day, 2, "0"), "-"
-        )
-        readings[each] = fits, pc.ascii_rtrim(pc.binary_join_element_wise(iso, clock, " "), " ")
+        iso = pc.binary_join_element_wise(year, "-", month, "-", day, " ", clock, "")
+        readings[each] = fits, pc.ascii_rtrim(iso, " ")
     most = max(fits.sum() for fits, _ in readings.values())
     return {
         each: _parsed(pc.if_else(fits, turned, clear))
@@ -60,8 +58,6 @@ def _in_full(years: Any) -> Any:
 
 
 def _parsed(cells: Any) -> Any:
-    if (plain := cast_or_none(cells, pa.timestamp("us"))) is not None:
-        return pd.array(plain)
     texts = cells.to_numpy(zero_copy_only=False)
     dates = pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))
     has_zones = matches(cells, f".*:.*{_ZONE}").any()

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineWorkbook
 
+from dcv.files.cells import PADDING
 from dcv.files.grid import Grid
 from dcv.files.names import find_column
-from dcv.files.numbers import narrowed
 from dcv.files.settings import Settings
 from dcv.files.text import read_text
 
@@ -27,9 +27,8 @@ def sheet_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         wanted = [find_column(settings.sheet, names, "sheet")] if settings.sheet else names
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-        filled = [sheet for sheet in sheets if sheet.height]
-    if not filled:
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+    if not (filled := [sheet for sheet in sheets if sheet.height]):
         raise ValueError("The sheet is empty.")
     sheet = max(filled, key=lambda sheet: sheet.height * sheet.width)
     if len(filled) > 1:
@@ -45,7 +44,7 @@ def _grid(rows: list[Any], lines: Any) -> Grid:
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell)
+        return unicodedata.normalize("NFC", cell.strip(PADDING))
     return "" if cell is None else str(cell).removesuffix(".0")
 
 
@@ -54,33 +53,21 @@ def arff_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
     import arff
 
     text = read_text(path, settings.encoding, notes)
-    try:
-        found = arff.loads(_UNSAFE_TYPE.sub(r"\1string", text))
-    except arff.ArffException as error:
-        raise ValueError(f"This is not valid ARFF. {error}") from None
-    kinds = dict(found["attributes"])
-    rows = [kinds, *found["data"]]
+    found = arff.loads(_UNSAFE_TYPE.sub(r"\1string", text))
+    rows = [kinds := dict(found["attributes"]), *found["data"]]
     lines = [n for n, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in "%"]
     settings.header = lines[-len(rows)]
     settings.text = [*settings.text, *(name for name in kinds if isinstance(kinds[name], list))]
     return _grid(rows, lines[-len(rows) :])
 
 
-def package_frame(path: Path, encoding: str | None) -> pd.DataFrame:
+def package_frame(path: Path, kind: str, encoding: str | None) -> pd.DataFrame:
     """An SPSS, Stata or SAS file. Labels replace a column's codes if each code has one."""
     import pyreadstat
 
-    read = getattr(pyreadstat, f"read_{PACKAGES[path.suffix.lower()]}")
-    try:
-        table, about = read(str(path), dates_as_pandas_datetime=True, encoding=encoding)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise OSError(error) from None
-    for name, column in table.items():
-        labels = about.variable_value_labels.get(name)
-        if labels and column.dropna().isin(labels).all():
-            table[name] = column.map(labels)
-        elif column.dtype.kind == "O":
-            table[name] = column.mask(column == "").infer_objects()
-        elif column.dtype == float:
-            table[name] = narrowed(column.to_numpy())
-    return table
+    read = getattr(pyreadstat, f"read_{kind}")
+    table, about = read(str(path), dates_as_pandas_datetime=True, encoding=encoding)
+    for name, labels in about.variable_value_labels.items():
+        if table[name].dropna().isin(labels).all():
+            table[name] = table[name].map(labels)
+    return table.mask(table.isin([""]))

@@ -1,13 +1,11 @@
 """Where the table is among the rows of a text file or a sheet: its header, and its data."""
 
 import re
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from dcv.files.cells import NO_NUMBER, PADDING, is_among
+from dcv.files.cells import NO_NUMBER, is_among
 from dcv.files.names import listed
 from dcv.files.settings import Settings
 
@@ -21,13 +19,10 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?", r
 
 
 class Grid(NamedTuple):
-    columns: list[Any]  # Arrow arrays of text
+    columns: list[Any]  # Arrow arrays of trimmed text
     lines: np.ndarray  # where in the file each of their rows starts
     uneven: Rows  # the rows of another width
     usually_points: bool = True  # whether files of this kind have decimal points
-
-    def trimmed(self) -> "Grid":
-        return self._replace(columns=[pc.utf8_trim(column, PADDING) for column in self.columns])
 
     def rows(self, positions: np.ndarray) -> Rows:
         cells = zip(*(c.take(positions).to_pylist() for c in self.columns), strict=True)
@@ -46,11 +41,11 @@ class Grid(NamedTuple):
 
 def lay_out(grid: Grid, settings: Settings, notes: list[str]) -> tuple[list[str], Grid]:
     """The cells of the header, and the rows of data."""
-    grid, width = grid.trimmed(), len(grid.columns)
+    width = len(grid.columns)
     skipped = {*settings.skip_lines, *grid.lines_of([""] * width)}
     uneven = {n: row for n, row in grid.uneven.items() if any(row) and n not in skipped}
-    data = grid.other_than(skipped)
-    if not (head := dict(sorted((grid.rows(data[:HEAD_ROWS]) | uneven).items())[:HEAD_ROWS])):
+    even = grid.rows(grid.other_than(skipped)[:HEAD_ROWS])
+    if not (head := dict(sorted((even | uneven).items())[:HEAD_ROWS])):
         raise ValueError("The file is empty.")
     header = _find_header(head) if settings.header is None else int(settings.header)
     if header and header not in head:
@@ -136,9 +131,8 @@ def _find_header(head: Rows) -> int:
 def _first_row_of_figures(rows: Rows) -> int | None:
     """The first row that has figures in most of the columns that mostly hold them."""
     votes = np.zeros((len(rows), max(map(len, rows.values()))), int)
-    vote_of = cache(lambda cell: 1 if _FIGURE.fullmatch(cell) else -(cell.lower() not in NO_NUMBER))
     for vote, row in zip(votes, rows.values(), strict=True):
-        vote[: len(row)] = list(map(vote_of, row))
+        vote[: len(row)] = [1 if _FIGURE.fullmatch(cell) else -_is_name(cell) for cell in row]
     typed = votes[:, votes[1:].sum(axis=0) > 0]
     return next((line for line, row in zip(rows, typed, strict=True) if row.sum() > 0), None)
 

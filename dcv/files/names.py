@@ -1,6 +1,5 @@
 """Names of columns, labels and files: tidied when read, and found however they are typed."""
 
-import os
 import re
 import unicodedata
 from collections import Counter
@@ -11,23 +10,20 @@ from typing import Any
 from dcv.core.errors import did_you_mean
 from dcv.files.cells import all_match
 
-_INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+_INDEX = re.compile(r"(Unnamed: 0|__index_level_0__)?(\.|$)")
 
 
 def named_columns(header: list[str], columns: list[Any], notes: list[str]) -> dict[str, Any]:
     """The columns by name, without those that are empty or a saved index."""
-    named = [(n, c) for n, c in zip(header, columns, strict=True) if n or not all_match(c, "")]
+    kept = [(n, c) for n, c in zip(header, columns, strict=True) if n or not all_match(c, "")]
     # A table that was saved, read and saved again has two.
-    while any(header) and len(named) > 1 and _is_saved_index(*named[0]):
-        del named[0]
-    times = Counter(name for name, _ in named if name)
+    while kept[1:] and any(header) and _INDEX.match(kept[0][0]) and all_match(kept[0][1], r"\d+"):
+        del kept[0]
+    times = Counter(name for name, _ in kept if name)
     if twice := [name for name in times if times[name] > 1]:
         notes.append(f"Several columns are named {twice[0]!r}; the later ones get _2, _3.")
-    return dict(zip(tidy_names(n for n, _ in named), (c for _, c in named), strict=True))
-
-
-def _is_saved_index(name: str, cells: Any) -> bool:
-    return name.partition(".")[0] in _INDEX_NAMES and all_match(cells, r"\d+")
+    return dict(zip(tidy_names(n for n, _ in kept), (c for _, c in kept), strict=True))
 
 
 def tidy_names(cells: Iterable[str]) -> list[str]:
@@ -35,11 +31,9 @@ def tidy_names(cells: Iterable[str]) -> list[str]:
     given = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
     reserved, names = set(given), dict[str, None]()
     for position, cell in enumerate(given, 1):
-        name = stem = cell or f"column_{position}"
-        copy = 1
+        name, copy = (stem := cell or f"column_{position}"), 1
         while name in names or (name != cell and name in reserved):
-            copy += 1
-            name = f"{stem}_{copy}"
+            name, copy = f"{stem}_{copy + 1}", copy + 1
         names[name] = None
     return list(names)
 
@@ -50,10 +44,10 @@ def folded(text: str) -> str:
 
 
 def alike_labels(labels: list[str]) -> tuple[str, str] | None:
-    """Two labels that differ only in letter case, spacing or a final full stop."""
+    """Two labels that differ only in letter case, spacing, typography or a final full stop."""
     seen: dict[str, str] = {}
     for label in labels:
-        if (first := seen.setdefault(folded(label).rstrip("."), label)) != label:
+        if (first := seen.setdefault(folded(label).rstrip(".").translate(_PLAIN), label)) != label:
             return first, label
     return None
 
@@ -77,5 +71,5 @@ def find_column(name: str, columns: Iterable[str], noun: str = "column") -> str:
 
 
 def no_such_file(path: Path) -> FileNotFoundError:
-    beside = os.listdir(path.parent) if path.parent.is_dir() else ()
+    beside = [other.name for other in path.parent.glob("*")]
     return FileNotFoundError(f"There is no file {str(path)!r}.{did_you_mean(path.name, beside)}")

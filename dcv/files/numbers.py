@@ -11,7 +11,6 @@ from dcv.files.cells import all_match, cast_or_none, has_point, matches
 NUMBER_LIKE = r"[^\pL]*\pN.*"  # a figure before any letter
 WITH_POWER = r"[^\pL]*(\d[kK]|([.,\p{Sc}]|\d\d)\d+[MB])\)?"  # alone, 12B is likelier a seat
 
-_LEAST_INEXACT = 2**53
 _AMOUNT = (
     r"^(?P<sign>[-+(]?) ?(?P<before>\p{Sc}?) ?(?P<inner>-?)(?P<digits>[\d.,][-+\d.,' eE]*?)"
     r"(?P<after> ?[\p{Sc}%]| [\pL°][\pL°/]{0,5}[23]?|)(?P<end>[-)]?)$"
@@ -56,17 +55,11 @@ def written_numbers(cells: Any) -> dict[str, np.ndarray]:
     return readings
 
 
-def narrowed(values: np.ndarray) -> np.ndarray:
-    """Convert to integers, if all the values are whole."""
-    are_whole = ((values == np.trunc(values)) & (abs(values) < _LEAST_INEXACT)).all()
-    return values.astype(np.int64) if are_whole else values
-
-
 def _finite_numbers(cells: Any) -> np.ndarray | None:
     """The values, if all are written as programs write them and none loses digits."""
     values = cast_or_none(cells, pa.float64())
     if values is None or np.isfinite(values).sum() < len(cells) - cells.null_count:
         return None
-    if (abs(values) >= _LEAST_INEXACT).any() and all_match(cells, r"-?\d+"):
+    if (abs(values) >= 2**53).any() and all_match(cells, r"-?\d+"):  # too long for floats
         return None if cells.null_count else cast_or_none(cells, pa.int64())
     return values

@@ -1,18 +1,13 @@
 """Reads a file of any supported kind as a data frame."""
 
-import lzma
 import os
 import re
 import warnings
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-import pyarrow as pa
-from python_calamine import CalamineError
 
 from dcv.files.codes import likely_codes, without_codes
 from dcv.files.columns import typed_table
@@ -21,8 +16,6 @@ from dcv.files.names import no_such_file, tidy_names
 from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.settings import Settings
 from dcv.files.text import text_grid
-
-_BAD_ARCHIVE = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def read_table(
@@ -84,27 +77,23 @@ def read_table(
 
 def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[str]]:
     """The table, and what was skipped or interpreted. Every error names the file."""
-    notes: list[str] = []
     if is_parquet(path):
         table = tidy_frame(open_parquet(path).to_pandas(), settings)
-    elif not path.exists():
+        return table, likely_codes(table)
+    if not path.exists():
         raise no_such_file(path)
-    else:
-        try:
-            table = _read(path, settings, notes)
-        except (OSError, CalamineError, pa.ArrowException, *_BAD_ARCHIVE) as error:
-            raise ValueError(f"{path.name} cannot be read: {error}") from error
-        except ValueError as error:
-            raise ValueError(f"{path.name}: {error}") from None
-    return table, notes + likely_codes(table)
-
-
-def _read(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame:
-    if (suffix := path.suffix.lower()) in PACKAGES:
-        return tidy_frame(package_frame(path, settings.encoding), settings)
+    suffix, notes = path.suffix.lower(), list[str]()
     is_arff = re.search(r"(?i)\.arff(\.(gz|bz2|xz|zip))?$", path.name)
-    read = sheet_grid if suffix in WORKBOOKS else arff_grid if is_arff else text_grid
-    return without_codes(typed_table(read(path, settings, notes), settings, notes), settings)
+    try:
+        if suffix in PACKAGES:
+            table = tidy_frame(package_frame(path, PACKAGES[suffix], settings.encoding), settings)
+        else:
+            read = sheet_grid if suffix in WORKBOOKS else arff_grid if is_arff else text_grid
+            table = typed_table(read(path, settings, notes), settings, notes)
+    except Exception as error:  # each library has errors of its own for a damaged file
+        problem = "" if type(error) is ValueError else " cannot be read"
+        raise ValueError(f"{path.name}{problem}: {str(error) or repr(error)}") from error
+    return table, notes + likely_codes(table)
 
 
 def tidy_frame(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
@@ -115,7 +104,5 @@ def tidy_frame(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
         table = table.reset_index(allow_duplicates=True)
     table.columns = names = tidy_names(map(str, table.columns))
     text, drop = settings.named(names)
-    table = without_codes(table, settings)
-    for name in text:
-        table[name] = table[name].astype("string")
+    table = without_codes(table.astype(dict.fromkeys(text, "string")) if text else table, settings)
     return table.drop(columns=drop) if drop else table

@@ -8,8 +8,6 @@ import numpy as np
 
 from dcv.files.names import find_column, folded
 
-_NAMED_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
-
 
 @dataclass
 class Settings:
@@ -33,7 +31,8 @@ class Settings:
         self.decimal = _by_column("decimal", self.decimal, ".", ",")
         self.dates = _by_column("dates", self.dates, "dmy", "mdy", "ymd")
         self.missing = _by_column("missing", self.missing)
-        self.separator = _NAMED_SEPARATORS.get(self.separator or "", self.separator)
+        if self.separator in ("tab", r"\t", "space"):
+            self.separator = " " if self.separator == "space" else "\t"
         if self.separator is not None and len(self.separator.encode()) != 1:
             raise ValueError(f"separator must be a character, tab or space: {self.separator!r}.")
 

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 from pyarrow import csv
 
+from dcv.files.cells import PADDING
 from dcv.files.grid import HEAD_ROWS, Grid, Rows
 from dcv.files.settings import Settings
 
@@ -27,19 +27,15 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     compression = infer_compression(path.name.lower())
     with path.open("rb") as file:
         data = (compr[compression](file, mode="rb") if compression else file).read()
-    try:
-        if encoding or data.isascii():
-            text = data.decode(encoding or "ascii")
-        else:
-            from ftfy import guess_bytes  # slow, and needless for ASCII
+    if encoding or data.isascii():
+        text = data.decode(encoding or "ascii")
+    else:
+        from ftfy import guess_bytes  # slow, and needless for ASCII
 
-            text, encoding = guess_bytes(data)
-            if not encoding.startswith("utf"):
-                sample = next(re.finditer(r"[^\0-\x7f]\w{0,12}", text))[0]
-                name = encoding.removeprefix("sloppy-")
-                notes.append(f"The text is taken for {name}, as in {sample!r}; see --encoding.")
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"The text cannot be decoded ({error}). Set --encoding.") from None
+        text, encoding = guess_bytes(data)
+        if not encoding.startswith("utf") and (word := re.search(r"[^\0-\x7f]\w{0,12}", text)):
+            name = encoding.removeprefix("sloppy-")
+            notes.append(f"The text is taken for {name}, as in {word[0]!r}; see --encoding.")
     if len(re.findall("[\x01-\x08\x0e-\x1a]", text[:5000])) > 2 + len(text[:5000]) / 25:
         raise ValueError("This is not a text file. If it is, name its encoding with --encoding.")
     text = text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
@@ -52,25 +48,24 @@ def text_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
     head = re.sub(rf'(?<!\w){_QUOTED}"', "q", head) if settings.quotes else head
     # A TSV file does not quote its commas.
     choices = settings.separator or ("\t;" if ".tsv" in path.name.lower() else _SEPARATORS)
-    (*_, width), separator = max(((_fit(each, head), each) for each in choices), key=itemgetter(0))
+    (*_, width), separator = max(((_fit(s, head), s) for s in choices), key=lambda f: f[0][:3])
     text, separator = _tidied(text, separator), separator.replace("  ", "\t")
     columns, uneven = _parse(text, separator, width, settings.quotes)
-    is_even = ~np.isin(np.arange(len(columns[0]) + len(uneven)), list(uneven))
-    heights = np.ones(len(is_even), int)
-    if '"' in text and text.count("\n") + (text[-1] != "\n") > len(heights):
-        inside = f"[^\n{re.escape(separator)}]"
+    lines, others = np.arange(len(columns[0]) + len(uneven)) + 1, Rows()
+    if '"' in text and (n_lines := text.count("\n") + (text[-1] != "\n")) > len(lines):
+        line, at, continued, inside = 1, 0, list[int](), f"[^\n{re.escape(separator)}]"
         for cell in re.finditer(f'(?=")(?<!{inside}){_QUOTED}("(?!{inside}))?', text):
-            if not cell[1] and "\n" in cell[0]:  # it has swallowed rows
-                line = text.count("\n", 0, cell.start()) + 1
-                raise ValueError(f"A quote on line {line} is not closed. See also --no-quotes.")
-        heights[is_even] += sum(pc.count_substring(c, "\n").to_numpy() for c in columns)
-        heights[~is_even] += np.array([row.text.count("\n") for row in uneven.values()], int)
-    lines, others = heights.cumsum() - heights + 1, Rows()
+            if height := cell[0].count("\n"):
+                line, at = line + text.count("\n", at, cell.start()), cell.start()
+                if not cell[1]:  # it has swallowed rows
+                    raise ValueError(f"A quote on line {line} is not closed. See also --no-quotes.")
+                continued += range(line + 1, line + height + 1)
+        lines = np.setdiff1d(np.arange(1, n_lines + 1), continued)
     for n_cells in {row.actual_columns for row in uneven.values()}:
         texts = {n: f"{row.text}\n" for n, row in uneven.items() if row.actual_columns == n_cells}
         cells, _ = _parse("".join(texts.values()), separator, n_cells, settings.quotes)
-        others |= Grid(cells, lines[list(texts)], {}).trimmed().rows(np.arange(len(texts)))
-    return Grid(columns, lines[is_even], others, usually_points=separator != ";")
+        others |= Grid(cells, lines[list(texts)], {}).rows(np.arange(len(texts)))
+    return Grid(columns, np.delete(lines, list(uneven)), others, usually_points=separator != ";")
 
 
 def _parse(text: str, separator: str, width: int, quotes: bool) -> tuple[list[Any], dict[int, Any]]:
@@ -90,7 +85,7 @@ def _parse(text: str, separator: str, width: int, quotes: bool) -> tuple[list[An
         ),
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    return table.columns, uneven
+    return [pc.utf8_trim(column, PADDING) for column in table.columns], uneven
 
 
 def _tidied(text: str, separator: str) -> str:
@@ -119,7 +114,7 @@ def _fit(separator: str, head: str) -> tuple[bool, int, bool, int]:
     if width == 1 or (len(rows[0]) == 1 and n_even < max(2, len(rows) / 10)):
         return False, 0, separator == ",", width  # a stray character in a single column
     if separator[0] == " ":  # spaces part words too, so only numbers speak for them
-        score = sum(map(bool, map(_NUMBER.fullmatch, cells))) + (separator == "  ")
+        score = sum(map(bool, map(_NUMBER.fullmatch, cells[width:]))) or separator == "  "
         is_table = len(rows[0]) > 1 and n_even > len(rows) / 2 and score > 0
         is_table = is_table and not re.search(r"[;|]|,(?!\d)", " ".join(cells))
         return False, n_even + score if is_table else -1, False, width

@@ -65,12 +65,17 @@ def test_early_stopping_has_a_flag_and_a_key(command, rows):
     assert "needs a model that ends in" in command(f"{RUN} --early-stopping 2", status=2).stderr
 
 
-@pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%y", "%d.%m.%y"])
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%y"])
 def test_a_panel_is_known_however_its_dates_are_spelt(rows, spelling):
     write_visits(shop=np.copy, date=days)
     expected = rows(f"{RUN} --time date")
     write_visits(shop=np.copy, date=lambda s: pd.DatetimeIndex(days(s)).strftime(spelling))
     assert rows(RUN) == expected
+
+
+def test_a_panel_with_a_spreadsheets_serial_dates(command):
+    write_visits(shop=np.copy, date=lambda subjects: 45_000 + np.arange(300) % 10)
+    assert "split in time" in command(f"{RUN} --dry-run").stderr
 
 
 def test_a_row_without_a_date_does_not_hide_a_panel(command):

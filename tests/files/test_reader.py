@@ -239,6 +239,7 @@ def test_clocks_and_zones(read):
 def test_labels_that_nearly_agree_are_pointed_out(read):
     assert column(read, ["yes", "no", "Yes"]).nunique() == 3
     assert "'yes' and 'Yes'" in read.notes[0]
+    assert column(read, ["O'Hare", "O\u2019Hare"]).nunique() == 2 and "kept apart" in read.notes[0]
 
 
 @pytest.mark.parametrize("separator", ",;")
@@ -386,6 +387,7 @@ def test_a_pipe_is_read_once():
         ("name      age\nAnn Lee   12\nBo Chan   9\n", ["Ann Lee", 12]),
         ("a\tb\tc\n1\t\t2\t3\n4\t5\t6\n", [1, 2, 3]),
         ("a\tb\tc\n1\t\t3\n4\t5\t6\n", [1, -1, 3]),
+        ("     x name  n\n0  1.5    a  1\n1  2.5   bb  2\n", [1.5, "a", 1]),
         ("# x y\n1,5 2\n3,5 4\n", [1.5, 2]),
         ('"x" "y"\n"1" 0.5 "u"\n"2" 0.7 "v"\n', [0.5, "u"]),
         ("net mass\tfull size\n12 kg\t3 cm\n9 kg\t4 cm\n", [12, 3]),
