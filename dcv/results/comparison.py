@@ -165,7 +165,7 @@ def _compare(
         deviations = jackknife_deviations(estimates, jackknife)
         df = units_df(design, jackknife)
         return compare_deviations(estimates, deviations, df, level, **shared)
-    return compare_replicates(scores, level, estimates=estimates, **shared)
+    return compare_replicates(scores, level, estimates=estimates, n_rows=design.n_tested, **shared)
 
 
 def _paired_rows(

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri, stdtr
 
 from dcv.stats.bootstrap import percentile_interval
-from dcv.stats.intervals import t_interval
+from dcv.stats.intervals import Interval, t_interval
 from dcv.stats.scores import best_candidate, complete, moments, rounding_noise
 from dcv.stats.variance import SplitDesign, error_of_splits
 
@@ -244,6 +244,7 @@ def compare_replicates(
     baseline: int | None = None,
     leader: int | None = None,
     rope: Rope | None = None,
+    n_rows: float | None = None,
 ) -> Comparison:
     """Test the paired differences of (candidates, replicates) scores by their percentiles.
 
@@ -252,6 +253,9 @@ def compare_replicates(
     share on one side of zero, counting one more replicate on that side (Davison and Hinkley, 1997,
     "Bootstrap Methods and their Application"). When no replicate reaches zero, the normal tail of
     `t` may lower it: otherwise the number of replicates would cap how many pairs can differ.
+
+    Percentiles are too narrow on few rows. So if `n_rows` were resampled, the answer is also no
+    surer than Student's with the replicates' deviation, which for a mean is the paired t test.
 
     Pairs are listed as by `compare_splits`. Unlisted pairs count in Holm's correction but are
     not computed, which errs on the safe side.
@@ -281,6 +285,12 @@ def compare_replicates(
     p = np.minimum(2 * (crossing + 1) / (n + 1), 1)
     p = np.where((crossing == 0) & (n > 1), np.fmin(p, 2 * ndtr(-np.abs(t))), p)
     low, high, *_ = percentile_interval(paired, levels)
+    if n_rows is not None:
+        df = max(n_rows - 1, 1)
+        widening = np.sqrt(1 + 1 / df)
+        p = np.where(n > 1, np.maximum(p, 2 * stdtr(df, -np.abs(t) / widening)), p)
+        student = t_interval(difference, deviation * widening, np.full(len(p), df), levels)
+        low, high = Interval(low, high).covering(student)
     comparison = Comparison(a, b, difference, low, high, t, p, holm(p, n_tests))
     if rope is None:
         return comparison

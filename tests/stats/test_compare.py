@@ -133,3 +133,15 @@ def test_a_clear_bootstrap_lead_survives_many_pairs():
     assert_array_equal(found.p_adjusted < 0.001, found.b != 3)
     assert_allclose(np.nanmin(found.p_adjusted), np.nanmin(found.p) * 29 * 28 / 2)
     assert compare_replicates(scores[[0, 0]]).p == 1
+
+
+@pytest.mark.parametrize("n_rows", [12, 30])
+def test_resamples_of_few_rows_are_no_surer_than_the_paired_t_test(n_rows):
+    random = np.random.default_rng(0)
+    gaps = stats.norm.ppf((np.arange(n_rows) + 0.5) / n_rows) + 2 / np.sqrt(n_rows)
+    means = random.choice(gaps, (40_000, n_rows)).mean(axis=1)
+    replicates, want = [means, 0 * means], stats.ttest_1samp(gaps, 0)
+    found = compare_replicates(replicates, estimates=[gaps.mean(), 0], n_rows=n_rows)
+    assert compare_replicates(replicates).p < 0.05 < found.p
+    assert_allclose(found.p, want.pvalue, atol=0.002)
+    assert_allclose(np.ravel([found.low, found.high]), want.confidence_interval(), atol=0.01)
