@@ -12,7 +12,6 @@ from dcv.metrics.block import Block, once_per_rows
 from dcv.metrics.classification import scores_by_class, true_codes
 from dcv.metrics.sums import of_splits, row_weights, runs_of_splits
 
-_EPSILON = float(np.finfo(float).eps)
 _MOST_STEPS, _LONGEST_STEP, _CONVERGED = 60, 2.0, 1e-7
 
 
@@ -47,10 +46,7 @@ def _of_rows(y_true: Any, y_proba: Any, labels: Any, weights: Any, fits_slope: b
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:
-    """Take logits, which are large but finite at 0 and 1, and NaN beyond those."""
-    values = np.asarray(probabilities, float)
-    clipped = logit(values.clip(_EPSILON, 1 - _EPSILON))
-    return np.where((values >= 0) & (values <= 1), clipped, np.nan)
+    return logit(np.asarray(probabilities, float))
 
 
 @once_per_rows
@@ -79,6 +75,9 @@ def _recalibrated(
 ) -> np.ndarray:
     """Fit each line of rows by Newton's method. NaN where no finite value fits best."""
     x, events, weights = np.broadcast_arrays(logits, events, weights.astype(float))
+    # A probability of 0 or 1 has no logit, and any stand-in for one would decide the whole fit.
+    if (is_certain := np.isinf(x)).any():
+        x, weights = np.where(is_certain, 0, x), np.where(is_certain, 0, weights)
     total, n_events = weights.sum(axis=1), (weights * events).sum(axis=1)
     (lowest, highest), (least, most) = (_range(x, (weights > 0) & e) for e in (events, ~events))
     if fits_slope:

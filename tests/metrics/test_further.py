@@ -85,7 +85,21 @@ def test_calibration_has_no_value_where_no_finite_one_fits():
     assert np.isnan(slope([0, 1, 0, 1], [0.3] * 4))
     assert np.isnan(intercept([1, 1], [0.2, 0.6], labels=[0, 1]))
     assert intercept([0, 1, 0, 1], [expit(-9)] * 4) == pytest.approx(9)
-    assert 0 < slope([0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 0]) < 0.1
+    assert np.isnan(slope([0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 0]))
+
+
+@pytest.mark.parametrize("name", ["calibration_slope", "calibration_intercept"])
+def test_calibration_leaves_out_probabilities_of_0_and_1(name):
+    draws = np.random.default_rng(2)
+    risk = expit(draws.normal(0, 2, N))
+    y, votes = (draws.random(N) < risk) * 1, draws.binomial(5, risk) / 5
+    (counts, samples), doubts = resamples(draws), (votes > 0) & (votes < 1)
+    want = [recalibrated(name, y[r][doubts[r]], votes[r][doubts[r]], None) for r in samples]
+    alone = [function_named(name)(y[r], votes[r]) for r in samples]
+    together = by_block(
+        name, y, "predict_proba", np.c_[1 - votes, votes], counts, np.arange(2), None
+    )
+    np.testing.assert_allclose([alone, together], [want, want], rtol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [7, 64, N])
