@@ -7,6 +7,7 @@ import pandas as pd
 
 from dcv.core.errors import did_you_mean
 from dcv.core.outcomes import Status
+from dcv.results.leave_one_out import bias_of_ranks
 from dcv.results.record import APPARENT, JACKKNIFE, MAIN, Design, no_information_name
 from dcv.results.row_errors import resampled_holdout, row_errors, split_design
 from dcv.results.view import MetricScores, View
@@ -157,6 +158,10 @@ def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -
         error = np.fmax(error * np.sqrt(SHARED_TRAINING), rows.with_drift)
         interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
         interval = interval.covering(skewed_interval(value, rows.with_drift, rows.steps, levels))
+        unbiased = value + bias_of_ranks(metric, candidates)
+        interval = interval.covering(
+            bounded_interval(unbiased, error, df, metric.measure.bounds, levels)
+        )
         return Estimate(value, interval, np.where(has_rows, "rows", "none"))
     with np.errstate(invalid="ignore"):
         n, _, deviation = moments(rows.split_values)

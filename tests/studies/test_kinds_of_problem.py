@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cluster import KMeans
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -356,3 +357,12 @@ def test_a_total_has_the_interval_of_a_total_also_in_a_final_test():
     row = results.final_test().iloc[0]
     squares = results.best_model.transform(X[400:]).min(axis=1) ** 2
     assert row["high"] - row["low"] == pytest.approx(3.92 * 20 * squares.std(), rel=0.3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("model", [LogisticRegression(C=0.01), DummyClassifier()])
+def test_a_useless_model_is_not_called_worse_than_chance_by_leave_one_out(model, n_classes):
+    X, y = np.random.default_rng(0).normal(size=(42, 2)), np.arange(42) % n_classes
+    scoring = "roc_auc" if n_classes == 2 else "roc_auc_ovr"
+    (row,) = dcv.evaluate(model, X, y, cv=LeaveOneOut(), scoring=scoring).summary().itertuples()
+    assert row.low <= row.estimate < 0.25 and 0.5 <= row.high < 0.8
