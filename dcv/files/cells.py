@@ -1,6 +1,8 @@
 """Questions about columns of text cells, which are Arrow arrays."""
 
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,8 @@ MISSING += ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Missing among numbers or dates, in any letter case. Among words they may be a category.
 NO_NUMBER = {*map(str.lower, MISSING), "none", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
 PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
-_FIRST_CELLS = 100  # these are tried first, since they rule out most columns
+_FIRST_CELLS = 20  # these are tried first, since they rule out most columns
+_as_array = lru_cache(lambda *values: pa.array(values, pa.string()))
 
 
 def matches(cells: Any, pattern: str) -> np.ndarray:
@@ -23,15 +26,17 @@ def matches(cells: Any, pattern: str) -> np.ndarray:
 
 def all_match(cells: Any, pattern: str) -> bool:
     """Whether every cell that is not null matches."""
-    return all(matches(some.drop_null(), pattern).all() for some in (cells[:_FIRST_CELLS], cells))
+    first = cells[:_FIRST_CELLS].to_pylist()
+    may = all(cell is None or re.fullmatch(pattern, cell) for cell in first)
+    return may and bool(matches(cells.drop_null(), pattern).all())
 
 
-def has_point(cells: Any) -> bool:
-    return any(pc.any(pc.match_substring(some, ".")).as_py() for some in (cells[:100], cells))
+def has_mark(cells: Any, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
 def is_among(cells: Any, values: Iterable[str]) -> np.ndarray:
-    return pc.is_in(cells, pa.array(list(values), pa.string())).to_numpy(zero_copy_only=False)
+    return pc.is_in(cells, _as_array(*values)).to_numpy(zero_copy_only=False)
 
 
 def cast_or_none(cells: Any, kind: pa.DataType) -> np.ndarray | None:

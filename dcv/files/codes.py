@@ -28,12 +28,16 @@ def without_codes(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 def likely_codes(table: pd.DataFrame) -> list[str]:
     """A note for each common extreme of a column that is all nines or negative, and apart."""
     found, sample = defaultdict(list), table.iloc[:: len(table) // _ROWS_READ + 1]
-    for name, column in sample.select_dtypes("number", ["timedelta", "complex"]).items():
-        values, counts = np.unique(column.dropna().to_numpy(float), return_counts=True)
-        for step in (1, -1):
-            is_common = len(values) > 2 and counts[::step][0] >= max(2, _LEAST_SHARE * counts.sum())
-            if is_common and _is_code(values[::step]):
-                found[f"{values[::step][0]:.7g}"].append(name)
+    sample = sample.select_dtypes("number", ["timedelta", "complex"])
+    numbers = sample.to_numpy(float, na_value=np.nan)
+    for step, extreme in ((1, np.fmin), (-1, np.fmax)):
+        counts = (numbers == extreme.reduce(numbers, initial=np.nan)).sum(axis=0)
+        for at in np.flatnonzero(
+            counts >= np.maximum(2, _LEAST_SHARE * (numbers == numbers).sum(0))
+        ):
+            values = np.unique(numbers[~np.isnan(numbers[:, at]), at])[::step]
+            if len(values) > 2 and _is_code(values):
+                found[f"{values[0]:.7g}"].append(sample.columns[at])
     return [_NOTE.format(code, listed(names, 5)) for code, names in found.items()]
 
 

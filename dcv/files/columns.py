@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import MISSING, NO_NUMBER, cast_or_none, has_point, is_among, matches
+from dcv.files.cells import MISSING, NO_NUMBER, cast_or_none, has_mark, is_among, matches
 from dcv.files.codes import without_codes
 from dcv.files.dates import DATE_LIKE, written_dates
 from dcv.files.grid import Grid, lay_out
@@ -32,7 +32,7 @@ def typed_table(grid: Grid, settings: Settings, notes: list[str]) -> pd.DataFram
     typed = [_Column(n, c, lines, settings, notes) for n, c in columns.items() if n not in drop]
     marks = {column.decimal for column in typed} - {None}
     mark = marks.pop() if len(marks) == 1 else None
-    is_grouped = mark == "," and any(c.decimal and has_point(c.cells) for c in typed)  # 1.234,5
+    is_grouped = mark == "," and any(c.decimal and has_mark(c.cells, ".") for c in typed)  # 1.234,5
     points = grid.usually_points and not is_grouped
     table = pd.DataFrame({column.name: column.values(mark, points) for column in typed}, copy=False)
     return without_codes(table, settings)

@@ -1,6 +1,5 @@
 """Workbooks, and the files of statistical packages. A library reads each."""
 
-import re
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,9 @@ from dcv.files.cells import PADDING
 from dcv.files.grid import Grid
 from dcv.files.names import find_column
 from dcv.files.settings import Settings
-from dcv.files.text import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
-
-# liac-arff refuses dates, and would cut the fractions off what is declared as an integer.
-_UNSAFE_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+('.*?'|".*?"|\S+)\s+)(date|integer)\b.*""")
 
 
 def sheet_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
@@ -34,31 +29,14 @@ def sheet_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
     if len(filled) > 1:
         notes.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; see --sheet.")
     rows = sheet.to_python(skip_empty_area=False)
-    return _grid(rows, range(1, len(rows) + 1))
-
-
-def _grid(rows: list[Any], lines: Any) -> Grid:
     columns = [pa.chunked_array([list(map(_as_text, cells))]) for cells in zip(*rows, strict=True)]
-    return Grid(columns, np.array(lines), {})
+    return Grid(columns, np.arange(len(rows)) + 1, {})
 
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip(PADDING))
     return "" if cell is None else str(cell).removesuffix(".0")
-
-
-def arff_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
-    """The rows of an ARFF file. Its header and its nominal columns are put in `settings`."""
-    import arff
-
-    text = read_text(path, settings.encoding, notes)
-    found = arff.loads(_UNSAFE_TYPE.sub(r"\1string", text))
-    rows = [kinds := dict(found["attributes"]), *found["data"]]
-    lines = [n for n, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in "%"]
-    settings.header = lines[-len(rows)]
-    settings.text = [*settings.text, *(name for name in kinds if isinstance(kinds[name], list))]
-    return _grid(rows, lines[-len(rows) :])
 
 
 def package_frame(path: Path, kind: str, encoding: str | None) -> pd.DataFrame:

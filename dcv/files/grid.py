@@ -11,7 +11,7 @@ from dcv.files.settings import Settings
 
 Rows = dict[int, list[str]]  # by the line on which each starts
 
-HEAD_ROWS = 200
+HEAD_ROWS, _ROWS_ASKED, _COLUMNS_ASKED = 200, 50, 100
 
 # A number, an amount, a date in figures or a time of day.
 _FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[-+\d.,/:'\sTZeE]*[%)$€£¥]?")
@@ -104,7 +104,7 @@ def _find_header(head: Rows) -> int:
     """The row with the most distinct names, of those above the first row of figures."""
     width = sorted(map(_n_filled, head.values()))[(len(head) - 1) * 3 // 4]
     wide = {n: row for n, row in head.items() if _n_filled(row) >= min(max(width / 2, 3), width)}
-    first = _first_row_of_figures(wide)
+    first = _first_row_of_figures({n: wide[n][:_COLUMNS_ASKED] for n in list(wide)[:_ROWS_ASKED]})
     if first is None:  # a table of words, whose names do not come again in their columns
         first = next((n for n in list(wide)[:3] if n + 1 in head), min(wide))
         rows = [row for row in wide.values() if row != wide[first] and len(row) == len(wide[first])]

@@ -1,12 +1,13 @@
 """Numbers as they are written: with either decimal mark, in thousands, with a unit."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dcv.files.cells import all_match, cast_or_none, has_point, matches
+from dcv.files.cells import all_match, cast_or_none, has_mark, matches
 
 NUMBER_LIKE = r"[^\pL]*\pN.*"  # a figure before any letter
 WITH_POWER = r"[^\pL]*(\d[kK]|([.,\p{Sc}]|\d\d)\d+[MB])\)?"  # alone, 12B is likelier a seat
@@ -22,14 +23,16 @@ _WITH_MARK = {".": _POINTED, ",": _POINTED.replace("?:,", r"?:\.").replace("[.]"
 
 def bare_numbers(cells: Any) -> dict[str, np.ndarray]:
     """The values under their decimal mark, if Arrow reads them all and the mark is in no doubt."""
-    if not all_match(cells[:100], r"[-+\d.,eE]+"):
+    first = " ".join(filter(None, cells[:20].to_pylist()))
+    if not re.fullmatch(r"[-+\d.,eE ]*", first):
         return {}
-    values, (mark, other) = _finite_numbers(cells), ".," if has_point(cells) else ",."
-    if mark == ",":
-        if values is not None:
-            return {"": values}
-        values = _finite_numbers(pc.replace_substring(cells, ",", "."))
-    return {} if values is None or all_match(cells, _WITH_MARK[other]) else {mark: values}
+    mark, other = ",." if "," in first else ".,"
+    values = _finite_numbers(pc.replace_substring(cells, ",", ".") if mark == "," else cells)
+    if values is None or (mark == "," and has_mark(cells, ".")):
+        return {}
+    if mark not in first and not has_mark(cells, mark):
+        return {"": values}
+    return {} if all_match(cells, _WITH_MARK[other]) else {mark: values}
 
 
 def written_numbers(cells: Any) -> dict[str, np.ndarray]:

@@ -9,13 +9,14 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from dcv.files.arff import arff_as_csv
 from dcv.files.codes import likely_codes, without_codes
 from dcv.files.columns import typed_table
-from dcv.files.formats import PACKAGES, WORKBOOKS, arff_grid, package_frame, sheet_grid
+from dcv.files.formats import PACKAGES, WORKBOOKS, package_frame, sheet_grid
 from dcv.files.names import no_such_file, tidy_names
 from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.settings import Settings
-from dcv.files.text import text_grid
+from dcv.files.text import read_text, text_grid
 
 
 def read_table(
@@ -83,13 +84,16 @@ def read_with_notes(path: Path, settings: Settings) -> tuple[pd.DataFrame, list[
     if not path.exists():
         raise no_such_file(path)
     suffix, notes = path.suffix.lower(), list[str]()
-    is_arff = re.search(r"(?i)\.arff(\.(gz|bz2|xz|zip))?$", path.name)
     try:
         if suffix in PACKAGES:
             table = tidy_frame(package_frame(path, PACKAGES[suffix], settings.encoding), settings)
+        elif suffix in WORKBOOKS:
+            table = typed_table(sheet_grid(path, settings, notes), settings, notes)
         else:
-            read = sheet_grid if suffix in WORKBOOKS else arff_grid if is_arff else text_grid
-            table = typed_table(read(path, settings, notes), settings, notes)
+            text = read_text(path, settings.encoding, notes)
+            if re.match(r"(?i)(?:\s|%.*+)*+@relation\s", text):
+                text = arff_as_csv(text, settings)
+            table = typed_table(text_grid(text, path.name, settings), settings, notes)
     except Exception as error:  # each library has errors of its own for a damaged file
         problem = "" if type(error) is ValueError else " cannot be read"
         raise ValueError(f"{path.name}{problem}: {str(error) or repr(error)}") from error

@@ -1,8 +1,11 @@
 """From the bytes of a text file to its rows of cells."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
+from functools import cache, partial
+from io import IncrementalNewlineDecoder
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
+from ftfy import guess_bytes
 from pyarrow import csv
 
 from dcv.files.cells import PADDING
@@ -27,29 +31,27 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     compression = infer_compression(path.name.lower())
     with path.open("rb") as file:
         data = (compr[compression](file, mode="rb") if compression else file).read()
-    if encoding or data.isascii():
-        text = data.decode(encoding or "ascii")
+    if encoding or data.isascii() or json.detect_encoding(data) != "utf-8":  # or UTF-16 or -32
+        text = data.decode(encoding or json.detect_encoding(data))
     else:
-        from ftfy import guess_bytes  # slow, and needless for ASCII
-
-        text, encoding = guess_bytes(data)
-        if not encoding.startswith("utf") and (word := re.search(r"[^\0-\x7f]\w{0,12}", text)):
-            name = encoding.removeprefix("sloppy-")
-            notes.append(f"The text is taken for {name}, as in {word[0]!r}; see --encoding.")
+        text, guess = guess_bytes(data + b"\n")  # without a line feed, it would guess Mac Roman
+        if "1252" in guess and (word := re.search(r"[^\0-\x7f]\w{0,12}", text)):
+            notes.append(f"The text is taken for Windows-1252, as in {word[0]!r}; see --encoding.")
     if len(re.findall("[\x01-\x08\x0e-\x1a]", text[:5000])) > 2 + len(text[:5000]) / 25:
         raise ValueError("This is not a text file. If it is, name its encoding with --encoding.")
-    text = text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text)
+    text = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff").replace("\0", ""))
 
 
-def text_grid(path: Path, settings: Settings, notes: list[str]) -> Grid:
-    text = read_text(path, settings.encoding, notes)
-    head = "\n".join(text[: 2**24].split("\n", HEAD_ROWS)[:HEAD_ROWS])
-    head = re.sub(rf'(?<!\w){_QUOTED}"', "q", head) if settings.quotes else head
+def text_grid(text: str, name: str, settings: Settings) -> Grid:
+    head = "\n".join(text[: 2**22].split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    if settings.quotes and '"' in head:
+        head = re.sub(rf'(?<!\w){_QUOTED}"', "q", head)
     # A TSV file does not quote its commas.
-    choices = settings.separator or ("\t;" if ".tsv" in path.name.lower() else _SEPARATORS)
-    (*_, width), separator = max(((_fit(s, head), s) for s in choices), key=lambda f: f[0][:3])
-    text, separator = _tidied(text, separator), separator.replace("  ", "\t")
+    choices = settings.separator or ("\t;" if ".tsv" in name.lower() else _SEPARATORS)
+    fit = cache(partial(_fit, head=head))
+    best = next((s for s in choices if fit(s)[0]), "") or max(choices, key=lambda s: fit(s)[:3])
+    text, separator, width = _tidied(text, best), best.replace("  ", "\t"), fit(best)[3]
     columns, uneven = _parse(text, separator, width, settings.quotes)
     lines, others = np.arange(len(columns[0]) + len(uneven)) + 1, Rows()
     if '"' in text and (n_lines := text.count("\n") + (text[-1] != "\n")) > len(lines):
@@ -90,7 +92,7 @@ def _parse(text: str, separator: str, width: int, quotes: bool) -> tuple[list[An
 
 def _tidied(text: str, separator: str) -> str:
     """Remove what pads the lines and the cells, so that one character parts those."""
-    ends = "".join(line.rstrip()[-1:] for line in text[: 2**16].split("\n")[:HEAD_ROWS])
+    ends = "".join(line.rstrip()[-1:] for line in text[: 2**16].split("\n", HEAD_ROWS)[:HEAD_ROWS])
     # A spreadsheet that expects another separator pads the lines with its own.
     for other in ",;".replace(separator, ""):
         if ends.startswith(other) or ends.count(other) > 0.9 * len(ends):
@@ -121,5 +123,5 @@ def _fit(separator: str, head: str) -> tuple[bool, int, bool, int]:
     is_alone = set(lines[0]).intersection(",\t;|") == {separator}
     # A tab may part the last of the columns that spaces align.
     is_evident = is_alone and n_even == len(rows) and not re.search("  .*\t", lines[-1])
-    n_plain = sum(not _UNLIKE_A_CELL.search(cell) for cell in cells)
+    n_plain = is_evident or sum(not _UNLIKE_A_CELL.search(cell) for cell in cells)
     return is_evident, n_even + n_plain, separator != ",", width  # a comma is likeliest to be text

@@ -42,8 +42,8 @@ def test_sparse_arff_and_a_bad_line(tmp_path):
     head = "@relation r\n@attribute x real\n@attribute y {no,yes}\n@data\n"
     (path := tmp_path / "t.arff").write_text(head + "{0 2}\n{1 yes}\n")
     assert dcv.read_table(path).to_dict("list") == {"x": [2, 0], "y": ["no", "yes"]}
-    path.write_text(head + "1,no\n2,maybe\n")
-    with pytest.raises(ValueError, match=r"maybe.*line 6"):
+    path.write_text(head + "1,no\n2,yes\n3,no,4\n")
+    with pytest.raises(ValueError, match="Line 7 has 3 cells"):
         dcv.read_table(path)
 
 

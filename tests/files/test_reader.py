@@ -69,7 +69,7 @@ FORMS = {
     "windows-1252": TEXT.encode("cp1252"),
     "utf-16": written(sep="\t").encode("utf-16"),
     "crlf": TEXT.replace("\n", "\r\n"),
-    "cr": TEXT.replace("\n", "\r"),
+    "cr": TEXT.replace("\n", "\r").encode("cp1252"),
     "separate accents": TEXT.replace("ü", "u\u0308"),
     "title": "Sales, 2024\n\n" + TEXT,
     "padded title": "Sales,,,,\nExported,2024-05-01,,,\n,,,,\n" + TEXT,
@@ -348,6 +348,13 @@ def test_the_separator_among_others(read, content, names):
     assert list(read(content)) == names
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_unicode_with_and_without_a_mark(read, encoding, mark):
+    table = read(f"{mark}town,n\r\nŁódź,1\r\n東京 €,2\r\n".encode(encoding))
+    assert table.to_dict("list") == {"town": ["Łódź", "東京 €"], "n": [1, 2]} and not read.notes
+
+
 @pytest.mark.parametrize("word", ["5°C", "Øre", "España", "£12 each", "café", "µg"])
 def test_one_western_character_is_not_taken_for_another_script(read, word):
     assert read(f"name,n\n{word},1\nred,2\n".encode("cp1252"))["name"][0] == word
@@ -445,5 +452,5 @@ def test_a_likely_code_is_pointed_out(read, others, code, is_code):
 def test_a_guessed_encoding_is_reported(read):
     content = "town,n\n東京,1\n大阪,2\n".encode("shift_jis")
     read(content)
-    assert "windows-1252" in read.notes[0] and "--encoding" in read.notes[0]
+    assert "Windows-1252" in read.notes[0] and "--encoding" in read.notes[0]
     assert read(content, encoding="shift_jis")["town"][0] == "東京" and not read.notes
