@@ -25,14 +25,14 @@ from dcv.worker.sample import plain_targets
 def kept_methods(
     models: Sequence[Any], grids: Sequence[Mapping[str, Any]], is_asked: bool
 ) -> tuple[str, ...]:
-    """Name the responses to keep. Unasked, those are left out that cost an SVC much."""
+    """Name the responses to keep. Unasked, a search leaves out those that cost an SVC much."""
     methods = ["predict", "predict_proba", "decision_function"]
-    if not is_asked:
+    if grids and not is_asked:
         parts = list(filter(is_estimator, Anatomy().parts([models, grids])))
         if any(isinstance(part, SVC | NuSVC) for part in parts):
             methods.remove("decision_function")
         is_tuned = any(name.endswith("probability") for grid in grids for name in grid)
-        if grids and (is_tuned or any(getattr(p, "probability", False) is True for p in parts)):
+        if is_tuned or any(getattr(part, "probability", False) is True for part in parts):
             methods.remove("predict_proba")
     return tuple(methods)
 

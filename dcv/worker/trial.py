@@ -18,6 +18,7 @@ from dcv.worker.boosters import FitData
 from dcv.worker.config import recording_warnings
 from dcv.worker.plan import Unit
 from dcv.worker.request import Request
+from dcv.worker.responding import recording_calls
 from dcv.worker.scoring import ResponseBlock, ScoreWriter
 from dcv.worker.seeding import TrialSeeder
 from dcv.worker.split_data import JobData, Rows, SplitData
@@ -250,14 +251,18 @@ class Trial:
     def _respond(self, part: Part, methods: list[str]) -> dict[str, Any]:
         """Call each method once. One that fails is left for its scorer to fail on."""
         kept = self.request.kept_methods(part)
-        responses = {}
-        for method in dict.fromkeys([*methods, *kept]):
-            try:
-                responses[method] = getattr(self.estimator, method)(self._lend(part))
-            except Exception as error:
-                if method in kept and self.request.raise_fit_errors:
-                    raise
-                self.out.transient |= is_transient(error)
+        responses, last = {}, self._steps[-1]
+        wanted = dict.fromkeys([*methods, *kept])
+        has_unscored = any(name not in methods and hasattr(last, name) for name in kept)
+        with recording_calls(last, has_unscored and len(wanted) > 1) as replay:
+            for method in wanted:
+                replay.is_on = method not in methods
+                try:
+                    responses[method] = getattr(self.estimator, method)(self._lend(part))
+                except Exception as error:
+                    if method in kept and self.request.raise_fit_errors:
+                        raise
+                    self.out.transient |= is_transient(error)
         return responses
 
     def _keep(self, is_fitted: bool) -> None:

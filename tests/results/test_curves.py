@@ -172,7 +172,8 @@ def test_stability_is_the_spread_of_a_rows_predictions():
 
 def test_what_does_not_suit_says_why():
     X, y, risk = rows(100)
-    classes, amounts = dcv.evaluate(SVC(), X, y), dcv.evaluate(LinearRegression(), X, risk)
+    classes = dcv.search(SVC(), {"C": [1, 2]}, X, y)
+    amounts = dcv.evaluate(LinearRegression(), X, risk)
     for results, kind, message in [
         (classes, "roc", "predictions=True"),
         (classes, "residuals", "for predicted amounts"),
@@ -185,7 +186,7 @@ def test_what_does_not_suit_says_why():
             results.curve(kind)
     with pytest.raises(ValueError, match="optimism"):
         amounts.curve("residuals", method="optimism")
-    assert len(dcv.evaluate(SVC(), X, y, predictions=True).curve("roc")) == 101
+    assert len(dcv.search(SVC(), {"C": [1]}, X, y, predictions=True).curve("roc")) == 101
     assert len(fixed(y, risk, "roc_auc").curve("calibration")) == 10
 
 
