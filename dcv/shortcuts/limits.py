@@ -56,9 +56,10 @@ def tree_reach(tree: Any, max_depth: float, min_samples_leaf: int) -> Limits:
     """Measure a tree by the nodes that only a limit could keep it from trying to split."""
     sizes, depths = tree.n_node_samples, tree.compute_node_depths() - 1
     is_open = (tree.impurity > _PURE) & (sizes >= 2 * min_samples_leaf)
+    sizes, depths = sizes[is_open], depths[is_open]
     return {
-        "min_samples_split": -sizes.min(where=is_open & (depths < max_depth), initial=2**62),
-        "max_depth": depths.max(where=is_open, initial=0),
+        "min_samples_split": -int(sizes[depths < max_depth].min(initial=2**62)),
+        "max_depth": int(depths.max(initial=0)),
         "max_leaf_nodes": (tree.node_count + 1) // 2,
     }
 
