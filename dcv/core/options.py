@@ -102,7 +102,7 @@ def options(
     shortcuts: bool = _INHERITED,
     on_result: Callable[[Any], object] | None = _INHERITED,
 ) -> AbstractContextManager[Options]:
-    """Say how the calls inside a `with` block run. Other threads are not affected.
+    """Set where and how the calls inside a `with` block run. Other threads are not affected.
 
     A setting that is not named keeps its value from the enclosing block, or else from
     `dask.config` under `dcv` (so `DASK_DCV__N_JOBS=4` works).
@@ -115,7 +115,7 @@ def options(
         1 runs in this process; more, or -1 for all cores, on local workers. By default, your
         own code stays in this process, and other work moves to local workers once that pays.
     store : path
-        A folder that keeps outcomes as they arrive, so that the same call resumes.
+        A run folder, which keeps scores as they arrive, so that the same call resumes.
     timeout : float
         Seconds that one fit, with its scoring, may take.
     exact : bool or None

@@ -48,10 +48,24 @@ _RECIPES = "The recipes in deploy/ do so."
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of one check of a cluster.
+
+    Parameters
+    ----------
+    ok : bool
+        Whether the check passed.
+    name : str
+        What was checked, such as "versions".
+    detail : str
+        What was found.
+    fix : str
+        What to do if the check failed, and otherwise empty.
+    """
+
     ok: bool
     name: str
     detail: str
-    fix: str = ""  # empty when all is well
+    fix: str = ""
 
     @classmethod
     def of_workers(cls, name: str, faults: Mapping[str, str], if_well: str, fix: str) -> Self:

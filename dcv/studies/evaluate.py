@@ -29,7 +29,9 @@ def evaluate(
     max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
-    """Score models on the same splits. A search given as a model makes it nested.
+    """Cross-validate one or more models on the same splits, with confidence intervals.
+
+    A search given as a model is run inside each split, which is nested cross-validation.
 
     Parameters
     ----------
@@ -43,10 +45,10 @@ def evaluate(
         A number gives shuffled folds: stratified for a classifier, of whole groups with `groups`,
         and moving forward with `time`. Splits that cut a group or train on the future are refused.
     repeats : int, default 1
-        Repeat a number of folds this many times, with other shuffles. It finds smaller gaps.
+        Repeat a number of folds this many times, with other shuffles. It narrows the intervals.
     scoring : name, scorer, or a list or dict of them, optional
-        The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
-        "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
+        The first ranks the models. Beside scikit-learn's names there are "mae", "mse", "rmse",
+        "msle", "mape", "max_error", "log_loss" and "brier", which are positive and best when low.
         Further names are "specificity", "npv", "calibration_slope" (best nearest 1),
         "calibration_intercept" (best nearest 0), "c_index", "ndcg" and "mase". The default is the
         model's own `score`.
@@ -54,14 +56,14 @@ def evaluate(
         The rows of a group stay on one side of every split, the splits inside a model included.
     time : array, column name or False, optional
         Models train on the past and are tested on what follows. Rows that are sorted by date are
-        taken to be in time; False says that order does not matter.
+        taken to be a time series; False says that order does not matter.
     sample_weight : array or column name, optional
         Weights for the scores, and for the fit of a model's last step.
     fit_params : dict, optional
-        Passed to `fit`. Values that have one entry for each row are cut by rows.
+        Passed to `fit`. Values with one entry for each row are cut to each split's rows.
     early_stopping : int, optional
-        Stop a boosted last step after this many rounds without gain on validation rows, which are
-        taken from each split's training rows. The model's own number of rounds is the cap.
+        Stop a boosted last step after this many rounds without improvement on validation rows,
+        which are taken from each split's training rows. Its own number of rounds is the cap.
     train_score : bool, default False
         Score each fit on its training rows too.
     predictions : bool, default False
@@ -70,8 +72,9 @@ def evaluate(
         Keep these columns with the predictions, in a run folder too, and show the score in each
         of their subgroups in the report. They stay features.
     importance : bool, default False
-        Measure how much worse the first metric gets when each column of X is shuffled in the
-        held-out rows. It takes five more predictions for each column and split, and no shortcuts.
+        Measure permutation importance: how much worse the first metric gets when a column of X is
+        shuffled in the held-out rows. It takes five more predictions for each column and split,
+        and turns shortcuts off.
     epochs : int, optional
         On partitioned data, stream models whose steps all have `partial_fit`, this many times.
     max_train_rows : int, optional

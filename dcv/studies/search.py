@@ -77,14 +77,14 @@ def search(
     max_train_rows: int | None = None,
     random_state: int | None = 0,
 ) -> Results:
-    """Tune a model: score candidates on the same splits, and fit the best on all the rows searched.
+    """Tune a model's hyperparameters by cross-validation, and refit the best candidate.
 
     Parameters
     ----------
     model : estimator
         It is cloned, and seeded from `random_state` wherever it has no seed.
     space : dict, or list of dicts
-        For each parameter, a list of values, or a distribution from `scipy.stats` or optuna.
+        For each hyperparameter, a list of values, or a distribution from `scipy.stats` or optuna.
     X : array, sparse matrix, list or data frame
         Or a Dask array or frame, or the path of Parquet files, which only the workers read.
     y : array or column name, optional
@@ -111,27 +111,26 @@ def search(
         A number gives shuffled folds: stratified for a classifier, of whole groups with `groups`,
         and moving forward with `time`. Splits that cut a group or train on the future are refused.
     repeats : int, default 1
-        Repeat a number of folds this many times, with other shuffles. It finds smaller gaps.
+        Repeat a number of folds this many times, with other shuffles. It narrows the intervals.
     scoring : name, scorer, or a list or dict of them, optional
-        The first ranks. Beside scikit-learn's names there are "mae", "mse", "rmse", "msle",
-        "mape", "max_error", "log_loss" and "brier", which are positive and better when lower.
-        The default is the model's own `score`.
-    groups : array or column name, optional
+        The first picks the winner. The names are scikit-learn's and those of `dcv.evaluate`, such
+        as "mae" and "rmse". The default is the model's own `score`.
+    groups : array, or names of columns, optional
         The rows of a group stay on one side of every split, the splits inside a model included.
     time : array, column name or False, optional
         Models train on the past and are tested on what follows. Rows that are sorted by date are
-        taken to be in time; False says that order does not matter.
+        taken to be a time series; False says that order does not matter.
     sample_weight : array or column name, optional
         Weights for the scores, and for the fit of a model's last step.
     fit_params : dict, optional
-        Passed to `fit`. Values that have one entry for each row are cut by rows.
+        Passed to `fit`. Values with one entry for each row are cut to each split's rows.
     early_stopping : int, optional
-        Stop a boosted last step after this many rounds without gain on validation rows, which are
-        taken from each split's training rows. The model's own number of rounds is the cap.
+        Stop a boosted last step after this many rounds without improvement on validation rows,
+        which are taken from each split's training rows. Its own number of rounds is the cap.
     train_score : bool, default False
         Score each fit on its training rows too.
     predictions : bool, default False
-        Keep the held-out predictions.
+        Keep the held-out predictions, however many they are. A small study keeps them anyway.
     subgroups : column name, list of names, or dict of named arrays, optional
         Keep these columns with the predictions, and show the score in their subgroups in reports.
     epochs : int, optional
