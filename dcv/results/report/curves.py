@@ -3,13 +3,24 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
+from dcv.findings.finding import listed
 from dcv.results.curves import KINDS, curve_table, predicts_amounts
-from dcv.results.display import cell
-from dcv.results.kept import Unavailable, leading
+from dcv.results.display import cell, printable
+from dcv.results.kept import RANKS, Predicted, Unavailable, held_out_of, leading, target_names
 from dcv.results.report.breakdowns import BREAKDOWNS, plot_breakdown
-from dcv.results.report.leaderboard import best_first, finite, in_words, percent, shown_of
+from dcv.results.report.expectation import honest_score, is_flattered
+from dcv.results.report.leaderboard import (
+    finite,
+    in_words,
+    percent,
+    sample_of,
+    shown_of,
+    worth_drawing,
+)
 from dcv.results.report.style import (
     BLUE,
     GREY,
@@ -26,6 +37,7 @@ from dcv.results.view import View
 PLOTS = (*KINDS, *BREAKDOWNS)
 _MOST_IN_A_REPORT, _MOST_ROWS = 3, 300
 _RARE = 0.25  # with a class this rare, precision says more than the ROC curve
+_Classes = dict[Any, tuple[np.ndarray, np.ndarray]]  # which rows are of each, and their scores
 # The axes, and how to read the curve.
 _TEXTS = {
     "roc": (
@@ -41,7 +53,7 @@ _TEXTS = {
     "calibration": (
         "predicted probability",
         "observed share",
-        "Calibration, in tenths of the rows. Below the dashed line, the risks given are too high.",
+        "Calibration, in tenths of the rows. Below the dashed line, probabilities are too high.",
     ),
     "decision": (
         "threshold probability",
@@ -57,51 +69,97 @@ _TEXTS = {
 }
 
 
-def default_charts(view: View, level: float) -> list[Chart]:
-    """Draw the curves that suit the task, for the best few models; none without predictions."""
-    charts: list[Chart] = []
-    kinds = ["roc", "pr", "calibration", "decision"]
+def default_curves(view: View, level: float) -> list[str | Chart]:
+    """Say whose predictions are drawn, and draw the curves that suit the task, if any were kept."""
+    if (honest := honest_score(view, level)) and honest.is_tested:
+        with suppress(Unavailable):
+            return _curves(view.on_test_rows(), [honest.row.number], level, "the test rows")
+    rows = "these rows" if view.record.design.kind == "fixed" else "the held-out rows"
+    if is_flattered(view):
+        rows = "the held-out rows of the search. Those rows picked it, so they tend to flatter it"
     try:
-        best = _best(view, _MOST_IN_A_REPORT)
-        if predicts_amounts(view):
-            kinds = [] if view.metrics[0].function == "ndcg" else ["residuals"]
+        return _curves(view, _best(view, _MOST_IN_A_REPORT), level, rows)
     except Unavailable:
-        return charts
+        return []
+
+
+def _curves(view: View, best: list[int], level: float, rows: str) -> list[str | Chart]:
+    """Introduce and draw these candidates' curves. `rows` says which rows they predicted."""
+    held_out_of(view)
+    classes = Predicted.of(view, best[0]).scores(RANKS)
+    if predicts_amounts(view):
+        kinds = [] if view.metrics[0].function == "ndcg" else ["residuals"]
+    else:
+        is_rare = (view.record.design.rarer_share or 1) < _RARE
+        # One cost of a false alarm seldom suits several classes.
+        kinds = ["roc", *["pr"] * is_rare, "calibration", *["decision"] * (len(classes) == 1)]
+    charts = []
     for kind in kinds:
-        if kind != "pr" or (view.record.design.rarer_share or 1) < _RARE:
-            with suppress(Unavailable):
-                table = curve_table(view, kind, level, best)
-                # One cost of a false alarm seldom suits several classes.
-                if kind != "decision" or "label" not in table:
-                    charts.append(_curve_chart(table, kind, level))
-    if view.record.design.kind == "bootstrap":
+        with suppress(Unavailable):
+            charts.append(_curve_chart(view, kind, level, best))
+    if view.record.design.kind == "bootstrap" and not _has_several(view, classes):
         with suppress(ValueError):  # there are only labels, or no row was left out twice
-            if "label" not in (table := stability_table(view, best[:1], level)):
-                charts.append(_stability_chart(table, level))
-    return charts
+            charts.append(_stability_chart(stability_table(view, best[:1], level), level))
+    if not charts:
+        return []
+    best = best[:1] if _has_several(view, classes) else best
+    about = f"These plots show what {listed([view.names[n] for n in best])} predicted for {rows}."
+    about += _about_labels(view, classes)
+    about += f" A band holds the {percent(level)} interval of each point."
+    return [printable(about), *(chart._replace(is_small=len(charts) > 1) for chart in charts)]
+
+
+def _has_several(view: View, classes: _Classes) -> bool:
+    """Whether one candidate has a curve for each of several classes or targets."""
+    return len(classes or target_names(view) or ()) > 1
+
+
+def _about_labels(view: View, classes: _Classes) -> str:
+    if len(classes) == 1:
+        return f" The positive class is {next(iter(classes))}."
+    if classes:
+        hardest = shown_of("hardest", len(SERIES), len(classes))
+        return f" Each line is one class against the rest.{hardest}"
+    targets = target_names(view) or ()
+    first = shown_of("first", len(SERIES), len(targets))
+    return f" Each line is one target.{first}" * (len(targets) > 1)
 
 
 def _best(view: View, most: int) -> list[int]:
-    """List the best models, the best first; of a search, only its winner.
-
-    One that lacks some splits was tested on other rows, so it is not drawn beside the rest.
-    """
-    numbers, metric = leading(view, most=most if view.record.names else 1), view.metrics[0]
-    order = [number for number in best_first(metric).tolist() if number in numbers]
-    return [number for number in order if metric.eligible[number]] or order[:1]
+    """List the best models, the best first; of a search, only its winner."""
+    return worth_drawing(view, leading(view))[: most if view.record.names else 1]
 
 
-def _curve_chart(table: pd.DataFrame, kind: str, level: float) -> Chart:
-    x_label, y_label, caption = _TEXTS[kind]
-    key = "candidate"
-    if "label" in table:  # a line for each class or target, of the best candidate
-        key, best = "label", table["candidate"].iloc[0]
-        table = table[table["candidate"] == best]
-        caption += f" Each line is one class or target, as {best} predicts it."
-    lines = list(table.groupby(key, sort=False))
-    caption += shown_of("first", len(SERIES), len(lines))
+def _lines(view: View, kind: str, level: float, best: list[int]) -> pd.DataFrame:
+    """Make a curve for each of these candidates, or else for the first one's classes or targets."""
+    classes = Predicted.of(view, best[0]).scores(RANKS)
+    if not _has_several(view, classes):
+        return curve_table(view, kind, level, best)
+    table = curve_table(view, kind, level, best[:1])
+    return table[table["label"].isin(_hardest(classes))] if classes else table
+
+
+def _hardest(classes: _Classes) -> list[Any]:
+    """List the classes with the least area under the ROC curve, as many as a plot has colours."""
+
+    def area(label: Any) -> float:
+        is_of, scores = classes[label]
+        if is_of.all() or not is_of.any():
+            return np.inf
+        return (rankdata(scores)[is_of].mean() - (is_of.sum() + 1) / 2) / (~is_of).sum()
+
+    return sorted(classes, key=area)[: len(SERIES)]
+
+
+def _curve_chart(view: View, kind: str, level: float, best: list[int]) -> Chart:
+    table, (x_label, y_label, caption) = _lines(view, kind, level, best), _TEXTS[kind]
+    key = "label" if "label" in table else "candidate"
+    lines = list(table.groupby(key, sort=False))[: len(SERIES)]
+    # A model keeps its colour in a plot that lacks another, such as one without probabilities.
+    names = [name for name, _ in lines] if key == "label" else [view.names[n] for n in best]
     plot, items = new_figure(x_label, y_label, 380), []
-    for (name, own), colour in zip(lines, SERIES if len(lines) > 1 else [BLUE], strict=False):
+    for name, own in lines:
+        colour = SERIES[names.index(name)] if len(names) > 1 else BLUE
         x, y, low, high = (finite(own[c].to_numpy(float)) for c in ("x", "y", "low", "high"))
         tips = (
             f"{name}, at {cell(float(at))}: {in_words(value, lowest, highest, level)}"
@@ -117,13 +175,11 @@ def _curve_chart(table: pd.DataFrame, kind: str, level: float) -> Chart:
         if "treat_all" in own and (key == "label" or len(items) == 1):
             plot.line(x, own["treat_all"].to_numpy(), color=GREY, line_dash="dashed", line_width=2)
     _add_reference(plot, table, kind)
-    if len(items) > 1:
+    if len(names) > 1:
         add_legend(plot, items)
-    elif key == "candidate":
-        caption += f" The model is {table['candidate'].iloc[0]}."
     if "apparent" in table:
         caption += " It is corrected for optimism; the dotted line is the curve before that."
-    return Chart(plot, f"{caption} The band holds each point's {percent(level)} interval.")
+    return Chart(plot, caption)
 
 
 def _add_reference(plot: Any, table: pd.DataFrame, kind: str) -> None:
@@ -146,8 +202,7 @@ def plot_predictions(view: View, kind: str, metric: str | None, level: float) ->
     """Draw one of the `PLOTS` as a Bokeh figure."""
     if kind in BREAKDOWNS:
         return plot_breakdown(view, kind, metric, level)
-    table = curve_table(view, kind, level, _best(view, len(SERIES)))
-    return _curve_chart(table, kind, level).figure
+    return _curve_chart(view, kind, level, _best(view, len(SERIES))).figure
 
 
 def _stability_chart(table: pd.DataFrame, level: float) -> Chart:
@@ -160,4 +215,4 @@ def _stability_chart(table: pd.DataFrame, level: float) -> Chart:
         f"How far a row's prediction by {table['candidate'].iloc[0]} moves between refits. Each "
         f"line holds {percent(level)} of one row's predictions; the shorter, the more stable."
     )
-    return Chart(plot, caption + shown_of("randomly drawn", len(shown), len(table), "rows"))
+    return Chart(plot, caption + sample_of(len(shown), len(table), "rows"))

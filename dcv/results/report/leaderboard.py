@@ -1,6 +1,7 @@
 """The candidates' estimates, order and standing, written alike in plots, tables and sentences."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ _BINS = 48
 _TAIL = 0.0005  # of the replicates on each side, which a histogram leaves out
 _MOST_CANDIDATES, _MOST_MODELS = 10, 30
 _NARROWEST = 1e-6
+_DUMMIES = ("DummyClassifier", "DummyRegressor")
 _ESTIMATOR = re.compile(r"[A-Z]\w*\(|passthrough$")
 
 
@@ -109,6 +111,19 @@ def leaders(view: View, metric: MetricScores | None = None) -> np.ndarray:
     return best_first(metric or view.metrics[0])[: min(most, len(view.listed))]
 
 
+def worth_drawing(view: View, numbers: Iterable[int], dummies: bool = False) -> list[int]:
+    """Pick, best first, those of these candidates that a plot should set side by side.
+
+    One that lacks some splits was tested on other rows, and a dummy's curve shows only chance.
+    """
+    metric, record = view.metrics[0], view.record
+    order = best_first(metric)
+    order = order[np.isin(order, list(numbers))]
+    models = () if dummies or not record.names else record.models
+    blind = [number for number, model in enumerate(models) if model.endswith(_DUMMIES)]
+    return (order[metric.eligible[order] & ~np.isin(order, blind)].tolist()) or order[:1].tolist()
+
+
 def is_lost(metric: MetricScores) -> np.ndarray:
     """Mark the trials that were run, and did not give the score that they should have."""
     if metric.is_pooled_only:
@@ -166,6 +181,22 @@ def shown_of(which: str, n_shown: int, n_all: int, noun: str = "") -> str:
     """Write the sentence that ends a caption if only some are shown, with its leading space."""
     whole = f"{n_all:,} {noun}".rstrip()
     return f" These are the {which} {n_shown} of {whole}." if n_shown < n_all else ""
+
+
+def sample_of(n_shown: int, n_all: int, noun: str) -> str:
+    """Write the sentence that ends a caption if a sample is shown, with its leading space."""
+    return f" These are {n_shown:,} of the {n_all:,} {noun}, drawn at random." * (n_shown < n_all)
+
+
+def about_unranked(metric: MetricScores, numbers: np.ndarray) -> str:
+    """Write the sentence that ends a caption if some of these estimates are of fewer splits."""
+    is_partial = ~metric.eligible[numbers] & np.isfinite(metric.estimates[numbers])
+    if metric.measure.is_statistic or not is_partial.any():
+        return ""
+    return (
+        " A candidate without a rank was scored on other rows than the winner, perhaps easier "
+        "ones, so the two estimates cannot be compared."
+    )
 
 
 def finite(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dcv.findings.finding import listed
 from dcv.results.display import counted
+from dcv.results.importance import has_importance
 from dcv.results.intervals import checked_method
 from dcv.results.record import Measure, Record, brief
 from dcv.results.report.expectation import honest_score
@@ -29,6 +30,11 @@ _INTERVALS = {
     "percentile": "percentiles of the bootstrap replicates",
     "bca": "bias-corrected and accelerated (BCa) bootstrap intervals, or percentile intervals "
     "where BCa was undefined",
+}
+_CORRECTIONS = {
+    "632": "the .632 estimator",
+    "632+": "the .632+ estimator",
+    "optimism": "subtracting the replicates' mean optimism",
 }
 _STRATEGIES = {
     "grid": "an exhaustive grid search",
@@ -58,6 +64,10 @@ def methods_paragraph(view: View, level: float, n_rivals: int) -> str:
             "The winner's score was corrected for its selection by repeating the choice on "
             "resamples, and scoring each choice on what its resample left out."
         )
+    if corrected := [_CORRECTIONS[name] for name in record.estimates]:
+        sentences.append(f"The scores were also corrected by {listed(corrected)}.")
+    if has_importance(view):
+        sentences.append("Importance was measured by permuting each column in the held-out rows.")
     if view.table().kept.get("chosen") is not None:
         sentences.append("Tuning was nested: it was repeated within each training set.")
     # A drop-in call has no seed but those of its splitter and its model.

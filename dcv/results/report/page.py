@@ -1,7 +1,7 @@
 """Writes the report, with its tables and plots, as one HTML file that needs no network."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from dcv.results.intervals import checked_levels
 from dcv.results.notes import notes_table
 from dcv.results.report import tables
 from dcv.results.report.breakdowns import by_group, by_subgroup, importance_chart
-from dcv.results.report.curves import default_charts
+from dcv.results.report.curves import default_curves
 from dcv.results.report.expectation import honest_score
 from dcv.results.report.leaderboard import heading_of
 from dcv.results.report.methods import methods_paragraph
@@ -33,7 +33,7 @@ from dcv.results.wording import with_short_names
 _MOST_NOTES, _MOST_PANELS = 40, 6
 _LESSER_NOTES = {"failed": 1, "crashed": 1, "timeout": 1, "warning": 2}
 
-_Section = tuple[str, list[Chart | tables.Table]]
+_Section = tuple[str, Sequence[str | Chart | tables.Table]]
 
 
 def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
@@ -62,25 +62,26 @@ def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
 
 
 def _sections(view: View, rivals: pd.DataFrame, levels: list[float]) -> Iterator[_Section]:
-    """Yield each heading with its tables and plots, of which there may be none."""
+    """Yield each heading with its paragraphs, tables and plots, of which there may be none."""
     level, plots = levels[0], _plots(view, levels)
     if honest := honest_score(view, level):
         heading = "The final test" if honest.is_tested else "What to expect"
         yield heading, [tables.honest_table(view, honest, levels), plot_honest(view, honest, level)]
     first, *others = tables.scores_tables(view, levels)
-    yield "Scores" if view.record.names else "Scores in the search", [first, *plots[:1], *others]
+    heading = "Estimates" if view.metrics[0].measure.is_statistic else "Scores"
+    yield heading if view.record.names else "Scores in the search", [first, *plots[:1], *others]
     yield "Corrected estimates", list(tables.corrected_tables(view, levels))
     if len(rivals):
         differences = tables.differences_table(view.metrics[0], rivals, level)
         yield "Are the differences real?", [differences]
     yield "Tuning", list(tables.tuning_tables(view))
-    yield "The held-out predictions", list(default_charts(view, level))
-    for column, parts in by_subgroup(view, levels):
-        yield f"By {printable(column)}", list(parts)
+    yield "A closer look at the scores", plots[1:]
+    yield "The predictions", default_curves(view, level)
+    for column, chart, own in by_subgroup(view, levels):
+        yield f"By {printable(column)}", [chart, *own]
     yield "By group", list(by_group(view, level) or ())
     if has_importance(view):
         yield "What the predictions rely on", [importance_chart(view, level)]
-    yield "A closer look", list(plots[1:])
     yield "The splits", list(filter(None, [plot_splits(view.record.design)]))
 
 

@@ -9,6 +9,7 @@ from dcv.results.record import TESTED, Design
 from dcv.results.report.expectation import HonestScore
 from dcv.results.report.leaderboard import (
     ScoreRow,
+    about_unranked,
     best_first,
     finite,
     histogram,
@@ -91,8 +92,8 @@ def plot_intervals(metric: MetricScores, levels: Sequence[float]) -> Chart:
         lines = np.indices(scores.shape)[0] + 0.25
         plot.scatter(scores.ravel(), lines.ravel(), size=4, color=GREY, alpha=0.7, line_color=None)
         caption += " The small dots are the scores on single splits."
-    if GREY in colours:
-        caption += " Candidates in grey have no rank."
+    if any(not row.can_win and np.isfinite(row.estimate) for row in rows):
+        caption += " Candidates in grey have no rank." + about_unranked(metric, numbers)
     return Chart(plot, caption + shown_of("best", len(rows), len(metric.view.listed)))
 
 
@@ -144,7 +145,7 @@ def plot_distribution(metric: MetricScores, levels: Sequence[float]) -> Chart:
     dots = plot.scatter(estimates, lines, size=10, fill_color="white", line_color=INK)
     add_legend(plot, [("estimate", dots), *items])
     n_resamples = metric.view.table().finished.any(axis=0).sum()
-    caption = f"How {metric.measure.name} varies over {n_resamples:,} resamples."
+    caption = f"How the {metric.measure.name} varies over {n_resamples:,} resamples."
     if metric.leading is not metric:
         caption += " Those are too harsh, so the estimates and intervals are from folds."
     return Chart(plot, caption + shown_of("best", len(numbers), len(order)))

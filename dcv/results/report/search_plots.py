@@ -52,6 +52,7 @@ _Trajectory = tuple[int, np.ndarray, np.ndarray]
 
 _MOST_POINTS, _MOST_CELLS, _MOST_TICKS = 2000, 20_000, 8
 _MOST_NUMBERED_COLUMNS, _MOST_NUMBERED_ROWS = 12, 14
+_FULL = 1.5  # cells for each candidate, up to which the values form a grid
 _DARK_IS_HIGH = Blues256[235:15:-1]
 
 
@@ -153,7 +154,7 @@ def plot_marginal(metric: MetricScores, parameter: Parameter) -> Chart:
     plot = _parameter_figure(metric, parameter, height=260)
     _draw_points(plot, metric, parameter, _shown(metric), _estimates(metric))
     caption = f"The candidates by {parameter.name}, whatever their other parameters."
-    return Chart(plot, caption + _spacing(parameter))
+    return Chart(plot, caption + _spacing(parameter), is_small=True)
 
 
 def plot_heat_map(metric: MetricScores, levels: Sequence[float]) -> Chart:
@@ -164,22 +165,20 @@ def plot_heat_map(metric: MetricScores, levels: Sequence[float]) -> Chart:
     numbers, failed = numbers[~is_failed], numbers[is_failed]
     shaded = judged(metric)
     estimates, colours = finite(shaded.estimates[numbers]), _colours(shaded)
-    is_grid = len(across.values) * len(up.values) <= 2 * len(metric.view.names)
+    height = int(np.clip(64 + 44 * len(up.values), 180, 480))
+    is_grid = len(across.values) * len(up.values) <= _FULL * len(metric.view.names)
     if is_grid:
         x, y = across.places, up.places
-        plot = new_figure(
-            across.name, up.name, height=int(np.clip(64 + 44 * len(up.values), 180, 480))
-        )
-        plot.x_range = Range1d(start=-0.52, end=len(across.values) - 0.48)
-        plot.y_range = Range1d(start=-0.52, end=len(up.values) - 0.48)
+        plot = new_figure(across.name, up.name, height)
         plot.grid.visible = False
     else:
         x, y = across.positions, up.positions
         scales = {"x_axis_type": across.scale or "linear", "y_axis_type": up.scale or "linear"}
-        plot = new_figure(across.name, up.name, 420, **scales)
-    for axis, parameter, most in ((plot.xaxis[0], across, 12), (plot.yaxis[0], up, 20)):
+        plot = new_figure(across.name, up.name, min(height, 420), **scales)
+    for side, parameter, most in (("x", across, 12), ("y", up, 20)):
         if is_grid or parameter.scale is None:
-            _name_values(axis, parameter, most)
+            _name_values(getattr(plot, f"{side}axis")[0], parameter, most)
+            setattr(plot, f"{side}_range", Range1d(start=-0.52, end=len(parameter.values) - 0.48))
     data = source(_tips(metric, numbers), x=x[numbers], y=y[numbers], estimate=estimates)
     fill = {"field": "estimate", "transform": colours}
     outline = {"fill_color": None, "line_color": ACCENT, "line_width": 3}

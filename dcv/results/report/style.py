@@ -33,6 +33,7 @@ class Chart(NamedTuple):
 
     figure: Any
     caption: str
+    is_small: bool = False  # two such stand side by side where there is room
 
 
 def label(text: object, longest: int = _LONGEST_LABEL) -> str:

@@ -12,6 +12,7 @@ from dcv.results.intervals import summary_table
 from dcv.results.record import params_texts
 from dcv.results.report.expectation import HonestScore, is_flattered
 from dcv.results.report.leaderboard import (
+    about_unranked,
     is_negligible,
     leaders,
     percent,
@@ -106,23 +107,23 @@ def honest_table(view: View, honest: HonestScore, levels: Sequence[float]) -> Ta
             scored="in the search", is_marked=False, train_estimate=np.nan
         ),
     ]
-    return estimates_table(view, by_metric(pd.concat(parts)), ["metric", "scored"], caption)
+    return estimates_table(view, _by_metric(pd.concat(parts)), ["metric", "scored"], caption)
 
 
-def by_metric(frame: pd.DataFrame) -> pd.DataFrame:
-    """Bring the rows of each metric together."""
+def _by_metric(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[np.argsort(pd.factorize(frame["metric"])[0], kind="stable")]
 
 
 def scores_tables(view: View, levels: Sequence[float]) -> Iterator[Table]:
     """Yield a table of the best candidates for each metric, or one of a lone candidate's."""
     shown, by_name = leaders(view), {metric.measure.name: metric for metric in view.metrics}
-    frame = by_metric(summary_table(view, levels, candidates=shown))
+    frame = _by_metric(summary_table(view, levels, candidates=shown))
     numbers = dict(zip(view.name_index[shown], shown, strict=True))
     pairs = zip(frame["metric"], frame["candidate"], strict=True)
     frame = frame.assign(remark=[shortfall(by_name[m], numbers[c]) for m, c in pairs])
     if len(view.names) == 1:
-        yield estimates_table(view, frame, ["metric"])
+        is_named = len(view.metrics) == 1 and view.metrics[0].measure.is_statistic
+        yield estimates_table(view, frame, ["candidate" if is_named else "metric"])
         return
     best = winner(view.metrics[0])
     frame = frame.assign(
@@ -132,6 +133,7 @@ def scores_tables(view: View, levels: Sequence[float]) -> Iterator[Table]:
     caption = shown_of("best", len(shown), len(view.listed), "candidates")
     if is_flattered(view):
         caption += " These scores picked the winner, so the best of them are flattered."
+    caption += about_unranked(view.metrics[0], shown)
     is_statistic = frame["metric"].map(lambda name: by_name[name].measure.is_statistic)
     for _, own in frame[~is_statistic].groupby("metric", sort=False):
         yield estimates_table(view, own, ["candidate"], caption, Rank="rank")
@@ -167,7 +169,8 @@ def differences_table(metric: MetricScores, rivals: pd.DataFrame, level: float) 
         f"The {what} of {best} minus that of each rival. "
         "The p-values allow for the number of comparisons; the intervals do not."
     )
-    return text_table(columns, caption + shown_of("closest", len(shown), len(rivals)))
+    reasons = [shortfall(metric, metric.view.number_of(name)) for name in shown["b"]]
+    return text_table(columns, caption + shown_of("closest", len(shown), len(rivals)), reasons)
 
 
 def _p_text(p: float) -> str:
