@@ -54,9 +54,7 @@ class BaseShortcut(ABC):
     fit_params: ClassVar[frozenset[str]] = frozenset()
     exact: ClassVar[bool] = True
     fewest_members: ClassVar[int] = 2
-    most_rows: ClassVar[float] = (
-        math.inf
-    )  # of a split's training rows, beyond which it saves little
+    most_rows: ClassVar[float] = math.inf  # with more training rows, it saves little
     # Its families on a split then run one after another, unless other cores are idle, and share
     # `Fold.memo`. `fewest_members` counts them all together.
     uses_memo: ClassVar[bool] = False
@@ -106,7 +104,8 @@ class Fold(Protocol):
         """The features. They are shared with other trials: never write to them."""
 
     @property
-    def y(self) -> Any: ...
+    def y(self) -> Any:
+        """The target."""
 
     @property
     def fit_params(self) -> dict[str, Any]:
@@ -146,7 +145,19 @@ class SplitShortcut(BaseShortcut):
 
 
 class Shortcut(SplitShortcut):
-    """Answers a family of last steps on one split, from work that it does first."""
+    """The base class of a shortcut, which scores several candidates from one piece of work.
+
+    Attributes
+    ----------
+    name : str
+        The name that `results.work` shows.
+    estimators : tuple of classes
+        The estimators that it serves.
+    varies : frozenset of str
+        The parameters in which the candidates may differ.
+    knows : frozenset of str
+        All the other parameters that it has been checked for.
+    """
 
     def answers(
         self, members: Sequence[Params], fold: Fold, parts: list[Any], methods: Sequence[str]
@@ -161,6 +172,18 @@ class Shortcut(SplitShortcut):
 
         A member that is left out of the answers gets a fit of its own. So do all that are
         unanswered when this method or its result raises, whatever the exception.
+
+        Parameters
+        ----------
+        members : list of dict
+            The parameters of each candidate.
+        fold : Fold
+            The training rows.
+
+        Returns
+        -------
+        callable
+            Takes rows and the names of methods such as "predict", and yields each `Answer`.
         """
 
 

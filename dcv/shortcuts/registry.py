@@ -30,7 +30,13 @@ _registered: list[BaseShortcut] = []
 
 
 def register_shortcut(shortcut: BaseShortcut) -> None:
-    """Add a shortcut for the rest of this process. It takes precedence over those built in."""
+    """Add a shortcut for the rest of this process. It takes precedence over those built in.
+
+    Parameters
+    ----------
+    shortcut : Shortcut
+        An instance of your subclass. It replaces an earlier one of the same `name`.
+    """
     if not isinstance(shortcut, BaseShortcut):
         raise TypeError(f"Expected an instance of a subclass of Shortcut, not {shortcut!r}.")
     for attribute in ("name", "estimators", "varies", "knows"):
