@@ -18,6 +18,7 @@ from dcv.results.report.leaderboard import (
     in_words,
     percent,
     sample_of,
+    shortfall,
     shown_of,
     worth_drawing,
 )
@@ -103,7 +104,10 @@ def _curves(view: View, best: list[int], level: float, rows: str) -> list[str | 
     if not charts:
         return []
     best = best[:1] if _has_several(view, classes) else best
-    about = f"These plots show what {listed([view.names[n] for n in best])} predicted for {rows}."
+    owners = f" of {listed([view.names[n] for n in best])}" * (len(view.names) > 1)
+    about = f"These are the predictions{owners} for {rows}."
+    if why := shortfall(view.metrics[0], best[0]):
+        about += f" They are incomplete ({why}), and may lack the hardest rows."
     about += _about_labels(view, classes)
     about += f" A band holds the {percent(level)} interval of each point."
     return [printable(about), *(chart._replace(is_small=len(charts) > 1) for chart in charts)]
@@ -117,12 +121,11 @@ def _has_several(view: View, classes: _Classes) -> bool:
 def _about_labels(view: View, classes: _Classes) -> str:
     if len(classes) == 1:
         return f" The positive class is {next(iter(classes))}."
-    if classes:
-        hardest = shown_of("hardest", len(SERIES), len(classes))
-        return f" Each line is one class against the rest.{hardest}"
+    if not _has_several(view, classes):
+        return ""
     targets = target_names(view) or ()
-    first = shown_of("first", len(SERIES), len(targets))
-    return f" Each line is one target.{first}" * (len(targets) > 1)
+    some = shown_of("hardest" if classes else "first", len(SERIES), len(classes or targets))
+    return f" Each line is one {'target' if targets else 'class against the rest'}.{some}"
 
 
 def _best(view: View, most: int) -> list[int]:
