@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 EXAMPLE = re.compile(
     r"(?<!<!-- not run -->\n)^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.S | re.M
 )
-ADDRESS = "tcp://127.0.0.1:8786"
+ADDRESS = "tls://127.0.0.1:8786"
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
