@@ -103,7 +103,7 @@ def open_question(pair: Any) -> str:
     gap = np.format_float_positional(pair["could_miss"], 2, fractional=False, trim="-")
     return (
         f"The study could have missed a gap of up to {gap} in {pair['metric']}; "
-        f"to settle it, use {pair['remedy']}."
+        f"to narrow that, use {pair['remedy']}."
     )
 
 

@@ -1,5 +1,6 @@
 """ROC, precision-recall, calibration, decision and residual curves of the held-out predictions."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,14 @@ _MOST_LABELS = 64
 
 
 def curve_table(
-    view: View, kind: str, level: float, candidates: list[int], method: str | None = None
+    view: View,
+    kind: str,
+    level: float,
+    candidates: list[int],
+    method: str | None = None,
+    labels: Collection[Any] | None = None,
 ) -> pd.DataFrame:
-    """Make the curves of these candidates, but for those that lack the responses."""
+    """Make the curves of these candidates and labels, but for those that lack the responses."""
     if kind not in KINDS:
         known = ", ".join(map(repr, KINDS))
         raise ValueError(f"kind must be one of {known}; got {kind!r}.{did_you_mean(kind, KINDS)}")
@@ -51,12 +57,12 @@ def curve_table(
             "dcv.bootstrap(..., estimates=['optimism'], predictions=True) of a classifier."
         )
     corrects = kind == "calibration" and is_corrected(view) and method != "held_out"
-    frames, has_several = [], False
+    frames, has_several = [], labels is not None
     for number in candidates:
         if corrects:
-            found = _corrected(view, number, level)
+            found = _corrected(view, number, level, labels)
         else:
-            found = _held_out(leading_view(view), number, kind, level)
+            found = _held_out(leading_view(view), number, kind, level, labels)
         has_several |= len(found) > 1
         for label, columns in found.items():
             named = {"candidate": view.names[number], "label": [label] * len(columns["x"])}
@@ -76,17 +82,13 @@ def is_corrected(view: View) -> bool:
 
 def predicts_amounts(view: View) -> bool:
     """Whether the predictions are amounts, and not classes, clusters or risks in time."""
-    return _are_amounts(Predicted.of(view, leading(view, most=1)[0]))
-
-
-def _are_amounts(predicted: Predicted) -> bool:
-    y, columns = predicted.rows.targets, list(predicted.columns.values())
-    if predicted.classes is not None or any(e.dtype.kind not in "iuf" for e in (y, *columns)):
+    predicted = Predicted.of(view, leading(view, most=1)[0])
+    if not predicted.may_be_amounts:
         return False
-    if predicted.targets and ("predict", None) in predicted.columns:  # a survival target
-        return False
-    # Fixed predictions and clusterers do not name their classes.
-    labels = np.unique(y)
+    # Fixed predictions and clusterers do not name their classes, which are few whole numbers.
+    labels, columns = np.unique(predicted.rows.targets), predicted.columns.values()
+    if view.record.design.kind != "fixed" and all(own.dtype.kind == "f" for own in columns):
+        return True
     return len(labels) > _MOST_LABELS or not all(np.isin(own, labels).all() for own in columns)
 
 
@@ -97,7 +99,9 @@ def _sampling(view: View, rows: TestedRows, inflation: float) -> curves.Sampling
     return curves.Sampling(rows.numbers, units, rows.weights, inflation, view.record.seed)
 
 
-def _held_out(view: View, number: int, kind: str, level: float) -> dict[Any, dict[str, Any]]:
+def _held_out(
+    view: View, number: int, kind: str, level: float, labels: Any
+) -> dict[Any, dict[str, Any]]:
     """Make a candidate's curve for each class or target."""
     predicted = Predicted.of(view, number)
     y, pairs = predicted.rows.targets, {}
@@ -112,7 +116,7 @@ def _held_out(view: View, number: int, kind: str, level: float) -> dict[Any, dic
         pairs = {c: own for c, own in scores.items() if not needs_both or 0 < own[0].mean() < 1}
         if scores and not pairs:
             raise Unavailable(f"The {kind} curve needs held-out rows of two classes.")
-    elif not _are_amounts(predicted):
+    elif not predicted.may_be_amounts:
         raise Unavailable("Residuals are for predicted amounts. Classes have 'calibration'.")
     else:
         named = zip(predicted.targets or [None], y.reshape(len(y), -1).T, strict=True)
@@ -122,10 +126,14 @@ def _held_out(view: View, number: int, kind: str, level: float) -> dict[Any, dic
     is_refitted = view.record.design.kind in ("folds", "bootstrap")
     sampling = _sampling(view, predicted.rows, SHARED_TRAINING if is_refitted else 1)
     make = getattr(curves, kind)
-    return {label: curves.banded(make(*pair), sampling, level) for label, pair in pairs.items()}
+    return {c: curves.banded(make(*pair), sampling, level) for c, pair in _only(labels, pairs)}
 
 
-def _corrected(view: View, number: int, level: float) -> dict[Any, dict[str, Any]]:
+def _only(labels: Collection[Any] | None, found: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    return [item for item in found.items() if labels is None or item[0] in labels]
+
+
+def _corrected(view: View, number: int, level: float, labels: Any) -> dict[Any, dict[str, Any]]:
     """Move the calibration curve of the fit on all rows by the replicates' mean optimism."""
     held_out, whole = view.record.design.held_out, view.table(APPARENT).kept["responses"][number, 0]
     assert held_out is not None and held_out.everyone is not None and held_out.draws is not None
@@ -140,7 +148,7 @@ def _corrected(view: View, number: int, level: float) -> dict[Any, dict[str, Any
     stacked = columns_of([whole, *replicates[splits]], sizes, None)
     scores = Predicted(rows, stacked, whole.classes, None).scores(RANKS[:1])
     found = {}
-    for label, (is_of, values) in scores.items():
+    for label, (is_of, values) in _only(labels, scores):
         apparent, *refits = values.reshape(len(sizes), -1)
         edges = curves.quantile_edges(apparent)
         on_all = [curves.calibration_gaps(edges, is_of, own, weights) for own in refits]

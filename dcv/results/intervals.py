@@ -67,7 +67,8 @@ def checked_method(metric: MetricScores, method: Any) -> str:
         )
     if name in ESTIMATES and name not in record.estimates:
         raise ValueError(
-            f"method={name!r} needs extra fits. Pass estimates=[{name!r}] to dcv.bootstrap."
+            f"method={name!r} needs extra fits. Pass estimates=[{name!r}] to dcv.bootstrap. It "
+            "corrects the study's own scoring, and neither subgroups nor metrics added by score()."
         )
     if name == "wilson" and not measure.is_proportion:
         raise ValueError(f"Wilson's interval is for a proportion, which {measure.name} is not.")
@@ -314,6 +315,14 @@ def summary_table(
         columns["metric"]
     ]
     return pd.DataFrame(columns, copy=False)
+
+
+def one_level(level: Any) -> float:
+    """Check the level of a table that has room for one interval."""
+    first, *others = checked_levels(level)
+    if others:
+        raise ValueError(f"Pass one level, such as 0.95; got {level!r}.")
+    return float(first)
 
 
 def checked_levels(level: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from dcv.core.outcomes import Outcomes, Status
 from dcv.core.sklearn_private import takes_sample_weight
 from dcv.data.rows import take
-from dcv.metrics import Metric
+from dcv.metrics import Metric, resolve_metrics
 from dcv.metrics.context import Context, reads_queries, reads_scales
 from dcv.results.record import APPARENT, FINAL, FOLDS, JACKKNIFE, MAIN, Design, HeldOut, Measure
 from dcv.results.recording import measure_of, scorer_of
@@ -146,6 +146,14 @@ class Predicted(NamedTuple):
         own = cells()[0].tolist()
         return cls(rows, columns_of(own, rows.sizes, targets), own[0].classes, targets)
 
+    @property
+    def may_be_amounts(self) -> bool:
+        """Whether these are numbers on the scale of the targets, as a survival model's are not."""
+        arrays = self.rows.targets, *self.columns.values()
+        if self.classes is not None or any(each.dtype.kind not in "iuf" for each in arrays):
+            return False
+        return not (self.targets and ("predict", None) in self.columns)
+
     def by_class(self, method: str) -> dict[Any, tuple[np.ndarray, np.ndarray]]:
         """Give for each class which rows are of it, and their scores for it against the rest."""
         y, found = self.rows.targets, {}
@@ -258,6 +266,16 @@ def with_metrics(view: View, metrics: Sequence[Metric]) -> View:
         with suppress(Unavailable):
             tables[FINAL] = rescored(view.on_test_rows(), measures, scorers).table()
     return View(record, tables, scorers, view.y, view.test_y)
+
+
+def scorable(view: View) -> View:
+    """Put the usual metric in place of a model's own `score`, which predictions cannot give."""
+    if not all(metric.measure.name == "score" and not metric.methods for metric in view.metrics):
+        return view
+    predicted = Predicted.of(view, leading(view, most=1)[0])
+    if predicted.classes is None and not predicted.may_be_amounts:
+        return view
+    return with_metrics(view, resolve_metrics("r2" if predicted.classes is None else "accuracy"))
 
 
 def can_be_rescored(view: View) -> list[Measure]:

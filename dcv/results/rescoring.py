@@ -251,6 +251,31 @@ class Rescorer:
         """Score all the rows together, each counted this many times."""
         return self(np.full((1, len(self.rows.numbers)), times, np.uint8))[:, 0]
 
+    def of_parts(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Score each of some sets of rows by itself, as an array of (candidates, sets)."""
+        scores, sizes = np.full((self.n_candidates, len(parts)), np.nan), list(map(len, parts))
+        for alike in pd.Series(sizes).groupby(sizes).indices.values():
+            rows = np.array([parts[part] for part in alike])
+            for family, whole in zip(self.families, self._blocks, strict=True):
+                if whole is not None:
+                    own = {family.method: family.responses[:, rows]}
+                    block = Block(whole.targets, rows, own, family.classes)
+                    scores[np.ix_(family.positions, alike)] = self.sign * self._by_block(block)
+        undefined = set()  # lone classes on which the metric has no value, as an AUC has none
+        for part in np.flatnonzero(np.isnan(scores).any(axis=0)).tolist():
+            rows = parts[part]
+            targets = frozenset(self.rows.targets[rows].ravel().tolist())
+            if targets not in undefined:
+                cut = [
+                    f._replace(responses=f.responses[:, rows], given=None) for f in self.families
+                ]
+                scores[:, part] = replace(self.with_targets_of(rows), families=cut).pooled()
+                reads_ranks = self._by_block and all(f.method != "predict" for f in cut)
+                counts = self.rows.weights is None or self.rows.weights[rows].any()
+                if reads_ranks and counts and len(targets) == 1 and np.isnan(scores[:, part]).all():
+                    undefined.add(targets)
+        return scores
+
     def deviations(self, units: np.ndarray, seed: int) -> np.ndarray:
         """Give each candidate's deviations (see `stats.variance`) over these units of the rows."""
         if self.row_values is not None:

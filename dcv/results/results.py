@@ -1,55 +1,34 @@
 """What every study returns."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from dcv.core.outcomes import Outcomes
 from dcv.metrics import resolve_metrics
-from dcv.results import display, selection, subgroups, tables
+from dcv.results import display, subgroups, tables
+from dcv.results.choosing import Choosing
 from dcv.results.comparison import comparison_table
-from dcv.results.curves import curve_table
-from dcv.results.importance import importance_table
+from dcv.results.diagnosing import Diagnosing
 from dcv.results.intervals import checked_levels, summary_table
-from dcv.results.kept import leading, leading_view, with_metrics
-from dcv.results.notes import notes_table, trouble_notes
+from dcv.results.kept import leading, scorable, with_metrics
+from dcv.results.notes import notes_table
 from dcv.results.record import Column, Record
 from dcv.results.row_errors import self_contained
+from dcv.results.state import InMemory as InMemory
 from dcv.results.stored import load_study, save_study
-from dcv.results.threshold import best_threshold
 from dcv.results.view import View
 from dcv.stats.comparisons import Rope
 
 if TYPE_CHECKING:
     from bokeh.models import LayoutDOM
 
-_NOT_IN_MEMORY = "Results that were loaded or unpickled hold neither data nor models"
 
-
-@dataclass
-class InMemory:
-    """What only the process that ran the study has. It is neither stored nor pickled."""
-
-    scorers: Mapping[str, Any] = field(default_factory=dict)
-    y: Any = None  # the targets in their own containers, for those scorers
-    test_y: Any = None
-    settings: Sequence[Mapping[str, Any]] | None = None  # parameters as the objects they were
-    best_model: Any = None
-    # Tests the candidate of this number, and brings the tables that it is given up to date.
-    # It gives the record as it then stands, and the model that it tested.
-    run_final_test: Callable[[int, dict[str, Outcomes]], Any] | None = None
-    # Fits the candidate of this number on the rows so named, given the study's trials.
-    refit: Callable[[int, str, Outcomes], Any] | None = None
-    column: Callable[[str], Any] | None = None  # reads the column of X that has this name
-
-
-class Results:
+class Results(Diagnosing, Choosing):
     """The outcome of a study, as long pandas tables.
 
     Examples
@@ -64,64 +43,66 @@ class Results:
     [1, 2]
     """
 
-    def __init__(
-        self, record: Record, outcomes: dict[str, Outcomes], in_memory: InMemory | None = None
-    ) -> None:
-        self._record = record
-        self._outcomes = outcomes
-        self._in_memory = in_memory
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Results, (self_contained(self._view), self._outcomes)
-
-    @cached_property
-    def _view(self) -> View:
-        held = self._in_memory or InMemory()
-        return View(self._record, self._outcomes, held.scorers, held.y, held.test_y)
-
-    @property
-    def _settings(self) -> Sequence[Mapping[str, Any]]:
-        return (self._in_memory and self._in_memory.settings) or self._record.params
 
     @property
     def scores(self) -> pd.DataFrame:
         """A row for each candidate, split and metric that was run.
 
         Where `fit_is_shared`, one fit served several trials, and `fit_time` is this one's share.
+
+        Returns
+        -------
+        DataFrame
+            With `candidate`, `split`, `metric`, `score`, `train_score`, `status`, `fit_time` and
+            `fit_is_shared`, and after early stopping `n_rounds`.
         """
         return tables.scores_table(self._view)
 
     @property
     def candidates(self) -> pd.DataFrame:
-        """Each candidate's name and parameters."""
+        """Each candidate's name and parameters.
+
+        Returns
+        -------
+        DataFrame
+            With `candidate`, and a column for each parameter.
+        """
         return tables.params_table({"candidate": self._view.names}, self._settings)
 
     @property
     def chosen(self) -> pd.DataFrame:
-        """In nested cross-validation, the parameters that each search chose on each split."""
+        """In nested cross-validation, the parameters that each search chose on each split.
+
+        Returns
+        -------
+        DataFrame
+            With `candidate`, `split`, and a column for each parameter. It is empty for other
+            studies.
+        """
         return tables.chosen_table(self._view)
 
     @property
-    def predictions(self) -> pd.DataFrame:
-        """Held-out predictions by candidate, split and row (its position in `X`).
-
-        They come with the row's `index`, `time` and `group`, where it has those.
-        """
-        return tables.predictions_table(self._view)
-
-    @property
-    def importance(self) -> pd.DataFrame:
-        """How much worse the first metric gets when a column is shuffled, with 95% intervals."""
-        return importance_table(self._view)
-
-    @property
     def notes(self) -> pd.DataFrame:
-        """Failures, warnings and findings: a row for each kind, with its traceback if any."""
+        """Failures, warnings and findings: a row for each kind, with its traceback if any.
+
+        Returns
+        -------
+        DataFrame
+            With `code`, `message`, `candidate`, `count` and `traceback`.
+        """
         return notes_table(self._view)
 
     @property
     def work(self) -> tables.Work:
-        """The trials asked for, the fits they took, and the shortcuts used or declined."""
+        """The trials asked for, the fits they took, and the shortcuts used or declined.
+
+        Returns
+        -------
+        Work
+            It has the counts `n_trials`, `n_finished` and `n_fits`, and the table `shortcuts`.
+        """
         return tables.work_of(self._view)
 
     def summary(
@@ -135,10 +116,12 @@ class Results:
             The coverage of the intervals.
         method : str, optional
             The design picks the default. The others are "corrected_t", "quantile", "percentile",
-            "basic", "bca", "632", "632+" and "optimism", where they apply.
+            "basic", "bca", "cross_validation", "632", "632+" and "optimism", where they apply.
         by : column name, list of names, or array with a value for each row of X, optional
             Give a row for each `subgroup`, with its `n_rows`, for the best 20 candidates. Numbers
             and dates with more than ten values are cut into quarters; several columns are crossed.
+            An array or a Series is matched to the rows by position. After `load`, a name must be
+            one of the study's `subgroups`, or that of its groups or time.
 
         Returns
         -------
@@ -147,11 +130,26 @@ class Results:
             the splits, as in scikit-learn. A candidate that lacks a score on some split ranks
             last. An interval drawn from resamples comes with `low_error` and `high_error`: how
             far another seed would move its ends.
+
+        Examples
+        --------
+        >>> import dcv
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> results = dcv.evaluate(Ridge(0.1), X, y, scoring="mae")
+        >>> results.summary()[["estimate", "low", "high"]].round()
+           estimate   low  high
+        0      44.0  40.0  49.0
+        >>> results.summary(by=X["sex"] > 0)[["subgroup", "n_rows", "estimate"]].round()
+           subgroup  n_rows  estimate
+        0     False     235      46.0
+        1      True     207      43.0
         """
         if by is None:
             return summary_table(self._view, level, method)
-        columns = list(self._columns(by).values())
-        return subgroups.subgroup_table(self._view, columns, level, method, leading(self._view))
+        columns, view = list(self._columns(by).values()), scorable(self._view)
+        return subgroups.subgroup_table(view, columns, level, method, leading(view))
 
     def _columns(self, by: Any) -> dict[str, Column]:
         reader = None if self._in_memory is None else self._in_memory.column
@@ -172,6 +170,17 @@ class Results:
         -------
         Results
             Those that the study would have given with this `scoring`, without training scores.
+
+        Examples
+        --------
+        >>> import dcv
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> results = dcv.evaluate(Ridge(0.1), X, y, scoring="mae")
+        >>> results.score("r2").summary()[["metric", "estimate"]].round(2)
+          metric  estimate
+        0     r2       0.5
         """
         metrics, held = resolve_metrics(scoring), self._in_memory
         view = with_metrics(self._view, metrics)
@@ -186,115 +195,6 @@ class Results:
             test = run_final_test if held and held.run_final_test else None
             held = replace(held or InMemory(), scorers=view.scorers, run_final_test=test)
         return Results(view.record, dict(view.tables), held)
-
-    def curve(
-        self,
-        kind: str,
-        level: float = 0.95,
-        candidate: str | None = None,
-        method: str | None = None,
-    ) -> pd.DataFrame:
-        """Give a curve of the held-out predictions, with an interval at each point.
-
-        Parameters
-        ----------
-        kind : "roc", "pr", "calibration", "decision" or "residuals"
-            The last is for amounts, and the others for classes.
-        level : float, default 0.95
-            The coverage of each interval.
-        candidate : str, optional
-            Its name. The default is the best 20.
-        method : "held_out" or "optimism", optional
-            The calibration curve of a bootstrap with `estimates=["optimism"]` is by default that
-            of the model fitted on all rows, corrected for optimism.
-
-        Returns
-        -------
-        DataFrame
-            With `candidate`, `x`, `y`, `low` and `high`. With several classes or targets, each
-            has its own curve, and `label` names it.
-        """
-        (level,) = checked_levels(level)
-        return curve_table(self._view, kind, level, leading(self._view, candidate), method)
-
-    def threshold(
-        self, metric: Any, candidate: str | None = None, level: float = 0.95, label: Any = None
-    ) -> pd.Series:
-        """Choose the threshold that is best for a metric, and say what it will score on new rows.
-
-        Parameters
-        ----------
-        metric : name or `make_scorer` scorer
-            A metric of predicted classes, such as "f1" or "balanced_accuracy".
-        candidate : str, optional
-            Its name. The default is the winner.
-        level : float, default 0.95
-            The coverage of the interval.
-        label : optional
-            The class to flag, against all others. Of two classes, the default is the greater.
-
-        Returns
-        -------
-        Series
-            The `threshold`, at or above which a row is flagged: a probability, or for a model
-            without those a decision value. `estimate`, `low` and `high` come from rows that did
-            not choose the threshold that they were given.
-        """
-        (level,), (number,) = checked_levels(level), leading(self._view, candidate, most=1)
-        return best_threshold(leading_view(self._view), metric, number, label, level)
-
-    def group_scores(self, candidate: str | None = None) -> pd.DataFrame:
-        """Score the held-out rows of each of the study's groups.
-
-        Parameters
-        ----------
-        candidate : str, optional
-            Its name. The default is the best 20.
-
-        Returns
-        -------
-        DataFrame
-            With `candidate`, `metric`, `group`, `n_rows` and `score`.
-        """
-        return subgroups.group_table(self._view, leading(self._view, candidate))
-
-    def new_group(self, level: float = 0.95, candidate: str | None = None) -> pd.DataFrame:
-        """Give the range in which to expect the score of one new group, like those of the study.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The share of new groups that the range is to hold.
-        candidate : str, optional
-            Its name. The default is the best 20.
-
-        Returns
-        -------
-        DataFrame
-            For each candidate and metric: `n_groups` that have a score, their `mean`, and the
-            range from `low` to `high`.
-        """
-        (level,) = checked_levels(level)
-        return subgroups.new_group_table(self._view, self.group_scores(candidate), level)
-
-    def stability(self, level: float = 0.95, candidate: str | None = None) -> pd.DataFrame:
-        """Show how far each row's prediction moves between the fits that did not train on it.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The share of a row's predictions that lies between `low` and `high`.
-        candidate : str, optional
-            Its name. The default is the best 20.
-
-        Returns
-        -------
-        DataFrame
-            For each candidate and `row`: `n_fits`, and the `mean`, `std`, `low` and `high` of its
-            predicted amount or probability. It takes a bootstrap, or repeats.
-        """
-        (level,) = checked_levels(level)
-        return tables.stability_table(self._view, leading(self._view, candidate), level)
 
     def compare(
         self, baseline: str | None = None, rope: Rope | None = None, level: float = 0.95
@@ -315,133 +215,20 @@ class Results:
         DataFrame
             For each pair and metric: the `difference` of `a` minus `b`, its interval, `p_adjusted`
             and a `verdict`. Where that is "within noise", `could_miss` is the largest gap that
-            the interval allows, and `remedy` says what would settle the question. Candidates
+            the interval allows, and `remedy` says what would narrow that gap. Candidates
             that a strategy dropped early are left out.
+
+        Examples
+        --------
+        >>> import dcv
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> results = dcv.evaluate({"light": Ridge(0.1), "heavy": Ridge(100)}, X, y)
+        >>> results.compare()["verdict"].item()
+        'light is better'
         """
         return comparison_table(self._view, baseline, rope, level)
-
-    @property
-    def _choice(self) -> int:
-        """The candidate that had the final test, or else the winner."""
-        tested = self._view.finally_tested()
-        return int(tested[0]) if len(tested) else selection.winner_of(self._view)
-
-    @property
-    def best_params(self) -> dict[str, Any]:
-        """The parameters of the best candidate by the first metric, or of the one finally tested.
-
-        Those of a search rebuild `best_model`, so they hold any seed and rounds that dcv chose.
-        """
-        final = self._record.final_params.get(self._choice, {})
-        return {**self._settings[self._choice], **final}
-
-    @property
-    def best_model(self) -> BaseEstimator:
-        """A search's winner, or the candidate finally tested, fitted on all the rows searched."""
-        if self._in_memory is None:
-            raise ValueError(f"{_NOT_IN_MEMORY}. Fit a model with best_params.")
-        if self._in_memory.best_model is None:
-            name = self._view.names[selection.winner_of(self._view)]
-            failed = [
-                n.message for n in trouble_notes(self._view) if n.traceback and "refit" in n.message
-            ]
-            unasked = f"Only a search with refit=True fits its winner, so call refit({name!r})."
-            reason = failed[-1] if failed else unasked
-            raise ValueError(f"There is no best_model. {reason}")
-        return self._in_memory.best_model
-
-    def refit(self, candidate: str | None = None, rows: str = "searched") -> BaseEstimator:
-        """Fit one candidate anew, on the data that the study was given.
-
-        Parameters
-        ----------
-        candidate : str, optional
-            Its name. The default is the one that had the final test, or else the winner.
-        rows : "searched" or "all", default "searched"
-            "all" includes the rows that a search set aside for testing.
-
-        Returns
-        -------
-        estimator
-            With the study's seed and, after early stopping, the median of its splits' rounds.
-        """
-        if self._in_memory is None:
-            raise ValueError(f"{_NOT_IN_MEMORY}. Fit a model with best_params.")
-        if self._in_memory.refit is None:
-            raise ValueError("Only dcv.evaluate, dcv.search and dcv.bootstrap can refit a model.")
-        number = self._choice if candidate is None else self._view.number_of(candidate)
-        return self._in_memory.refit(number, rows, self._view.table())
-
-    def best_estimate(self, level: float = 0.95) -> pd.Series:
-        """Estimate the winner's score, freed of the luck that made it the winner.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The coverage of the interval.
-
-        Returns
-        -------
-        Series
-            The `estimate`, `low` and `high` of the first metric.
-        """
-        (level,) = checked_levels(level)
-        return selection.best_estimate(self._view, level)
-
-    def select(self, simpler: Mapping[str, str | Sequence[object]]) -> str:
-        """Choose the simplest candidate within one standard error of the best.
-
-        Parameters
-        ----------
-        simpler : dict
-            Says of each parameter, the most important first, whether "high" or "low" is simpler,
-            or lists its values from the simplest on. None counts as unlimited.
-
-        Returns
-        -------
-        str
-            The candidate's name.
-        """
-        return selection.simplest(self._view, simpler)
-
-    def final_test(
-        self, candidate: str | None = None, level: float | Sequence[float] = 0.95
-    ) -> pd.DataFrame:
-        """Score one candidate on the rows set aside.
-
-        The first candidate tested is the only one: asking again gives the same answer.
-
-        Parameters
-        ----------
-        candidate : str, optional
-            Its name. The default is the winner.
-        level : float or list of floats, default 0.95
-            The coverage of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            With the columns of `summary()`.
-        """
-        view = self._view
-        if self._record.test is None:
-            raise ValueError("No test rows were set aside. Pass test_size or test to dcv.search.")
-        checked_levels(level)
-        number = selection.winner_of(view) if candidate is None else view.number_of(candidate)
-        tested = view.finally_tested().tolist()
-        if tested and tested != [number]:
-            raise ValueError(
-                f"The test rows have already judged {view.names[tested[0]]!r}. To test "
-                f"{view.names[number]!r} as well would make them part of the choice, and their "
-                "score would no longer be honest. Choose with summary(), compare() or select()."
-            )
-        if not tested:
-            if self._in_memory is None or self._in_memory.run_final_test is None:
-                raise ValueError(f"{_NOT_IN_MEMORY}, so they cannot run a first final test.")
-            if final := self._in_memory.run_final_test(number, self._outcomes):
-                self._record, self._in_memory.best_model = final
-                del self._view  # it holds the earlier record
-        return summary_table(view.on_test_rows(), level, candidates=[number])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Add this study to a run folder, from which `dcv.load` opens it.
@@ -534,5 +321,19 @@ def load(folder: str | os.PathLike[str], study: int | None = None) -> Results:
     -------
     Results
         Nothing is unpickled, so they hold neither data nor models.
+
+    Examples
+    --------
+    >>> import dcv
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> results = dcv.evaluate(Ridge(0.1), X, y, scoring="mae")
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> results.save(folder.name)
+    >>> dcv.load(folder.name).score("rmse").summary()["metric"].item()
+    'rmse'
+    >>> folder.cleanup()
     """
     return Results(*load_study(folder, study))

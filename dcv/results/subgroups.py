@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from dcv.results.kept import (
     rescored,
 )
 from dcv.results.record import Column, Measure, RowLabels
-from dcv.results.rescoring import Rescorer
 from dcv.results.view import MetricScores, View
 from dcv.stats.intervals import Interval, bounded_interval, tail_share
 from dcv.stats.scores import moments
@@ -28,14 +28,16 @@ _MOST_UNCUT, _N_QUANTILES, _MOST_SUBGROUPS = 10, 4, 1000
 _MOST_SHOWN = 3  # candidates, in a report
 _OF_ONE_CLASS = ("precision_score", "recall_score", "f1_score", "fbeta_score")
 
-Reader = Callable[[str], Any]  # gives the column of X that has this name
+Reader = Callable[[Any], Any]  # gives the column of X that has this name
 
 
-def named_columns(by: Any, n_rows: int, read: Callable[[str], Column]) -> dict[str, Column]:
+def named_columns(by: Any, n_rows: int, read: Callable[[Any], Column]) -> dict[str, Column]:
     """Read a column's name, a list of names, one value for each row, or a dict of named values."""
     is_short = isinstance(by, list | tuple) and 0 < len(by) != n_rows
-    if isinstance(by, str) or (is_short and all(isinstance(name, str) for name in by)):
-        return {name: read(name) for name in ([by] if isinstance(by, str) else by)}
+    if is_short and all(isinstance(name, str) for name in by):
+        return {name: read(name) for name in by}
+    if isinstance(by, str | Integral):
+        return {str(by): read(by)}
     if hasattr(by, "columns"):
         by = {name: by[name] for name in by.columns}
     elif not isinstance(by, Mapping):
@@ -54,17 +56,18 @@ def subgroup_columns(view: View, by: Any, reader: Reader | None) -> dict[str, Co
     # These two are the names of columns in `predictions`, and yield to those of X.
     kept = {"group": labels.groups, "time": labels.time, **named}
 
-    def read(name: str) -> Column:
+    def read(given: Any) -> Column:
+        name = str(given)
         if reader is not None and name not in named:
             try:
-                return column_of(reader(name), labels.n_rows, f"The column {name!r}")
+                return column_of(reader(given), labels.n_rows, f"The column {name!r}")
             except ValueError:
                 if kept.get(name) is None:
                     raise
         if (column := kept.get(name)) is None:
             raise Unavailable(
                 f"These results do not hold the column {name!r}.{did_you_mean(name, kept)} Pass "
-                f"its values, as in by=X[{name!r}], or run the study with subgroups=[{name!r}]."
+                f"its values, as in by=X[{given!r}], or run the study with subgroups=[{given!r}]."
             )
         return column
 
@@ -138,6 +141,8 @@ def _subgroups(column: Column, rows: np.ndarray, groups: Any) -> tuple[np.ndarra
             spans = zip(np.append(0, lasts[:-1] + 1), lasts, strict=True)
             names = [" to ".join(dict.fromkeys(_text(names[end]) for end in s)) for s in spans]
             codes = np.where(codes < 0, -1, lasts.searchsorted(codes))
+        elif all(isinstance(name, float) and name.is_integer() for name in names):
+            names = list(map(int, names))
     return np.where(codes < 0, len(names), codes), [*names, "missing"]
 
 
@@ -182,19 +187,10 @@ def group_table(view: View, candidates: Sequence[int]) -> pd.DataFrame:
                     if is_named
                     else rows.groups[firsts],  # type: ignore[index]
                     "n_rows": [len(np.unique(rows.numbers[own])) for own in members],
-                    "score": [_score_of_rows(rescorer, own) for own in members],
+                    "score": rescorer.of_parts(members)[0],
                 }
             )
     return pd.concat([frames[key] for key in sorted(frames)], ignore_index=True)
-
-
-def _score_of_rows(rescorer: Rescorer, places: np.ndarray) -> float:
-    if (values := rescorer.row_values) is not None:
-        weights = np.ones(1) if rescorer.rows.weights is None else rescorer.rows.weights[places]
-        with np.errstate(invalid="ignore"):
-            return float((values[0, places] * weights).mean() / weights.mean())
-    families = [f._replace(responses=f.responses[:, places], given=None) for f in rescorer.families]
-    return float(replace(rescorer.with_targets_of(places), families=families).pooled()[0])
 
 
 def new_group_table(view: View, groups: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -31,6 +31,7 @@ class Curve(NamedTuple):
     # The least band at a level. No resample shows what a few more rows of another kind would do.
     least_band: Callable[[np.ndarray, float], Interval] | None
     bounds: tuple[float, float]
+    rises: bool = False  # then what bounds one point from below bounds the later ones too
 
 
 class Sampling(NamedTuple):
@@ -73,6 +74,8 @@ def banded(
             band = band.covering(curve.least_band(whole, level))
         columns = curve.columns(whole)
     low, high = band.clipped(*curve.bounds)
+    if curve.rises:
+        low, high = np.maximum.accumulate(low), np.maximum.accumulate(high)
     return {"x": columns.pop("x"), "y": y, "low": low, "high": high, **columns}
 
 
@@ -128,7 +131,7 @@ def roc(is_positive: np.ndarray, scores: np.ndarray) -> Curve:
     def y(sums: np.ndarray) -> np.ndarray:
         return _reached(_GRID, sums) * (_GRID > 0)
 
-    return Curve(bins, [~is_positive, is_positive], y, columns, least_band, _SHARE)
+    return Curve(bins, [~is_positive, is_positive], y, columns, least_band, _SHARE, rises=True)
 
 
 def pr(is_positive: np.ndarray, scores: np.ndarray) -> Curve:

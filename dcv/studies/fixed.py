@@ -78,8 +78,8 @@ def bootstrap_predictions(
         Values, labels, scores or probabilities of the greater class, or a column of probabilities
         for each class in sorted order. Those of a dict share their draws, and can be compared.
     scoring : name, `make_scorer` scorer, or a list or dict of them, optional
-        By default accuracy for predicted classes, R² for continuous targets or predictions, and
-        the concordance index for a survival target.
+        By default accuracy for predicted classes, ROC AUC for scores of two classes, R² for
+        amounts, and the concordance index for a survival target.
     n_replicates : int, default 2000
         The number of resamples.
     groups : array, optional

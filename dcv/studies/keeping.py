@@ -37,8 +37,10 @@ def kept_methods(
     return tuple(methods)
 
 
-def read_column(X: Any, name: str) -> Any:
+def read_column(X: Any, name: Any) -> Any:
     """Read a column, or a level of the index, from the features as the user gave them."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and name in range(X.shape[1]):
+        return X[:, name]
     if is_partitioned(X):
         from dcv.partitions.opening import as_collection
 
@@ -48,7 +50,7 @@ def read_column(X: Any, name: str) -> Any:
         return X[name]
     if isinstance(X, pd.DataFrame | pd.Series) and name in X.index.names:
         return X.index.get_level_values(name)
-    raise ValueError(f"{name!r} is not a column of X.{did_you_mean(name, names)}")
+    raise ValueError(f"{name!r} is not a column of X.{did_you_mean(str(name), names)}")
 
 
 def row_labels_of(
@@ -64,7 +66,7 @@ def row_labels_of(
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     levels = [] if index is None else map(index.get_level_values, range(index.nlevels))
 
-    def read(name: str) -> Any:
+    def read(name: Any) -> Any:
         return column_of(read_column(X, name), n_rows, name)
 
     return RowLabels(

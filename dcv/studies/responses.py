@@ -67,10 +67,8 @@ def read_predictions(
 ) -> Predictions:
     """Check predictions that are in memory, and draw their samples."""
     y = plain_array(y_true, "y_true")
-    if scoring is None and survival_fields(y_true):
-        scoring = "c_index"
-    elif scoring is None:
-        scoring = "r2" if _is_regression(y, predictions) else "accuracy"
+    if scoring is None:
+        scoring = "c_index" if survival_fields(y_true) else _default_metric(y, predictions)
     metrics = resolve_metrics(scoring)
     responses, models = as_responses(y, predictions, metrics, in_memory=True)
     draws_rows = drawing.groups is None and drawing.block is None
@@ -78,15 +76,16 @@ def read_predictions(
     return Predictions(responses, y, metrics, models, draw_samples(len(y), drawing), findings)
 
 
-def _is_regression(y: np.ndarray, predictions: Mapping[str, Any]) -> bool:
+def _default_metric(y: np.ndarray, predictions: Mapping[str, Any]) -> str:
     if "continuous" in (kind := type_of_target(y)):
-        return True
-    # Whole numbers can be amounts as well as classes; only amounts are predicted by fractions.
+        return "r2"
     arrays = (plain_array(values, name) for name, values in predictions.items())
-    is_numbers = kind == "multiclass" and y.dtype.kind in "iuf"
-    return is_numbers and any(
-        each.ndim == 1 and type_of_target(each) == "continuous" for each in arrays
-    )
+    if not any(each.shape == y.shape and "continuous" in type_of_target(each) for each in arrays):
+        return "accuracy"
+    if kind in ("binary", "multilabel-indicator"):
+        return "roc_auc"
+    # Whole numbers can be amounts as well as classes; only amounts are predicted by fractions.
+    return "r2" if y.dtype.kind in "iuf" else "accuracy"
 
 
 def _runs_of_errors(
@@ -148,8 +147,9 @@ def as_responses(
     classes = None
     if has_columns or methods != ("predict",):
         classes = np.unique(y) if known is None else known
-    if in_memory and classes is not None and y.ndim == 1:
-        methods = tuple(dict.fromkeys([*methods, *_implied_methods(arrays.values(), len(classes))]))
+    if in_memory and classes is not None:
+        implied = _implied_methods(arrays.values(), y, len(classes))
+        methods = tuple(dict.fromkeys([*methods, *implied]))
     fields = {}
     for method in methods:
         responses = [_response(values, method, y, classes, name) for name, values in arrays.items()]
@@ -163,8 +163,8 @@ def as_responses(
     return table, [Recorded(column, methods, labels) for column in range(len(arrays))]
 
 
-def _implied_methods(arrays: Collection[np.ndarray], n_classes: int) -> list[str]:
-    has_columns = all(values.ndim == 2 for values in arrays)
+def _implied_methods(arrays: Collection[np.ndarray], y: np.ndarray, n_classes: int) -> list[str]:
+    has_columns = y.ndim == 1 and all(values.ndim == 2 for values in arrays)
     are_chances = (has_columns or n_classes == 2) and all(
         values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1 for values in arrays
     )

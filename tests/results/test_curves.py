@@ -11,8 +11,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
 import dcv
+from dcv.results.curves import curve_table, predicts_amounts
 from dcv.splits import Bootstrap
 
 KINDS = ["roc", "pr", "calibration", "decision"]
@@ -188,6 +190,37 @@ def test_what_does_not_suit_says_why():
         amounts.curve("residuals", method="optimism")
     assert len(dcv.search(SVC(), {"C": [1]}, X, y, predictions=True).curve("roc")) == 101
     assert len(fixed(y, risk, "roc_auc").curve("calibration")) == 10
+
+
+def test_whole_amounts_have_residuals():
+    X, _, risk = rows(100)
+    stars = (5 * risk).round()
+    results = dcv.evaluate(DecisionTreeRegressor(), X, stars)
+    assert predicts_amounts(results._view) and len(results.curve("residuals"))
+    assert (fixed(stars, stars, "mae").curve("residuals")["y"] == 0).all()
+
+
+@pytest.mark.parametrize("n_labels", [1, 2, 3])
+def test_fixed_probabilities_have_curves_without_a_metric_being_named(n_labels):
+    _, y, risk = rows(200)
+    y, risk = (np.column_stack([each] * n_labels).squeeze() for each in (y, risk))
+    results = fixed(y, risk, None)
+    assert results.summary()["estimate"].item() == pytest.approx(roc_auc_score(y, risk))
+    assert len(results.curve("calibration")) == 10 * n_labels
+
+
+def test_a_roc_band_never_falls():
+    X, y, _ = rows(300)
+    curve = dcv.evaluate(LogisticRegression(), X, y, repeats=5).curve("roc")
+    assert curve["low"].is_monotonic_increasing and curve["high"].is_monotonic_increasing
+
+
+def test_bands_are_made_only_for_the_labels_asked_for():
+    results = dcv.evaluate(LogisticRegression(max_iter=300), *load_iris(return_X_y=True), cv=2)
+    every, one = results.curve("pr"), curve_table(results._view, "pr", 0.95, [0], labels=[1])
+    pd.testing.assert_frame_equal(one, every[every["label"] == 1].reset_index(drop=True))
+    with pytest.raises(ValueError, match="one level"):
+        results.curve("pr", level=[0.8, 0.9])
 
 
 def test_every_kind_is_drawn_from_its_table():
