@@ -4,12 +4,15 @@ import html
 import re
 from functools import cache
 
+import numpy as np
 import pandas as pd
+from bokeh.models import GlyphRenderer
 from scipy.stats import loguniform, uniform
 from sklearn.datasets import load_diabetes
 from sklearn.dummy import DummyRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -51,6 +54,25 @@ def text_of(path):
     page = path.read_text("utf-8")
     body = page[page.index("<main>") : page.index("</main>")]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def drawn(figure, glyph):
+    """The data of each renderer with this kind of glyph."""
+    renderers = [each for each in figure.renderers if isinstance(each, GlyphRenderer)]
+    return [each.data_source.data for each in renderers if type(each.glyph).__name__ == glyph]
+
+
+def labels(axis):
+    return list(axis[0].major_label_overrides.values())
+
+
+def _classes():
+    models = {"logistic regression": LogisticRegression(), "naive Bayes": GaussianNB()}
+    sites = np.array([f"The university hospital of town {n}" for n in range(3)])[
+        np.arange(len(y)) % 3
+    ]
+    asked = {"groups": np.arange(len(y)) % 30, "subgroups": {"site": sites}, "importance": True}
+    return dcv.evaluate(models, X, y > 250, cv=2, **asked)
 
 
 def _tested():
@@ -100,6 +122,7 @@ _STUDIES = {
     "awkward": _awkward,
     "four": lambda: dcv.search(scaled(DecisionTreeRegressor()), FOUR, X, y, cv=3, scoring="mae"),
     "tested": _tested,
+    "classes": _classes,
     "fussy": lambda: dcv.evaluate({**MODELS, "ridge": Fussy(0.1)}, X, y, scoring="mae"),
     "holes": lambda: dcv.search(Ridge(), {"alpha": [-1, 0.1, 1, 10]}, X, y, cv=3),
     "wide": lambda: dcv.search(

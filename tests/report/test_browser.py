@@ -41,7 +41,7 @@ def plots_of(page):
     return page.evaluate(_PLOTS)
 
 
-@pytest.mark.parametrize("name", ["four", "race", "bootstrap", "fussy"])
+@pytest.mark.parametrize("name", ["four", "race", "bootstrap", "fussy", "classes"])
 def test_on_a_phone_every_plot_has_room_and_labels_that_differ(browser, name, tmp_path):
     with opened(browser, address_of(name, tmp_path), **PHONE) as page:
         plots = plots_of(page)
@@ -52,6 +52,9 @@ def test_on_a_phone_every_plot_has_room_and_labels_that_differ(browser, name, tm
             lines = [label.count("\n") + 1 for label in plot["rows"]]
             assert 14 * max(lines, default=0) * len(lines) <= plot["height"]
         assert page.evaluate(_RIGHTMOST) <= 391
+        assert page.locator(".headline").bounding_box()["y"] < 300
+        name_cell, estimate = (page.locator("td").nth(n).bounding_box() for n in range(2))
+        assert estimate["x"] == name_cell["x"]
         if name == "four":
             shown = [label.replace("\n", "").replace(" ", "") for label in plots[1]["rows"]]
             named = page.locator("table").nth(1).locator("td:first-child").all_inner_texts()
@@ -76,6 +79,19 @@ def test_the_page_is_dark_on_a_dark_screen_but_light_on_paper(browser, tmp_path)
         assert page.evaluate(look) == ["rgb(23, 23, 23)", True]
         page.emulate_media(media="print")
         assert page.evaluate(look) == ["rgb(255, 255, 255)", False]
+
+
+@pytest.mark.parametrize("width", [390, 1000])
+def test_printed_plots_fit_the_paper_whatever_the_window(browser, tmp_path, width):
+    overflows = """() => [...document.querySelectorAll(".plot")].map(each =>
+        each.getBoundingClientRect().right - each.parentNode.getBoundingClientRect().right)"""
+    window = {"width": width, "height": 800}
+    with opened(browser, address_of("many", tmp_path), viewport=window) as page:
+        plots_of(page)
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 672, "height": 1000})  # A4, less its margins
+        assert max(page.evaluate(overflows)) <= 0
 
 
 def test_users_text_stays_text_in_the_page_its_labels_and_its_tooltips(browser, tmp_path):

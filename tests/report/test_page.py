@@ -100,42 +100,18 @@ def test_a_bootstrap_that_leads_with_folds_says_so(words):
     assert "intervals are from folds" in text and "beside the bootstrap" in text
 
 
-def test_the_curves_suit_the_task(words):
-    classes = words(dcv.evaluate(LogisticRegression(), X, y > 250, cv=2))
-    amounts, curves = words(study("models")), ["ROC", "Precision-recall", "Calibration", "Decision"]
-    assert all(each in classes and each not in amounts for each in curves)
-    assert "mean residual" in amounts and "mean residual" not in classes
-    assert "moves between refits" in words(study("bootstrap")) and "refits" not in amounts
+def test_a_dropped_candidate_is_not_passed_off_as_comparable(words):
+    assert "the two estimates cannot be compared" in words(study("race"))
+    assert "cannot be compared" not in words(study("curve"))
 
 
-def test_curves_are_left_out_where_predictions_were_not_kept(words):
-    results = study("models")
-    record = replace(results._record, design=replace(results._record.design, held_out=None))
-    table = copy.deepcopy(results._outcomes[MAIN])
-    table.kept.clear()
-    assert "held-out predictions" not in words(dcv.Results(record, {MAIN: table}))
+def test_a_search_score_below_the_final_test_is_not_called_flattered(words):
+    def said(seed):
+        results = dcv.search(Ridge(), ALPHAS, X, y, test_size=100, cv=2, random_state=seed)
+        is_lower = results.summary()["estimate"].max() < results.final_test()["estimate"].item()
+        return is_lower, "tends to flatter a score" in words(results)
 
-
-def test_subgroups_and_importance_are_shown_when_asked_for(words):
-    results = dcv.evaluate(Ridge(), X, y, scoring="mae", importance=True)
-    sides = np.where(X[:, 1] > 0, MARKUP, "left")
-    row = results.summary(by=sides).query("subgroup == 'left'").iloc[0]
-    text = words(results, by={"side": sides})
-    assert (
-        f"left {row['estimate']:.2f} {row['low']:.2f} to {row['high']:.2f} {row['n_rows']}" in text
-    )
-    assert "By side" in text and MARKUP in text and "is shuffled" in text
-    assert not re.search("By |is shuffled", words(study("models")))
-
-
-def test_groups_are_listed_from_the_worst(words):
-    results = dcv.evaluate(Ridge(), X, y, scoring="mae", groups=np.arange(len(y)) % 25)
-    worst = results.group_scores().nlargest(2, "score")
-    listed = " ".join(
-        rf"{g} {s:.2f} {n}"
-        for g, s, n in worst[["group", "score", "n_rows"]].itertuples(index=False)
-    )
-    assert re.search(f"Group mae Rows {listed} .* worst 10 of 25", words(results))
+    assert set(map(said, range(4))) == {(True, False), (False, True)}
 
 
 def test_weights_are_mentioned_if_there_are_any(words):

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from bokeh.models import GlyphRenderer
+from scipy.stats import loguniform
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
@@ -11,17 +11,7 @@ from dcv.results.record import TESTED
 from dcv.results.report.leaderboard import histogram, rounded
 from dcv.results.report.score_plots import plot_splits
 from dcv.results.report.style import distinct_labels
-from tests.report.cases import ALPHAS, DAYS, WITH_ZERO, Fussy, X, study, y
-
-
-def drawn(figure, glyph):
-    """The data of each renderer with this kind of glyph."""
-    renderers = [each for each in figure.renderers if isinstance(each, GlyphRenderer)]
-    return [each.data_source.data for each in renderers if type(each.glyph).__name__ == glyph]
-
-
-def labels(axis):
-    return list(axis[0].major_label_overrides.values())
+from tests.report.cases import ALPHAS, DAYS, WITH_ZERO, Fussy, X, drawn, labels, study, y
 
 
 def test_models_are_drawn_best_first_with_the_intervals_of_the_summary():
@@ -120,6 +110,13 @@ def test_two_parameters_give_a_heat_map_with_the_winner_ringed():
 def test_two_drawn_parameters_give_points_at_their_values():
     points, _ = drawn(study("random").plot(), "Scatter")
     np.testing.assert_allclose(points["y"], study("random").candidates["l1_ratio"])
+
+
+def test_drawn_numbers_beside_a_choice_of_two_are_not_made_a_grid():
+    space = {"alpha": loguniform(1e-3, 10), "fit_intercept": [True, False]}
+    results = dcv.search(Ridge(), space, X, y, strategy="random", cv=2)
+    points, _ = drawn(results.plot(), "Scatter")
+    np.testing.assert_allclose(points["x"], results.candidates["alpha"])
 
 
 def test_a_bootstrap_shows_each_level_under_its_histogram():

@@ -119,8 +119,9 @@ def _has_several(view: View, classes: _Classes) -> bool:
 
 
 def _about_labels(view: View, classes: _Classes) -> str:
-    if len(classes) == 1:
-        return f" The positive class is {next(iter(classes))}."
+    if len(classes) == 1:  # the command line turns two classes into 0 and 1
+        label = "named under “The data”" if view.record.remarks else next(iter(classes))
+        return f" The positive class is {label}."
     if not _has_several(view, classes):
         return ""
     targets = target_names(view) or ()

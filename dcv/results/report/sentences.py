@@ -95,7 +95,10 @@ def _honest_sentences(view: View, honest: HonestScore, level: float) -> Iterator
     width, best = width_of(metric), winner(metric)
     value = honest.row.in_words(level, width)
     searched = f"In the search it scored {rounded(metric.estimates[number], width)}"
-    if is_flattered(view):
+    there, here = metric.gains(np.array([metric.estimates[number], honest.row.estimate]))
+    if honest.is_tested and there < here:
+        searched += ", on other rows and with fewer to train on"
+    elif is_flattered(view):
         searched += ", but picking the best tends to flatter a score"
     if view.record.test is None or not honest.is_tested:
         yield f"Expect {metric.measure.name} {value} from {_model(view, number)}."
