@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from dcv.cli.order import subjects_or_panel, with_numbered_dates, without_undated
+from dcv.cli.clocks import with_numbered_time
+from dcv.cli.order import subjects_or_panel, without_undated
 from dcv.cli.preparation import Features, plain_types, read_features
 from dcv.cli.sources import Rows, open_rows
 from dcv.cli.spec import Data, given
@@ -95,8 +96,9 @@ def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
         if data.by or data.event:
             raise ValueError("--by and --event need the rows in memory; see --in-memory.")
         return rows, {}
-    target = _roles(data, rows.sample.columns)["y"]
-    table = without_undated(with_numbered_dates(rows.sample, target, notes), data, notes)
+    target, *others = _named(_roles(replace(data, time=None), rows.sample.columns))
+    table = with_numbered_time(rows.sample, data, [target, *others, *dropped_later], notes)
+    table = without_undated(table, data, notes)
     by = table[[find_column(name, table.columns) for name in data.by]][table[target].notna()]
     if dropped_later:
         table = table.drop(columns=[find_column(name, table.columns) for name in dropped_later])

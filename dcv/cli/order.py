@@ -7,28 +7,9 @@ import pandas as pd
 from dcv.cli.spec import Data
 from dcv.data.subjects import FEWEST_SUBJECTS, repeated_id
 from dcv.data.time import panel_dates, sorting_time, sorts_a_panel
-from dcv.files.columns import DATE_NAME
 from dcv.files.names import find_column
 
 _MOST_UNDATED = 0.1
-
-
-def with_numbered_dates(table: pd.DataFrame, target: str, notes: list[str]) -> pd.DataFrame:
-    """Make dates of 20240131 and of a spreadsheet's 45322, in columns that are named as dates."""
-    for name in filter(DATE_NAME.search, table.select_dtypes(["int", "float"]).columns):
-        numbers = table[name].dropna().astype(float)
-        if name == target or numbers.empty:
-            continue
-        if numbers.between(20_000, 60_000).all():
-            days = pd.to_datetime(numbers, unit="D", origin="1899-12-30")
-        elif numbers.between(18e6, 22e6).all():
-            days = pd.to_datetime(numbers.astype(int).astype(str), format="%Y%m%d", errors="coerce")
-        else:
-            continue
-        if not days.hasnans:
-            table = table.assign(**{name: days})
-            notes.append(f"The numbers of {name!r} are taken for dates.")
-    return table
 
 
 def without_undated(table: pd.DataFrame, data: Data, notes: list[str]) -> pd.DataFrame:
@@ -62,7 +43,7 @@ def subjects_or_panel(
     if data.groups is None and not rolls:
         # Two shops make a panel, but too few groups.
         fewest = FEWEST_SUBJECTS if dates is None else 2
-        subjects = repeated_id(others.drop(columns=keep, errors="ignore"), fewest)
+        subjects = repeated_id(others.drop(columns=keep, errors="ignore"), fewest, least_repeated=0)
     if subjects and dates is not None:
         raise ValueError(
             f"The rows are sorted by {dates.name!r} within each {subjects[0]!r}. To score the "
@@ -77,8 +58,8 @@ def subjects_or_panel(
         return {"time": dates.name}
     if subjects:
         notes.append(
-            f"{subjects[0]!r} looks like the id of {subjects[1].max() + 1:,} subjects with several "
-            "rows, so it is no feature, and each one's rows stay together; see --no-groups."
+            f"{subjects[0]!r} looks like the id of {subjects[1].max() + 1:,} subjects and repeats, "
+            "so it is no feature, and each one's rows stay together; see --no-groups."
         )
         return {"groups": subjects[0]}
     return {}

@@ -22,6 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from dcv.cli.spec import check_limit
+from dcv.data.subjects import is_named_as_id
 from dcv.files.names import listed
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|key))$|[a-z](Id|ID)$|^(?i:id)[\W_]")
@@ -130,7 +131,8 @@ def _is_id(name: str, values: np.ndarray, n_rows: int) -> bool:
     # Rows that lack a target leave holes in a count.
     may_count = len(values) > _FEW_LEVELS and values[0] <= 2 and values[-1] < 2 * n_rows
     counts_rows = may_count and (values[1:] > values[:-1]).all()
-    is_id = counts_rows or (_ID_NAME.search(name) and len(pd.unique(values)) == len(values))
+    is_named = _ID_NAME.search(name) or is_named_as_id(name)
+    is_id = counts_rows or (is_named and len(pd.unique(values)) == len(values))
     return bool(is_id and not (values % 1).any())
 
 

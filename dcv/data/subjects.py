@@ -11,6 +11,11 @@ _SUBJECTS = (
     "subject subj patient participant person individual respondent student pupil child user "
     "customer client member employee player driver speaker household donor animal mouse rat"
 )
+# Alone, the name of one of these is as likely a category. With "id" or a number, it is a subject.
+_THINGS = (
+    "family hh firm company store shop school hospital clinic site town device machine engine unit "
+    "session account item product movie case pat cust emp"
+)
 _IDS = {"id", "uid", "uuid", "guid"}
 _NUMBERINGS = {*_IDS, "#", "no", "nr", "nbr", "num", "number", "code", "key", "name", "identifier"}
 # The id of one of these is a code for a category, which new rows will share.
@@ -47,14 +52,22 @@ def _naming(name: Any) -> int:
         return 2
     if not words or {*words} & {*_CATEGORIES.split(), *_TIMES.split()}:
         return 0
-    return int(words[-1] in _IDS or words[0] in _IDS)
+    things = "|".join(_THINGS.split())
+    is_thing = re.fullmatch(rf"({things})(id|#|no|nr|nbr|num|number)", "".join(words))
+    return int(bool(is_thing) or words[-1] in _IDS or words[0] in _IDS)
+
+
+def is_named_as_id(name: Any) -> bool:
+    return _naming(name) > 0
 
 
 def is_named_as_time(name: Any) -> bool:
     return bool({word.removesuffix("s") for word in _words(name)} & {*_TIMES.split()})
 
 
-def subject_codes(values: Any, fewest: int = FEWEST_SUBJECTS) -> np.ndarray | None:
+def subject_codes(
+    values: Any, fewest: int = FEWEST_SUBJECTS, least_repeated: float = _LEAST_REPEATED
+) -> np.ndarray | None:
     """Number a column's values if they could label subjects that repeat; -1 if missing."""
     if values.dtype.kind in "bmM":
         return None
@@ -67,10 +80,13 @@ def subject_codes(values: Any, fewest: int = FEWEST_SUBJECTS) -> np.ndarray | No
     counts = np.bincount(codes[codes >= 0])
     if len(counts) < fewest or counts.max() > _MOST_OF_ONE * counts.sum():
         return None
-    return codes if len(counts) <= (1 - _LEAST_REPEATED) * counts.sum() else None
+    n_repeats = counts.sum() - len(counts)
+    return codes if n_repeats >= max(least_repeated * counts.sum(), 1) else None
 
 
-def repeated_id(X: Any, fewest: int = FEWEST_SUBJECTS) -> tuple[Any, np.ndarray] | None:
+def repeated_id(
+    X: Any, fewest: int = FEWEST_SUBJECTS, least_repeated: float = _LEAST_REPEATED
+) -> tuple[Any, np.ndarray] | None:
     """Find the column that is named like an id and repeats, with its codes.
 
     Of several, one that names people comes first, and then the one with the most values.
@@ -79,7 +95,7 @@ def repeated_id(X: Any, fewest: int = FEWEST_SUBJECTS) -> tuple[Any, np.ndarray]
     found = [
         (_naming(name), codes.max(), name, codes)
         for name, values in (columns_of(X) if names else ())
-        if name in names and (codes := subject_codes(values, fewest)) is not None
+        if name in names and (codes := subject_codes(values, fewest, least_repeated)) is not None
     ]
     return max(found, key=lambda each: each[:2])[2:] if found else None
 

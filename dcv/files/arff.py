@@ -22,7 +22,9 @@ def arff_as_csv(text: str, settings: Settings) -> str:
 
     rows = re.sub(r"(?m)^[ \t]*\{(.*)\}[ \t]*$", dense, text[data.end() :])
     rows = "\n" * head.count("\n") + ",".join(name for name, _ in found) + rows
-    return re.sub(rf"(?m)(?<![^,\s])(?:({_QUOTED})|%.*|\?(?![^,\s]))", _as_csv, rows)
+    return re.sub(
+        rf"(?m)(?<![^,\s])(?:({_QUOTED})|%.*|\?(?![^,\s]))|,(?=[ \t]*(,|$))", _as_csv, rows
+    )
 
 
 def _unquoted(cell: str) -> str:
@@ -33,5 +35,5 @@ def _unquoted(cell: str) -> str:
     )
 
 
-def _as_csv(found: re.Match[str]) -> str:  # remarks and question marks become nothing
+def _as_csv(found: re.Match[str]) -> str:  # remarks, question marks and spare commas go
     return '"' + _unquoted(found[1]).replace('"', '""') + '"' if found[1] else ""

@@ -14,7 +14,7 @@ MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", 
 MISSING += ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Missing among numbers or dates, in any letter case. Among words they may be a category.
 NO_NUMBER = {*map(str.lower, MISSING), "none", "missing", "-", "--", "\u2013", "\u2014", ".", ".."}
-PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
+PADDING = " \t\r\n\x1a\u00a0\u200b\u202f\u3000\ufeff"
 _FIRST_CELLS = 20  # these are tried first, since they rule out most columns
 _as_array = lru_cache(lambda *values: pa.array(values, pa.string()))
 

@@ -44,5 +44,6 @@ def likely_codes(table: pd.DataFrame) -> list[str]:
 def _is_code(values: np.ndarray) -> bool:
     code, gap, span = values[0], abs(values[1] - values[0]), abs(values[-1] - values[1])
     is_nines = re.fullmatch(r"-?9+([78]|\.9+)?", f"{code:.7g}") and gap > max(span / 4, 1)
+    is_nines = is_nines and abs(code) > abs(values[1])
     is_apart = gap > span or (values[1] >= 0 and (gap > 2 or len(values) > 10))
     return bool(is_nines or (code < min(values[1], 0) and code % 1 == 0 and is_apart))

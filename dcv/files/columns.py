@@ -20,7 +20,7 @@ from dcv.files.settings import Settings
 Readings = dict[str, Any]
 
 _NEARLY_ALL = 0.9
-DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp|^day$)")
+DATE_NAME = re.compile(r"(?<![a-z])date|Date|DATE|(?i:stamp|day$|^month$|^period$|(^|_)dt$)")
 _FEW_LEVELS, _MANY_LABELS = 10, 100
 
 
@@ -113,7 +113,10 @@ class _Column:
             self._note(f"holds {kind}s, among which {words} is taken as missing.")
         if kind == "number" and matches(distinct, WITH_POWER).any():
             self._note("has K, M or B, taken for thousands, millions and billions; see --text.")
-        if kind == "date" and matches(distinct, r"\d+\D+(\d+\D)?([3-5]\d|6[0-8])([ T:].*)?").any():
+        if (
+            kind == "date"
+            and matches(distinct, r"\d?\d?\D+(\d+\D)?([3-5]\d|6[0-8])([ T:].*)?").any()
+        ):
             years = pd.DatetimeIndex(next(iter(readings.values()))).dropna().year
             self._note(f"has years of two digits, taken for {years.min()} to {years.max()}.")
         take = pd.api.extensions.take

@@ -108,7 +108,7 @@ def _find_header(head: Rows) -> int:
     if first is None:  # a table of words, whose names do not come again in their columns
         first = next((n for n in list(wide)[:3] if n + 1 in head), min(wide))
         rows = [row for row in wide.values() if row != wide[first] and len(row) == len(wide[first])]
-        recur = [cell in below for cell, *below in zip(wide[first], *rows, strict=True)]
+        recur = [cell in below for cell, *below in zip(wide[first], *rows, strict=True) if cell]
         if sum(recur) <= len(recur) / 2:
             return first
     else:

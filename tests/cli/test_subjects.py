@@ -65,7 +65,7 @@ def test_early_stopping_has_a_flag_and_a_key(command, rows):
     assert "needs a model that ends in" in command(f"{RUN} --early-stopping 2", status=2).stderr
 
 
-@pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%y"])
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%y", "%b-%d-%Y"])
 def test_a_panel_is_known_however_its_dates_are_spelt(rows, spelling):
     write_visits(shop=np.copy, date=days)
     expected = rows(f"{RUN} --time date")
@@ -76,6 +76,47 @@ def test_a_panel_is_known_however_its_dates_are_spelt(rows, spelling):
 def test_a_panel_with_a_spreadsheets_serial_dates(command):
     write_visits(shop=np.copy, date=lambda subjects: 45_000 + np.arange(300) % 10)
     assert "split in time" in command(f"{RUN} --dry-run").stderr
+
+
+MONTHS = pd.date_range("1990", periods=120, freq="MS")
+QUARTERS = pd.period_range("1990", periods=120, freq="Q")
+CLOCKS = {
+    "year and month": {"Year": MONTHS.year, "Month": MONTHS.month},
+    "year and quarter": {"yr": QUARTERS.year, "quarter": QUARTERS.quarter},
+    "years": {"year": np.arange(1900, 2020)},
+    "fractions of years": {"time": 1990 + np.arange(120) / 12},
+    "digits": {"date": MONTHS.strftime("%Y%m")},
+    "seconds": {"timestamp": 10**9 + 3600 * np.arange(120)},
+    "quarters": {"period": QUARTERS.astype(str)},
+    "months in words": {"month": MONTHS.strftime("%b-%y")},
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_series_is_split_in_time_however_it_counts_it(rows, clock):
+    table = pd.DataFrame({**CLOCKS[clock], "y": np.arange(120) ** 0.5})
+    table.to_csv("t.csv", index=False)
+    assert rows(RUN)[0]["estimate"] < 0 < 0.9 < rows(f"{RUN} --no-time")[0]["estimate"]
+
+
+def test_a_panel_by_year_and_month(command, rows):
+    when = {"year": lambda s: 2020 + np.arange(300) % 10 // 6}
+    when["month"] = lambda s: 1 + np.arange(300) % 10 % 6
+    write_visits(shop=np.copy, **when)
+    assert rows(RUN) == rows(f"{RUN} --time year+month") != rows(f"{RUN} --no-time")
+    write_visits(store_nbr=np.copy, **when)
+    assert "--time year+month" in " ".join(command(RUN, status=2).stderr.split())
+
+
+def test_a_country_by_year_is_a_finding(command):
+    write_visits(country=lambda s: [f"C{n}" for n in s], year=lambda s: 2000 + np.arange(300) % 10)
+    said = " ".join(command(RUN).stderr.split())
+    assert "'country' look like subjects" in said and "in time" not in said
+
+
+def test_an_id_that_seldom_repeats_is_no_feature(command):
+    write_visits(ID=lambda s: np.random.default_rng(0).permutation(300) % 295)
+    assert "'ID' looks like the id of 295" in command(f"{RUN} --dry-run").stderr
 
 
 def test_a_row_without_a_date_does_not_hide_a_panel(command):

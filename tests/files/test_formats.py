@@ -38,6 +38,14 @@ def test_arff(tmp_path):
     assert table.iloc[1].isna().tolist() == [True, False, False, True]
 
 
+def test_untidy_arff_under_any_name(tmp_path):
+    head = "@relation r\n@attribute x numeric\n@attribute y { 'a, b', 5%}\n@data\n"
+    rows = "1.250,'a, b'\t\n\t?,5% % remark\n2,,'it\\'s \"?\"'\n"
+    (path := tmp_path / "t.txt").write_text(head + rows)
+    table = dcv.read_table(path).fillna(-1)
+    assert table.to_dict("list") == {"x": [1.25, -1, 2], "y": ["a, b", "5%", 'it\'s "?"']}
+
+
 def test_sparse_arff_and_a_bad_line(tmp_path):
     head = "@relation r\n@attribute x real\n@attribute y {no,yes}\n@data\n"
     (path := tmp_path / "t.arff").write_text(head + "{0 2}\n{1 yes}\n")

@@ -116,6 +116,11 @@ def test_a_tsv_file_with_a_comma_in_every_row(read):
     assert read("a\tb\n" + "Lee, K\tLee, J\n" * 9, "names.tsv").shape == (9, 2)
 
 
+def test_a_table_of_words_with_unnamed_and_nearly_empty_columns(read):
+    table = read('v1,v2,,,\nham,Go on,,,\nspam,Win,,,\nham,"a, b",c,,\n')
+    assert list(table) == ["v1", "v2", "column_3"] and len(table) == 3
+
+
 def test_a_title_above_a_table_of_words(read):
     assert list(read("Report, May\n\nname,town\nAnn,Rome\nBo,Oslo\n")) == ["name", "town"]
 
