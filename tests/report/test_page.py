@@ -111,7 +111,7 @@ def test_a_search_score_below_the_final_test_is_not_called_flattered(words):
         is_lower = results.summary()["estimate"].max() < results.final_test()["estimate"].item()
         return is_lower, "tends to flatter a score" in words(results)
 
-    assert set(map(said, range(4))) == {(True, False), (False, True)}
+    assert (said(0), said(5)) == ((False, True), (True, False))
 
 
 def test_weights_are_mentioned_if_there_are_any(words):

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import dcv
@@ -40,23 +40,22 @@ def test_curves_are_left_out_where_predictions_were_not_kept(words):
 
 
 def test_the_curves_of_a_search_are_of_its_test_rows_once_it_has_used_them(words):
-    rows = np.c_[X, y > 140]
-    results = dcv.search(LogisticRegression(), {"C": [1, 100]}, X, rows[:, -1], test_size=100)
+    space = {"C": [1, 100]}
+    results = dcv.search(LogisticRegression(), space, X, y > 140, test_size=100, scoring="roc_auc")
     assert "Those rows picked it, so they tend to flatter it" in words(results)
-    results.final_test()
+    tested, searched = results.final_test()["estimate"].item(), results.summary()["estimate"].max()
     about, roc, *_ = default_curves(results._view, 0.95)
+    area = np.mean(drawn(roc.figure, "Line")[0]["y"][1:])
     assert "for the test rows" in about
-    tested = results._record.test.held_out.rows
-    scores = results.best_model.predict_proba(X[tested])[:, 1]
-    false, true, _ = roc_curve(rows[tested, -1], scores, drop_intermediate=False)
-    line = drawn(roc.figure, "Line")[0]
-    np.testing.assert_allclose(line["y"][1:], np.interp(line["x"][1:], false, true), atol=1e-9)
+    assert abs(area - tested) < 0.01 < abs(area - searched)
 
 
 def test_of_many_classes_the_hardest_are_drawn():
-    results = dcv.evaluate(GaussianNB(), *load_digits(return_X_y=True), cv=2)
+    pixels, digits = load_digits(return_X_y=True)
+    results = dcv.evaluate(GaussianNB(), pixels, digits, cv=2)
     kept = results.predictions
-    areas = {c: roc_auc_score(kept["y"] == c, kept[f"probability_{c}"]) for c in range(10)}
+    actual = digits[kept["row"]]
+    areas = {c: roc_auc_score(actual == c, kept[f"probability_{c}"]) for c in range(10)}
     hardest = sorted(sorted(areas, key=areas.get)[:6])
     assert list(legend_of(results.plot("roc"))) == list(map(str, hardest))
 

@@ -139,8 +139,8 @@ def _lines(view: View, kind: str, level: float, best: list[int]) -> pd.DataFrame
     classes = Predicted.of(view, best[0]).scores(RANKS)
     if not _has_several(view, classes):
         return curve_table(view, kind, level, best)
-    table = curve_table(view, kind, level, best[:1])
-    return table[table["label"].isin(_hardest(classes))] if classes else table
+    labels = _hardest(classes) or (target_names(view) or ())[: len(SERIES)]
+    return curve_table(view, kind, level, best[:1], labels=labels)
 
 
 def _hardest(classes: _Classes) -> list[Any]:
@@ -158,7 +158,7 @@ def _hardest(classes: _Classes) -> list[Any]:
 def _curve_chart(view: View, kind: str, level: float, best: list[int]) -> Chart:
     table, (x_label, y_label, caption) = _lines(view, kind, level, best), _TEXTS[kind]
     key = "label" if "label" in table else "candidate"
-    lines = list(table.groupby(key, sort=False))[: len(SERIES)]
+    lines = list(table.groupby(key, sort=False))
     # A model keeps its colour in a plot that lacks another, such as one without probabilities.
     names = [name for name, _ in lines] if key == "label" else [view.names[n] for n in best]
     plot, items = new_figure(x_label, y_label, 380), []
