@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from populations import LEVEL, POPULATIONS, SLOPES, Discriminant, Line, linear, series
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import f1_score, r2_score, roc_auc_score
 from sklearn.model_selection import LeaveOneOut
 
@@ -43,6 +43,12 @@ def design_leave_one_out(n: int) -> Iterator[Row]:
     yield from coverage(names[:1], truth[:1], pooled(Line(), "linear", ["r2"]), n)
     summarise = pooled(Discriminant(), "two classes", ["roc_auc", "f1"])
     yield from coverage(names[1:], truth[1:], summarise, n)
+
+    def of_noise(random: np.random.Generator, _: int) -> pd.DataFrame:
+        X, y, model = random.normal(size=(60, 2)), np.arange(60) % 2, LogisticRegression(C=0.01)
+        return dcv.evaluate(model, X, y, cv=LeaveOneOut(), scoring="roc_auc").summary()
+
+    yield from coverage(["The same AUC, of a heavily penalised model of noise"], 0.5, of_noise, n)
 
 
 class Truthful(Line):

@@ -1,6 +1,6 @@
 """ROC, precision-recall, calibration, decision and residual curves of the held-out predictions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from dcv.results.kept import (
     Predicted,
     Unavailable,
     columns_of,
+    held_out_of,
     lacking,
     leading,
     leading_view,
 )
-from dcv.results.record import APPARENT
+from dcv.results.record import APPARENT, Column
 from dcv.results.rescoring import TestedRows
 from dcv.results.row_errors import units_of
+from dcv.results.subgroups import subgroups_of
 from dcv.results.view import View
 from dcv.stats import curves
 from dcv.stats.optimism import optimism_corrected
@@ -44,6 +46,7 @@ def curve_table(
     candidates: list[int],
     method: str | None = None,
     labels: Collection[Any] | None = None,
+    by: Sequence[Column] = (),
 ) -> pd.DataFrame:
     """Make the curves of these candidates and labels, but for those that lack the responses."""
     if kind not in KINDS:
@@ -51,26 +54,29 @@ def curve_table(
         raise ValueError(f"kind must be one of {known}; got {kind!r}.{did_you_mean(kind, KINDS)}")
     if method not in (None, "held_out", "optimism"):
         raise ValueError(f"method must be 'held_out' or 'optimism'; got {method!r}.")
-    if method == "optimism" and not (kind == "calibration" and is_corrected(view)):
+    corrects = kind == "calibration" and is_corrected(view) and method != "held_out" and not by
+    if method == "optimism" and not corrects:
         raise Unavailable(
-            "Only a calibration curve is corrected for optimism, and only after "
+            "Only the calibration curve of all rows is corrected for optimism, and only after "
             "dcv.bootstrap(..., estimates=['optimism'], predictions=True) of a classifier."
         )
-    corrects = kind == "calibration" and is_corrected(view) and method != "held_out"
     frames, has_several = [], labels is not None
     for number in candidates:
+        parts: Any
         if corrects:
-            found = _corrected(view, number, level, labels)
+            parts = [(None, _corrected(view, number, level, labels))]
         else:
-            found = _held_out(leading_view(view), number, kind, level, labels)
-        has_several |= len(found) > 1
-        for label, columns in found.items():
-            named = {"candidate": view.names[number], "label": [label] * len(columns["x"])}
-            frames.append(pd.DataFrame(named | columns).dropna(subset="y"))
+            parts = _by_subgroup(leading_view(view), number, kind, level, labels, by)
+        for subgroup, found in parts:
+            has_several |= len(found) > 1
+            for label, columns in found.items():
+                keys = {"candidate": view.names[number], "subgroup": subgroup, "label": label}
+                named = {key: [value] * len(columns["x"]) for key, value in keys.items()}
+                frames.append(pd.DataFrame(named | columns).dropna(subset="y"))
     if not frames:
         raise lacking(view, f"The {kind} curve", _METHODS[kind])
-    table = pd.concat(frames, ignore_index=True)
-    return table if has_several else table.drop(columns="label")
+    is_idle = {"subgroup": not by, "label": not has_several}
+    return pd.concat(frames, ignore_index=True).drop(columns=list(filter(is_idle.get, is_idle)))
 
 
 def is_corrected(view: View) -> bool:
@@ -93,17 +99,35 @@ def predicts_amounts(view: View) -> bool:
 
 
 def _sampling(view: View, rows: TestedRows, inflation: float) -> curves.Sampling:
-    units = units_of(view.record.design, rows)
-    if not units.any():
+    if not len(rows.numbers) or not (units := units_of(view.record.design, rows)).any():
         raise Unavailable("A band needs at least two held-out rows, or two groups.")
     return curves.Sampling(rows.numbers, units, rows.weights, inflation, view.record.seed)
 
 
+def _by_subgroup(
+    view: View, number: int, kind: str, level: float, labels: Any, by: Sequence[Column]
+) -> Iterator[tuple[Any, dict[Any, dict[str, Any]]]]:
+    """Yield a candidate's curves in each subgroup that has enough rows and classes for them."""
+    predicted, held_out = Predicted.of(view, number), held_out_of(view)
+    if not by:
+        yield None, _held_out(view, predicted, kind, level, labels)
+        return
+    reasons = []
+    for name, is_in in (subgroups := list(subgroups_of(held_out, by))):
+        try:
+            yield name, _held_out(view, predicted.among(held_out.rows[is_in]), kind, level, labels)
+        except Unavailable as reason:
+            reasons.append(reason)
+    if len(reasons) == len(subgroups):
+        raise reasons[0]
+
+
 def _held_out(
-    view: View, number: int, kind: str, level: float, labels: Any
+    view: View, predicted: Predicted, kind: str, level: float, labels: Any
 ) -> dict[Any, dict[str, Any]]:
     """Make a candidate's curve for each class or target."""
-    predicted = Predicted.of(view, number)
+    is_refitted = view.record.design.kind in ("folds", "bootstrap")
+    sampling = _sampling(view, predicted.rows, SHARED_TRAINING if is_refitted else 1)
     y, pairs = predicted.rows.targets, {}
     if kind != "residuals":
         if predicted.classes is None:
@@ -123,8 +147,6 @@ def _held_out(
         for target, actual in named:
             if (own := predicted.columns.get(("predict", target))) is not None:
                 pairs[target] = actual.astype(float), own.astype(float)
-    is_refitted = view.record.design.kind in ("folds", "bootstrap")
-    sampling = _sampling(view, predicted.rows, SHARED_TRAINING if is_refitted else 1)
     make = getattr(curves, kind)
     return {c: curves.banded(make(*pair), sampling, level) for c, pair in _only(labels, pairs)}
 

@@ -9,12 +9,17 @@ from dcv.results.curves import curve_table
 from dcv.results.importance import importance_table
 from dcv.results.intervals import one_level
 from dcv.results.kept import leading, leading_view, scorable
+from dcv.results.record import Column
 from dcv.results.state import State
 from dcv.results.threshold import best_threshold
 
 
 class Diagnosing(State):
     """Reads the held-out predictions, and fits nothing."""
+
+    def _columns(self, by: Any) -> dict[str, Column]:
+        reader = None if self._in_memory is None else self._in_memory.column
+        return subgroups.subgroup_columns(self._view, by, reader)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -59,6 +64,7 @@ class Diagnosing(State):
         level: float = 0.95,
         candidate: str | None = None,
         method: str | None = None,
+        by: Any = None,
     ) -> pd.DataFrame:
         """Give a curve of the held-out predictions, with an interval at each point.
 
@@ -73,6 +79,9 @@ class Diagnosing(State):
         method : "held_out" or "optimism", optional
             The calibration curve of a bootstrap with `estimates=["optimism"]` is by default that
             of the model fitted on all rows, corrected for optimism.
+        by : column name, list of names, or array with a value for each row of X, optional
+            Give the held-out curve of each `subgroup`, as `summary` makes them. One that has too
+            few rows or classes for the curve is left out.
 
         Returns
         -------
@@ -92,8 +101,10 @@ class Diagnosing(State):
         8  0.96  0.57  0.36  0.75
         9  1.00  0.80  0.59  0.92
         """
-        level = one_level(level)
-        return curve_table(self._view, kind, level, leading(self._view, candidate), method)
+        view, columns = self._view, [] if by is None else list(self._columns(by).values())
+        return curve_table(
+            view, kind, one_level(level), leading(view, candidate), method, by=columns
+        )
 
     def threshold(
         self, metric: Any, candidate: str | None = None, level: float = 0.95, label: Any = None

@@ -53,7 +53,9 @@ def _overview(view: View) -> tuple[str, pd.DataFrame, list[str]]:
     lines = []
     if len(shown) < n_candidates or len(summary) > _MOST_ROWS:
         lines.append(f"These are the first rows for the best {len(shown)}; summary() has all.")
-    lines.append(f"{_LEVEL:.0%} intervals are for {interval_target(view.leading.record.design)}.")
+    if summary["low"].notna().any():
+        target = interval_target(view.leading.record.design)
+        lines.append(f"{_LEVEL:.0%} intervals are for {target}.")
     lines += [*_corrected(view), *_verdict(view)]
     notes = notes_table(view)
     for note in notes.head(_MOST_NOTES).to_dict("records"):

@@ -146,6 +146,17 @@ class Predicted(NamedTuple):
         own = cells()[0].tolist()
         return cls(rows, columns_of(own, rows.sizes, targets), own[0].classes, targets)
 
+    def among(self, numbers: np.ndarray) -> "Predicted":
+        """Keep the rows of X that have these numbers."""
+        rows, places = self.rows, np.flatnonzero(np.isin(self.rows.numbers, numbers))
+        weights, groups = take(rows.weights, places), take(rows.groups, places)
+        # Within one group, it is the rows that vary.
+        groups = groups if groups is not None and len(np.unique(groups)) > 1 else None
+        own, y = rows.numbers[places], rows.targets[places]
+        rows = rows._replace(numbers=own, targets=y, weights=weights, groups=groups)
+        columns = {key: values[places] for key, values in self.columns.items()}
+        return self._replace(rows=rows, columns=columns)
+
     @property
     def may_be_amounts(self) -> bool:
         """Whether these are numbers on the scale of the targets, as a survival model's are not."""

@@ -17,7 +17,7 @@ from dcv.results.diagnosing import Diagnosing
 from dcv.results.intervals import checked_levels, summary_table
 from dcv.results.kept import leading, scorable, with_metrics
 from dcv.results.notes import notes_table
-from dcv.results.record import Column, Record
+from dcv.results.record import Record
 from dcv.results.row_errors import self_contained
 from dcv.results.state import InMemory as InMemory
 from dcv.results.stored import load_study, save_study
@@ -150,10 +150,6 @@ class Results(Diagnosing, Choosing):
             return summary_table(self._view, level, method)
         columns, view = list(self._columns(by).values()), scorable(self._view)
         return subgroups.subgroup_table(view, columns, level, method, leading(view))
-
-    def _columns(self, by: Any) -> dict[str, Column]:
-        reader = None if self._in_memory is None else self._in_memory.column
-        return subgroups.subgroup_columns(self._view, by, reader)
 
     def _view_by(self, by: Any) -> View:
         return self._view if by is None else subgroups.with_subgroups(self._view, self._columns(by))

@@ -114,6 +114,8 @@ def _errors_of(
     if classes is not None and classes.any():
         moves = _moves_by_a_row(rescorer, classes, units, pooled)
     steps = scale * np.column_stack([moves.min(axis=1, initial=0), moves.max(axis=1, initial=0)])
+    if classes is not None and not classes.any():  # rows of one class show no other answer
+        steps[np.isin(pooled, metric.measure.bounds)] = np.nan
     if design.kind in ("bootstrap", "fixed"):  # their replicates give the spread
         return RowErrors(blank[:, None], blank, steps, blank, values, np.zeros(n, bool))
     drift = scale * _drift(rescorer, classes, units, moves) if design.kind == "folds" else blank

@@ -1,6 +1,6 @@
 """Scores within subgroups of the held-out rows, and within each of a study's groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -19,13 +19,13 @@ from dcv.results.kept import (
     leading_view,
     rescored,
 )
-from dcv.results.record import Column, Measure, RowLabels
+from dcv.results.record import Column, HeldOut, Measure, RowLabels
 from dcv.results.view import MetricScores, View
 from dcv.stats.intervals import Interval, bounded_interval, tail_share
 from dcv.stats.scores import moments
 
 _MOST_UNCUT, _N_QUANTILES, _MOST_SUBGROUPS = 10, 4, 1000
-_MOST_SHOWN = 3  # candidates, in a report
+_MOST_SHOWN, _MOST_LISTED = 3, 20  # candidates and subgroups, in a report
 _OF_ONE_CLASS = ("precision_score", "recall_score", "f1_score", "fbeta_score")
 
 Reader = Callable[[Any], Any]  # gives the column of X that has this name
@@ -89,7 +89,7 @@ def subgroup_tables(view: View, level: Any) -> dict[str, pd.DataFrame]:
     try:
         best = leading(view, most=1 if view.record.names is None else _MOST_SHOWN)
         return {
-            name: subgroup_table(view, [column], level, None, best)
+            name: subgroup_table(view, [column], level, None, best, _MOST_LISTED)
             for name, column in labels.subgroups.items()
         }
     except Unavailable:  # as while no fit has ended
@@ -97,31 +97,51 @@ def subgroup_tables(view: View, level: Any) -> dict[str, pd.DataFrame]:
 
 
 def subgroup_table(
-    view: View, columns: Sequence[Column], level: Any, method: Any, candidates: Sequence[int]
+    view: View,
+    columns: Sequence[Column],
+    level: Any,
+    method: Any,
+    candidates: Sequence[int],
+    most: int | None = None,
 ) -> pd.DataFrame:
-    """Summarise each subgroup as a study of its own. Several columns are crossed."""
-    view = leading_view(view)
-    held_out, measures = held_out_of(view), list(map(_with_gaps, can_be_rescored(view)))
-    codes, names = zip(
-        *(_subgroups(c, held_out.rows, held_out.groups) for c in columns), strict=True
-    )
+    """Summarise each subgroup as a study of its own."""
+    view, frames = leading_view(view), []
+    measures = list(map(_with_gaps, can_be_rescored(view)))
+    for name, is_in in subgroups_of(held_out_of(view), columns, most):
+        own = rescored(view, measures, view.scorers, is_in, candidates)
+        # A subgroup that one split tested has only the intervals of a holdout.
+        asked = method if own.record.design.kind == view.record.design.kind else None
+        frame = summary_table(own, level, asked, np.array(candidates))
+        frame.insert(2, "subgroup", [name] * len(frame))
+        frame.insert(3, "n_rows", own.record.design.n_rows)
+        frames.append(frame)
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def subgroups_of(
+    held_out: HeldOut, columns: Sequence[Column], most: int | None = None
+) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield each subgroup's name, and mark its held-out rows. Several columns are crossed."""
+    found = (_merged(*_subgroups(c, held_out.rows, held_out.groups), most) for c in columns)
+    codes, names = zip(*found, strict=True)
     kinds, numbers = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
     if len(kinds) > _MOST_SUBGROUPS:
         raise ValueError(
             f"by makes {len(kinds):,} subgroups, and the most is {_MOST_SUBGROUPS:,}. Merge some, "
             "or see group_scores() for the study's groups."
         )
-    frames = []
     for number, kind in enumerate(kinds):
-        own = rescored(view, measures, view.scorers, numbers.ravel() == number, candidates)
-        # A subgroup that one split tested has only the intervals of a holdout.
-        asked = method if own.record.design.kind == view.record.design.kind else None
-        frame = summary_table(own, level, asked, np.array(candidates))
         name = tuple(each[code] for each, code in zip(names, kind, strict=True))
-        frame.insert(2, "subgroup", [name if len(name) > 1 else name[0]] * len(frame))
-        frame.insert(3, "n_rows", own.record.design.n_rows)
-        frames.append(frame)
-    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+        yield name if len(name) > 1 else name[0], numbers.ravel() == number
+
+
+def _merged(codes: np.ndarray, names: list[Any], most: int | None) -> tuple[np.ndarray, list[Any]]:
+    """Keep the largest subgroups, and make one of the rest."""
+    sizes = np.bincount(codes)
+    if most is None or (n := np.count_nonzero(sizes)) <= most:
+        return codes, names
+    is_kept = np.isin(codes, np.argsort(-sizes, kind="stable")[: most - 1])
+    return np.where(is_kept, codes, len(names)), [*names, f"{n - most + 1:,} others"]
 
 
 def _subgroups(column: Column, rows: np.ndarray, groups: Any) -> tuple[np.ndarray, list[Any]]:

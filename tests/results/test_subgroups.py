@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.special import expit
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import dcv
+from dcv.results.subgroups import subgroup_tables
 
 RANDOM = np.random.default_rng(0)
 X = np.c_[RANDOM.normal(size=(300, 2)), np.arange(300) % 2]
@@ -63,3 +67,42 @@ def test_a_column_is_named_by_its_number(wrap, tmp_path):
     assert len(results.summary(by=0)) == 4
     with pytest.raises(ValueError, match="not a column"):
         results.summary(by=3)
+
+
+@pytest.mark.parametrize("size", [2, 30])
+@pytest.mark.parametrize("keywords", [{}, {"repeats": 2}, {"cv": 300}])
+def test_a_subgroup_of_one_class_without_errors_is_not_certain(size, keywords):
+    y, is_sure = X[:, 0] > 0, np.isin(np.arange(300), np.argsort(-X[:, 0])[:size])
+    results = dcv.evaluate(LinearDiscriminantAnalysis(), X, y, **keywords)
+    row = results.summary(by=is_sure).iloc[1]
+    want = stats.binomtest(size, size).proportion_ci(method="wilson")
+    assert row["estimate"] == 1 and row["low"] == pytest.approx(want.low)
+
+
+def test_a_report_merges_the_smallest_of_many_subgroups():
+    names = np.char.add("site ", np.minimum(np.arange(300), 100).astype(str))
+    results = dcv.evaluate(LinearRegression(), X, AMOUNTS, subgroups={"site": names})
+    sizes = subgroup_tables(results._view, 0.95)["site"].set_index("subgroup")["n_rows"]
+    assert len(sizes) == 20 and sizes["site 100"] == 200 and sizes["82 others"] == 82
+
+
+@pytest.mark.parametrize("kind", ["roc", "pr", "calibration", "decision"])
+def test_a_subgroups_curve_is_that_of_its_rows(kind):
+    y, risk, part = AMOUNTS > 0, expit(X[:, 0]), np.append(X[1:, 2], 2)
+
+    def fixed(rows):
+        columns = {"groups": GROUPS[rows], "sample_weight": WEIGHTS[rows]}
+        return dcv.bootstrap_predictions(y[rows], risk[rows], n_replicates=2, **columns)
+
+    curves = fixed(slice(None)).curve(kind, by=part)
+    assert curves["subgroup"].unique().tolist() == [0, 1]  # and not the lone row
+    own = curves[curves.pop("subgroup") == 1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(own, fixed(part == 1).curve(kind))
+
+
+def test_curves_by_subgroup_of_several_classes_and_of_groups():
+    y, site = np.digitize(AMOUNTS, [-1, 1]), np.arange(300) % 4
+    results = dcv.evaluate(LogisticRegression(), X, y, groups=site, cv=4)
+    assert results.curve("roc", by="group").groupby(["subgroup", "label"]).ngroups == 12
+    with pytest.raises(ValueError, match="two classes"):
+        results.curve("roc", by=y)
