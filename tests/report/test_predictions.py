@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 import dcv
 from dcv.results.record import MAIN
 from dcv.results.report.curves import default_curves
-from tests.report.cases import MARKUP, Fussy, X, drawn, labels, study, y
+from tests.report.cases import MARKUP, Fussy, X, drawn, labels, study, text_of, y
 
 
 def legend_of(figure):
@@ -41,13 +41,13 @@ def test_curves_are_left_out_where_predictions_were_not_kept(words):
 
 def test_the_curves_of_a_search_are_of_its_test_rows_once_it_has_used_them(words):
     space = {"C": [1, 100]}
-    results = dcv.search(LogisticRegression(), space, X, y > 140, test_size=100, scoring="roc_auc")
+    results = dcv.search(LogisticRegression(), space, X, y > 140, test_size=30, scoring="roc_auc")
     assert "Those rows picked it, so they tend to flatter it" in words(results)
-    tested, searched = results.final_test()["estimate"].item(), results.summary()["estimate"].max()
+    tested = results.final_test()["estimate"].item()
     about, roc, *_ = default_curves(results._view, 0.95)
-    area = np.mean(drawn(roc.figure, "Line")[0]["y"][1:])
-    assert "for the test rows" in about
-    assert abs(area - tested) < 0.01 < abs(area - searched)
+    rates = drawn(roc.figure, "Line")[0]["y"][1:]
+    assert "for the test rows" in about and len(set(rates.round(9))) < 30
+    assert rates.mean() == pytest.approx(tested, abs=0.01)
 
 
 def test_of_many_classes_the_hardest_are_drawn():
@@ -112,3 +112,10 @@ def test_of_very_many_groups_a_sample_is_scored(words, scoring):
     numbers = [int(re.match(r"group: (\d+)", tip)[1]) for tip in dots["tip"]]
     np.testing.assert_allclose(dots["y"], scores.set_index("group")["score"][numbers])
     assert "500 of the 590 groups, drawn at random" in words(results)
+
+
+def test_the_command_lines_flags_reach_the_report(command, tmp_path):
+    models = "--model dummy --model ridge --folds 2"
+    command(f"evaluate penguins.csv --target body_mass_g {models} --by sex --importance --out run")
+    text = text_of(tmp_path / "run" / "report.html")
+    assert "By sex" in text and "is shuffled" in text and "mean residual" in text
