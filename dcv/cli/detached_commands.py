@@ -8,7 +8,7 @@ import pandas as pd
 
 from dcv.cli.output import deliver, print_table
 from dcv.cli.run_command import folder_named
-from dcv.cli.terminal import FAILED, say, stop
+from dcv.cli.terminal import FAILED, INTERRUPTED, say, stop
 from dcv.detached.entry import Entry
 from dcv.detached.handle import attach, chosen_cluster, progress_of
 from dcv.scheduler.dask.clients import connected
@@ -27,7 +27,7 @@ def status(name: str | None, form: str) -> None:
 
 
 def _row(entry: Entry) -> list[str]:
-    progress = progress_of(state := entry.state())
+    progress = progress_of(entry, state := entry.state())
     submitted = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.header.began))
     status = state.get("status", "running")
     return [entry.header.name, status, submitted, progress.text, progress.message]
@@ -36,7 +36,10 @@ def _row(entry: Entry) -> list[str]:
 def fetch(name: str, out: Path | None, waits: bool, levels: Sequence[float], form: str) -> None:
     study = attach(name)
     folder = out or study._store or folder_named(name)
-    results, progress = study.copy_to(folder, waits)
+    try:
+        results, progress = study.copy_to(folder, waits)
+    except KeyboardInterrupt:
+        stop(f"Interrupted. {name} stays on the cluster; `dcv cancel` would stop it.", INTERRUPTED)
     has_trials = results is not None and results.work.n_finished
     if progress.status != "finished" and has_trials:
         say(f"These are the trials that have finished. {name} is {progress.status}.")

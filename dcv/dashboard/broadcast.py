@@ -39,11 +39,11 @@ class Broadcast:
             "study": uuid.uuid4().hex,
             "name": Path(options.store or "").name,
             "began": time.time(),
-            "is_detached": False,
+            "task": None,
         }
         if (each := options.detached) is not None:  # each driver takes the place of the last
-            self._about = {"study": each.id, "name": each.name, "began": each.began}
-            self._about["is_detached"] = True
+            study = f"{each.id} {each.began}"
+            self._about = {"study": study, "name": each.name, "began": each.began, "task": each.id}
         self._began = time.monotonic()
         self._path: str | None = None
         self._is_watched = self._has_begun = False
@@ -55,13 +55,11 @@ class Broadcast:
 
     def address(self) -> str | None:
         """Give the live page's address once it is there, and until then Dask's own."""
-        link = self._dashboard()
-        if not (link and self._path):
-            return link
-        # Dask's link leaves out the dashboard's prefix, unless it was configured for a proxy.
-        return urljoin(link, self._path if urlsplit(link).path == "/status" else PAGE)
+        return page_address(self._dashboard(), self._path)
 
-    def close(self) -> None:
+    def close(self, is_notable: bool) -> None:
+        """Send the last state. A study that is over within a second must be notable for that."""
+        self._has_begun |= is_notable and bool(self._dashboard())
         if self._has_begun:
             self._last = self._progress()
         self._ended.set()
@@ -69,7 +67,7 @@ class Broadcast:
             self._thread.join(_LAST_UPDATE_SECONDS)
 
     def _run(self) -> None:
-        if self._ended.wait(_PAUSE_SECONDS):
+        if self._ended.wait(_PAUSE_SECONDS) and not self._has_begun:
             return
         self._has_begun = True
         while self._client.status == "running":
@@ -100,6 +98,14 @@ class Broadcast:
             shown = panel(state, self._is_watched or (is_last and is_long))
         news = self._about | shown | {"client": self._client.id, "pause": self._pace.pause}
         self._is_watched = call_operation(self._client, OPERATION, _ANSWER_SECONDS, news=news) > 0
+
+
+def page_address(link: str | None, path: str | None) -> str | None:
+    """Join a client's link to the dashboard and the live page's path, if there are both."""
+    if not (link and path):
+        return link
+    # Dask's link leaves out the dashboard's prefix, unless it was configured for a proxy.
+    return urljoin(link, path if urlsplit(link).path == "/status" else PAGE)
 
 
 def _make_installer() -> Callable[[Any], str | None]:

@@ -21,7 +21,7 @@ PAGE = "dcv"
 OPERATION = "dcv_news"
 MOST_ENDED = 20
 _SILENT_SECONDS = 10
-_UNDER_WAY = ("running", "waiting", "no news")
+_UNDER_WAY = ("running", "waiting", "no news", "driver gone")
 
 News = dict[str, Any]
 
@@ -77,18 +77,21 @@ class Relay:
     def look_for_callers(self) -> None:
         """Mark the studies whose callers can no longer speak for themselves."""
         for study, news in list(self.studies.items()):
-            who = "driver" if news["is_detached"] else "caller"
-            if news["status"] not in _UNDER_WAY:
-                continue
-            if not dask_private.is_connected(self._scheduler, news["client"]):
-                status, message = f"{who} gone", f"The {who} has died or lost its connection."
-                message += " Dask starts another on a free worker." * news["is_detached"]
-            elif time.monotonic() - news["due"] > _SILENT_SECONDS:
-                status, message = "no news", f"The {who} is frozen, asleep or cut off."
-            else:
-                continue
-            if status != news["status"]:
-                self._set(study, news | {"status": status, "message": message, "left": ""})
+            silence = news["status"] in _UNDER_WAY and self._silence(news)
+            if silence and silence[0] != news["status"]:
+                self._set(study, news | {"status": silence[0], "message": silence[1], "left": ""})
+
+    def _silence(self, news: News) -> tuple[str, str] | None:
+        """Give the status and the message of a study that sends no news, or else None."""
+        if dask_private.is_connected(self._scheduler, news["client"]):
+            who = "driver" if news["task"] else "caller"
+            is_late = time.monotonic() - news["due"] > _SILENT_SECONDS
+            return ("no news", f"The {who} is frozen, asleep or cut off.") if is_late else None
+        if not news["task"]:
+            return "caller gone", "The caller has died or lost its connection."
+        if dask_private.is_unfinished(self._scheduler, news["task"]):
+            return "driver gone", "The driver has died. Dask starts another on a free worker."
+        return "stopped", "The study has ended without its driver. `dcv status` says how."
 
     def bars(self) -> Iterator[tuple[str, int, int, int]]:
         """Yield the name of each study under way, and its trials: done, failed and in all."""

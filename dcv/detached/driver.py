@@ -20,7 +20,7 @@ from typing import Any
 from distributed import Client
 
 from dcv.core.errors import ClusterError
-from dcv.core.options import Detached
+from dcv.core.options import Detached, changed_options
 from dcv.detached.entry import Entry, Header
 from dcv.detached.mirror import Mirror
 from dcv.detached.submission import Code, Submission, pack_result
@@ -82,7 +82,7 @@ class Driver:
         self._mirror = Mirror(self._entry, self._folder, submission.stored)
         detached = Detached(
             header.name,
-            header.id,
+            header.key,
             header.began,
             lambda state: setattr(self, "_progress", state),
             is_sandboxed=self._number > _DEATHS_TO_SANDBOX,
@@ -94,7 +94,10 @@ class Driver:
             with submission.applied(client=client, store=self._folder, detached=detached):
                 results = submission.study.run()
                 if submission.tests_winner and results._view.winner is not None:
-                    results.final_test()
+                    # It has its own place on the live page, and leaves the search's progress.
+                    test = replace(detached, began=time.time(), show=lambda state: None)
+                    with changed_options(detached=test):
+                        results.final_test()
             self._is_over.set()
             held = results._record, results._outcomes, results._in_memory
             self._end("finished", (pack_result(held, code, self._folder), fields), futures)
@@ -154,6 +157,8 @@ class Driver:
             if self._report():
                 break
             time.sleep(_PAUSE_SECONDS)
+        else:
+            warnings.warn(self._mirror.trouble, stacklevel=1)  # type: ignore[union-attr]
         texts = list(dict.fromkeys(str(each.message) for each in self._warned))
         self._entry.end(status, *result, warnings=texts[:_MOST_WARNINGS], **values)
 

@@ -15,7 +15,7 @@ from typing import Any
 from distributed import Client, Future
 
 from dcv.core.errors import did_you_mean
-from dcv.scheduler.dask_private import future_of, state_of_task
+from dcv.scheduler.dask_private import future_of, keep_metadata, state_of_task
 
 KEPT_DAYS = 7
 _PREFIX = "dcv/"
@@ -30,7 +30,6 @@ class Header:
     began: float  # in seconds since the epoch
     key: str  # of the driver's task
     store: str | None
-    n_earlier: int  # the studies that its store already held
     record: bytes  # pickled; None if the study could not be planned without the cluster
 
 
@@ -67,6 +66,7 @@ class Entry:
         """Claim the name and upload the study, in one step. A name in use is a KeyError."""
         datasets = {_PREFIX + self.header.name: asdict(self.header)}
         datasets[self._study] = {"packed": packed, "futures": list(futures)}
+        keep_metadata(self.client, "dcv")
         self.client.publish_dataset(**datasets)  # type: ignore[call-overload]
 
     def exists(self) -> bool:
@@ -82,10 +82,14 @@ class Entry:
     def state(self) -> dict[str, Any]:
         """Read the state. Once the study has ended, it has a `status`."""
         of_task = state_of_task(self.client, self.header.key)
-        if of_task == "erred":
-            error = future_of(self.client, self.header.key).exception()
-            self.end("failed", message=f"The cluster cannot drive the study: {error}")
-        return {**(self._get("state") or {}), "has_worker": of_task == "processing"}
+        state = self._get("state") or {}
+        if "status" not in state and of_task in ("erred", "memory", None) and self.exists():
+            cause: Any = "its task is gone, as after a restart of the cluster."
+            if of_task == "erred":
+                cause = future_of(self.client, self.header.key).exception()
+            self.end("failed", message=f"The cluster cannot drive the study: {cause}")
+            state = self._get("state") or {}
+        return {**state, "has_worker": of_task == "processing"}
 
     def set(self, **values: Any) -> None:
         for name, value in values.items():

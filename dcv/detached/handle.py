@@ -7,15 +7,18 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from dcv.core.errors import ClusterError, StoreError
 from dcv.core.options import current_options
 from dcv.core.pacing import Pace
 from dcv.core.trackers import tell
+from dcv.dashboard.broadcast import page_address
+from dcv.dashboard.relay import PAGE
 from dcv.detached.entry import Entry, Header
 from dcv.detached.mirror import reachable
 from dcv.detached.submission import Code, load_result
@@ -31,6 +34,7 @@ from dcv.store.journal import Journal
 _POLL_SECONDS, _PIPED_SECONDS = 0.25, 5.0
 _CANCEL_SECONDS = 20
 _PAUSE_TO_WORK = 20
+_TRIES_FOR_THE_LOCK = 16
 
 
 def chosen_cluster() -> Any:
@@ -61,10 +65,14 @@ def attach(name: str) -> "DetachedStudy":
         return DetachedStudy(cluster, Entry.named(client, name).header)
 
 
-def progress_of(state: dict[str, Any]) -> ProgressState:
+def progress_of(entry: Entry, state: dict[str, Any]) -> ProgressState:
     """Give the progress that the driver last reported, under the status of the whole study."""
     if "progress" in state:
         progress = ProgressState(**state["progress"])
+        # The driver's address of the page may be of no use outside the cluster.
+        path = urlsplit(progress.advice).path
+        link = page_address(entry.client.dashboard_link, path if path.endswith(PAGE) else None)
+        progress = replace(progress, advice=link or "")
     else:
         progress = ProgressState(0, 0, ("planning" if "driver" in state else "not begun",))
     if "status" in state:
@@ -98,7 +106,7 @@ class DetachedStudy:
     def progress(self) -> str:
         """The progress line, with what the study waits for or why it failed."""
         with self._entry() as entry:
-            progress = progress_of(entry.state())
+            progress = progress_of(entry, entry.state())
         return f"{progress.text}  {progress.remarks}".strip()
 
     def results(self) -> Results:
@@ -185,9 +193,10 @@ class DetachedStudy:
             results = _so_far(entry)
             if "status" in state:
                 entry.set(is_fetched=True)
+            progress = progress_of(entry, state)
         for text in state.get("warnings", ()):
             warnings.warn(text, stacklevel=2)
-        return results, progress_of(state)
+        return results, progress
 
     @property
     def _store(self) -> Path | None:
@@ -224,7 +233,7 @@ class DetachedStudy:
                 self._check(entry)
                 if is_over or showing.is_due:
                     with showing.step():
-                        show(progress_of(state))
+                        show(progress_of(entry, state))
                 if options.on_result and (is_over or telling.is_due):
                     with telling.step():
                         results = _so_far(entry)
@@ -248,14 +257,25 @@ class DetachedStudy:
 
 def _copy(entry: Entry, folder: str | Path) -> int:
     """Add a study's journal to a run folder, and count the studies there."""
-    with closing(Journal(folder, writes=True)) as journal:
-        journal.merge(entry.lines())
+    lines = list(entry.lines())
+    with closing(_opened(folder)) as journal:
+        journal.merge(lines)
         return len(journal.subjects("study"))
 
 
+def _opened(folder: str | Path) -> Journal:
+    """Open a run folder for writing. A driver that shares it has the lock for moments."""
+    for _ in range(_TRIES_FOR_THE_LOCK):
+        with suppress(StoreError):
+            return Journal(folder, writes=True)
+        time.sleep(_POLL_SECONDS / 2)
+    return Journal(folder, writes=True)
+
+
 def _so_far(entry: Entry) -> Results | None:
+    n_earlier = entry.state().get("n_earlier", math.inf)  # the studies that its store held
     with tempfile.TemporaryDirectory(prefix="dcv-") as folder:
-        if _copy(entry, folder) > entry.header.n_earlier:
+        if _copy(entry, folder) > n_earlier:
             return load(folder)
     record = pickle.loads(entry.header.record)
     return None if record is None else Results(record, {})

@@ -1,5 +1,6 @@
 """Copies what a driver writes in its journal to the scheduler, and to the user's run folder."""
 
+import os
 import uuid
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,18 +12,29 @@ from dcv.store.journal import FILE_NAME, Journal
 _PAGE_BYTES = 2**24
 
 
-def reachable(store: str | None) -> Path | None:
-    """Give the run folder if this machine sees it. `submit` has made it on its own."""
+def reachable(store: str | Path | None) -> Path | None:
+    """Give the run folder if this machine has it."""
     with suppress(OSError):
         return Path(store) if store and (Path(store) / FILE_NAME).is_file() else None
     return None
+
+
+def stored_lines(store: str | Path | None) -> list[bytes]:
+    """Read the lines of a run folder, if this machine has it."""
+    if (folder := reachable(store)) is None:
+        return []
+    with closing(Journal(folder, writes=False)) as journal:
+        return list(journal.lines())
 
 
 class Mirror:
     """Fills a new folder with the lines of earlier drivers, and then passes on each new one."""
 
     def __init__(self, entry: Entry, folder: Path, stored: bytes) -> None:
-        self._entry, self._store = entry, reachable(entry.header.store)
+        store = entry.header.store
+        # Without its parent, the folder belongs to the submitter's machine alone.
+        self._store = store if store and os.path.isdir(os.path.dirname(store)) else None
+        self._entry, self.trouble = entry, ""
         pages = list(entry.pages())
         self._unstored = [line for page in pages for line in page]
         self._page, self._page_bytes = len(pages), 0
@@ -32,6 +44,10 @@ class Mirror:
             self._file = (folder / FILE_NAME).open("rb")
             self._file.seek(0, 2)
             journal.merge(stored.splitlines(keepends=True))
+            if not pages:
+                with suppress(StoreError):  # `flush` meets it too
+                    journal.merge(stored_lines(self._store))
+                entry.set(n_earlier=len(journal.subjects("study")))
         self._unsent = b""
 
     def flush(self) -> bool:
@@ -48,8 +64,9 @@ class Mirror:
             try:
                 with closing(Journal(self._store, writes=True)) as journal:
                     journal.merge(self._unstored, self._may_repeat)
-            except StoreError:  # another study may be writing there
+            except StoreError as error:  # another study may be writing there
                 self._may_repeat = True
+                self.trouble = f"The cluster could not write all trials to the run folder. {error}"
                 return False
         self._unstored, self._may_repeat = [], False
         return True

@@ -5,16 +5,17 @@ import os
 import pickle
 import time
 import uuid
+import warnings
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from dcv.core.errors import ClusterError
+from dcv.core.errors import ClusterError, StoreError
 from dcv.core.options import current_options
 from dcv.detached.entry import Entry, Header
 from dcv.detached.handle import DetachedStudy, chosen_cluster
-from dcv.detached.mirror import reachable
+from dcv.detached.mirror import reachable, stored_lines
 from dcv.detached.submission import Submission, pack
 from dcv.detached.task import make_task
 from dcv.partitions import is_partitioned
@@ -84,11 +85,8 @@ def submit_study(study: Study, name: str, tests_winner: bool = False) -> Detache
         # A bad argument should fail now. Only workers can read partitions, so theirs cannot.
         is_plannable = not any(map(is_partitioned, _tables(study)))
         record = pickle.dumps(study.plan().record if is_plannable else None)
-        store, stored, n_earlier = None, b"", 0
-        if options.store is not None:
-            with closing(_opened(options.store)) as journal:
-                store, stored = str(journal.folder), b"".join(journal.lines())
-                n_earlier = len(journal.subjects("study"))
+        store = None if options.store is None else _prepared(options.store)
+        stored = b"".join(stored_lines(store))
         sent = replace(options, client=None, n_jobs=None, progress=True, on_result=None)
         submission = Submission(_with_whole_paths(study), sent, stored, tests_winner)
         packed = pack(submission)
@@ -96,7 +94,7 @@ def submit_study(study: Study, name: str, tests_winner: bool = False) -> Detache
             if other.state().get("is_fetched"):
                 other.remove()
         key = task_key("drive-study")
-        header = Header(name, uuid.uuid4().hex, time.time(), key, store, n_earlier, record)
+        header = Header(name, uuid.uuid4().hex, time.time(), key, store, record)
         plain = asdict(replace(header, record=b""))
         driver = client.submit(make_task(), plain, key=key, priority=_AHEAD_OF_FITS)
         try:
@@ -108,9 +106,20 @@ def submit_study(study: Study, name: str, tests_winner: bool = False) -> Detache
     return DetachedStudy(cluster, header)
 
 
-def _opened(store: Any) -> Journal:
-    """Make the run folder, by which a driver tells whether it sees the same files."""
-    return Journal(store, writes=reachable(os.path.expanduser(store)) is None)
+def _prepared(store: str | os.PathLike[str]) -> str:
+    """Make the run folder, unless only the cluster can, and give its whole path."""
+    folder = str(Path(store).expanduser().absolute())
+    try:
+        Journal(folder, writes=reachable(folder) is None).close()
+    except StoreError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        warnings.warn(
+            f"This machine cannot make the run folder {folder}: {error.__cause__.strerror}. It "
+            "is written only if the workers have the folder above it.",
+            stacklevel=4,
+        )
+    return folder
 
 
 def _tables(study: Study) -> list[Any]:

@@ -114,6 +114,10 @@ def is_connected(scheduler: Scheduler, client: str) -> bool:
     return client in scheduler.clients
 
 
+def is_unfinished(scheduler: Scheduler, key: str) -> bool:
+    return key in scheduler.tasks and scheduler.tasks[key].state not in ("memory", "erred")
+
+
 def repeat_each_second(scheduler: Scheduler, name: str, function: Callable[[], None]) -> None:
     """Call a function on the scheduler's event loop until the scheduler closes."""
     from tornado.ioloop import PeriodicCallback
@@ -200,6 +204,22 @@ def forgive_deaths(client: Client, key: str) -> None:
         dask_scheduler.tasks[key].suspicious = -(10**6)
 
     client.run_on_scheduler(forgive)
+
+
+def keep_metadata(client: Client, key: str) -> None:
+    """Have the scheduler keep its metadata under this key when a client restarts the cluster."""
+    from distributed import SchedulerPlugin
+
+    class KeepMetadata(SchedulerPlugin):  # by value, as the scheduler may lack dcv
+        name, idempotent = f"keep-{key}-metadata", True
+
+        async def start(self, scheduler: Any) -> None:
+            self.kept = scheduler.task_metadata.setdefault(key, {})
+
+        def restart(self, scheduler: Any) -> None:
+            scheduler.task_metadata[key] = self.kept
+
+    client.register_plugin(KeepMetadata())
 
 
 def is_of_fixed_size(client: Client) -> bool:

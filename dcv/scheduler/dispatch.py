@@ -34,7 +34,7 @@ class LivePage(Protocol):
 
     def address(self) -> str | None: ...
 
-    def close(self) -> None: ...
+    def close(self, is_notable: bool) -> None: ...
 
 
 # After the options and the client, functions that give the dashboard's address and the progress.
@@ -235,7 +235,8 @@ class Dispatcher:
                 lambda: local.dashboard if local else client.dashboard_link,
                 self.progress.state,
             )
-            self._cleanup.callback(page.close)
+            progress = self.progress
+            self._cleanup.callback(lambda: page.close(progress.is_notable))
             # A session may open its cluster more than once.
             self.progress.dashboard, self._open_live_page = page.address, None
         return self._cluster

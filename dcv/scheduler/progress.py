@@ -50,6 +50,7 @@ class Progress:
         self.dashboard: Callable[[], str | None] | None = None
         self.advice = self.parting_advice = self.phase = ""
         self.leaders = Leaders()
+        self.is_notable = detached is not None  # the live page shows it, however brief it is
         self.n_expected = 0  # trials in the whole study, with those not yet asked for
         self.budget: tuple[float, float] | None = None  # its seconds, and when they end
         # Says what the workers are awaited for, if anything, and how many have been lost.
@@ -78,7 +79,7 @@ class Progress:
     def is_read(self) -> bool:
         """Whether anything shows the state, or soon will."""
         has_reader = self.is_shown or self.dashboard is not None
-        return has_reader and self._clock() - self._began > self._delay / 2
+        return has_reader and (self.is_notable or self._clock() - self._began > self._delay / 2)
 
     def follow(self, loop: RunLoop) -> None:
         self._loop = loop
@@ -122,7 +123,7 @@ class Progress:
             whole, left = self.budget[0], self.budget[1] - self._clock()
             if not 0 < seconds < left:
                 seconds, count = left, f"{done:,} trials"
-                total = min(total, math.ceil(done / min(1, max(1 - left / whole, 1e-3))))
+                total = min(total, math.ceil(done / min(1, max(1 - left / whole, 1e-9))))
         parts = [count, f"{failed:,} failed", leaders.best] if total else []
         if loop and loop.plans and not self._ending and all(p.request is None for p in loop.plans):
             with self._lock:

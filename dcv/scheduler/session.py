@@ -96,6 +96,7 @@ class Session:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         with self._cleanup:
             with closing(self._dispatcher):
+                self.progress.is_notable |= error is not None
                 self._between_batches(is_last=True)
                 self.progress.end(error)
             if error is None:
@@ -213,6 +214,8 @@ class Session:
 
         def on_outcomes(number: int, rows: Sequence[int], splits: range, new: Outcomes) -> None:
             self._checkpointer.keep(runs[number].name, rows, splits.start, new)
+            if new.failures and (new.status > Status.OK).any():
+                self.progress.is_notable = True
             if listeners and (listener := listeners[number]):
                 listener(rows, splits, new)
 

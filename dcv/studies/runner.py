@@ -97,6 +97,7 @@ class Runner:
         """Run a step, with the inner trials of its searches flattened, and give its outcomes."""
         request = step.request
         self._is_final_test = step.table == FINAL
+        self.session.progress.is_notable |= self._is_final_test
         self.expect([step])
         if step.table == MAIN:
             self._first_request = self._first_request or request

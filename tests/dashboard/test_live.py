@@ -126,9 +126,11 @@ def test_the_page_follows_two_studies_at_once_and_shows_them_after_a_reload(
         assert re.search(
             rf"(\d+)/\1 trials, 3\d\d failed, best slow r2 {estimate}", one.inner_text()
         )
-        assert "'alpha' parameter of Ridge" in one.locator(".leaders .caution").inner_text()
+        assert "'alpha' parameter of Ridge" in one.locator(".leaders .caution").first.inner_text()
         assert name == MARKUP and page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        heights = {each.bounding_box()["height"] for each in one.locator("td.number").all()}
+        assert len(heights) == 1  # no number is cut in two
     assert len(second.result()) == 100
     assert 'href="dcv"' in urllib.request.urlopen(client.dashboard_link).read().decode()
     assert urllib.request.urlopen(page_of(client) + "/").url == page_of(client)
@@ -154,6 +156,18 @@ def test_studies_that_nobody_watched_show_their_names_and_how_they_ended(browser
         section(page, "failed", "Every fit failed. FussyError: no fit")
         section(page, "failed", "The refit failed. OverflowError: too many rows")
         section(page, "interrupted", "stopped: Search of Probe")
+
+
+def test_of_brief_studies_only_failures_and_final_tests_are_shown(client, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 600)
+    monkeypatch.setattr(broadcast, "_PAUSE_SECONDS", 600)
+    results = dcv.search(Ridge(), {"alpha": [0.1, 1]}, X, y, test_size=0.3, scoring="mae")
+    assert relay.OPERATION not in client.cluster.scheduler.handlers
+    score = results.final_test()["estimate"].item()
+    dcv.evaluate(Probe(act="raise"), X, y)
+    test, failed = client.cluster.scheduler.handlers[relay.OPERATION].__self__.studies.values()
+    assert (test["heading"], test["parts"][-1]) == ("Final test of Ridge", f"mae {score:.4g}")
+    assert (failed["heading"], failed["status"]) == ("Evaluation of Probe", "failed")
 
 
 def test_the_scheduler_keeps_only_the_last_studies_that_ended():
@@ -291,7 +305,7 @@ def test_under_tls_behind_a_prefix_and_a_forwarded_port(browser, tmp_path):
     }
     with local_cluster(**THREADS | settings) as cluster, Client(cluster) as client:
         news = broadcast.Broadcast(Options(), client, lambda: client.dashboard_link, None)
-        news.close()
+        news.close(is_notable=False)
         assert news._install() and news.address().endswith("/team/dcv")
         with ForwardedPort(f"tcp://{urlsplit(news.address()).netloc}") as port:
             port.verify_request = lambda request, address: True  # the browser is another process

@@ -19,6 +19,7 @@ from sklearn.linear_model import Ridge
 
 import dcv
 from dcv.cli.app import app
+from dcv.dashboard import relay
 from dcv.detached import entry
 from tests.models import Probe
 from tests.parity import regression_data
@@ -74,11 +75,19 @@ def client(client):
 
 
 @pytest.fixture
-def one_thread():
+def one_thread(tmp_path):
     """A cluster of one thread, whose worker is in this process and so starts at once."""
     settings = {"processes": False, "protocol": "tcp://", "n_workers": 1}
-    with local_cluster(**settings) as cluster, dcv.options(client=cluster.scheduler_address):
+    with local_cluster(**settings) as cluster, Client(cluster.scheduler_address):
         yield cluster
+        (tmp_path / "gate").touch()  # or a fit would hold up this process for ever
+
+
+def shown_on_page(cluster):
+    """The name, heading and status of each study on the live page."""
+    take = cluster.scheduler.handlers.get(relay.OPERATION)
+    studies = list(take.__self__.studies.values()) if take else []
+    return [(each["name"], each["heading"], each["status"]) for each in studies]
 
 
 SCRIPT = """
@@ -152,7 +161,7 @@ def test_one_thread_runs_two_studies_at_once_and_no_port_is_opened(one_thread, t
     with pytest.raises(ValueError, match="already has a study named 'first'"):
         gated_search(tmp_path, "first")
     wait_for_refit(first)
-    assert "15/15 trials, 0 failed, best r2" in first.progress
+    wait_until(lambda: "15/15 trials, 0 failed, best r2" in first.progress)
     assert psutil.CONN_LISTEN not in [c.status for c in driver_of(os.getpid()).net_connections()]
     with pytest.raises(TimeoutError):
         first.wait(timeout=0)
@@ -171,8 +180,10 @@ def test_scaling_down_the_driver_loses_no_trial_and_no_budget_is_spent_twice(one
         study = dcv.submit(dcv.search, model, space, X, y, name="timed", **more)
     wait_for_refit(study)
     before = study.results().scores
+    wait_until(lambda: shown_on_page(one_thread) == [("timed", "Search of Gated", "running")])
     one_thread.scale(0)
     wait_until(lambda: "no worker drives it" in study.progress)
+    wait_until(lambda: shown_on_page(one_thread) == [("timed", "Search of Gated", "driver gone")])
     assert study.status == "running"
     (tmp_path / "gate").touch()
     one_thread.adapt(minimum=0, maximum=1, interval="100ms")
@@ -182,6 +193,27 @@ def test_scaling_down_the_driver_loses_no_trial_and_no_budget_is_spent_twice(one
     assert_same(stored, after)
     assert len(before.merge(after.scores)) == len(before) > 0
     assert len(after.scores) <= len(before) + 10
+    assert shown_on_page(one_thread) == [("timed", "Search of Gated", "finished")]
+
+
+def test_a_restart_keeps_what_has_ended_and_ends_what_runs(one_thread, tmp_path, monkeypatch):
+    def refuse(folder, writes):
+        raise dcv.StoreError from PermissionError(13, "Permission denied")
+
+    # This folder is one that only the cluster can write to.
+    monkeypatch.setattr("dcv.detached.submit.Journal", refuse)
+    with dcv.options(store=tmp_path / "run"), pytest.warns(match="cannot make the run folder"):
+        ended = dcv.submit(dcv.evaluate, Ridge(), X, y, name="ended")
+    wait_until(lambda: ended.status == "finished", SECONDS)
+    assert_same(dcv.load(tmp_path / "run"), expected := here(dcv.evaluate, Ridge(), X, y))
+    wait_for_refit(study := gated_search(tmp_path, "cut short"))
+    wait_until(lambda: len(shown_on_page(one_thread)) == 2)
+    Client.current().restart(wait_for_workers=False)
+    assert_same(ended.wait(0), expected)
+    with pytest.raises(dcv.ClusterError, match="restart of the cluster") as raised:
+        study.wait(0)
+    assert len(raised.value.results.scores) == 15
+    wait_until(lambda: shown_on_page(one_thread)[-1][2] == "stopped")
 
 
 def test_a_fit_that_kills_the_only_worker_ends_as_a_crash_under_tls():
@@ -295,8 +327,11 @@ def test_the_commands(client, tmp_path, monkeypatch):
     attached = command(f"{search} --format csv", where="--jobs 1")
     assert fetched.stdout == attached.stdout and (tmp_path / "laptop" / "report.html").exists()
     assert dcv.load("laptop").final_test()["estimate"].item() > 0.9
+    on_page = {heading for name, heading, _ in shown_on_page(client.cluster) if name == "monday"}
+    assert {"Search", "Final test"} == {heading.partition(" of ")[0] for heading in on_page}
     (row,) = json.loads(command("status --format json").stdout)
     assert (row["name"], row["status"]) == ("monday", "finished")
+    assert "best" in row["progress"]  # of the search, and not of its final test
     assert "monday is finished" in command("cancel monday").stderr
     command("cancel monday --remove")
     assert "no study named" in command("status monday", 2).stderr
