@@ -19,6 +19,7 @@ from dcv.cli.models import (
     own_models,
     read_space,
     reads_raw_columns,
+    with_fit_params,
 )
 from dcv.cli.spec import (
     MOST_CANDIDATES,
@@ -46,9 +47,11 @@ _KEYS = {
     "holdout": ("test_size",),
     "shuffle": ("test_size", "repeats"),
     "rolling": ("folds", "test_size", "train_size", "gap", "step", "horizon"),
-    "bootstrap": ("replicates", "stratify", "estimates"),
+    "bootstrap": ("replicates", "stratify", "estimates", "block"),
 }
 _TEST_SIZE, _SHUFFLES, _REPLICATES = 0.2, 10, 1000
+
+_COLUMN = "column:"
 
 _REGRESSION_METRIC = re.compile(r"^(r2|r?ms?[al]?p?e)$|error|deviance|variance")
 _CHECKED_BY_STUDY = ("mase", "ndcg", "c_index")  # they read more than the target
@@ -75,18 +78,25 @@ def make_call(spec: Spec, notes: list[str]) -> Call:
         )
     is_raw = any(reads_raw_columns(model, own.get(name)) for name, model in spec.models.items())
     hint, rolls = implied_task(spec, own.values()), spec.design.kind == "rolling"
-    dataset = load_dataset(spec.data, hint, is_raw, notes, rolls)
+    columns = {
+        name: value.removeprefix(_COLUMN)
+        for name, value in spec.fit_params.items()
+        if isinstance(value, str) and value.startswith(_COLUMN)
+    }
+    dataset = load_dataset(spec.data, hint, is_raw, notes, rolls, [*columns.values()])
     scoring = checked_scoring(scoring, dataset)
     wanted = spec.models or default_models(spec, dataset)
     models = {
         name: build(name, model, own.get(name), dataset.features, dataset.classifies)
         for name, model in wanted.items()
     }
+    of_rows = dict(zip(columns, dataset.for_fit, strict=True))
+    fit_params = with_fit_params(models, spec.fit_params | of_rows)
     spaces = {name: read_space(m.space, models[name]) for name, m in wanted.items() if m.space}
     sizes = {name: _n_candidates(space, spec.search) for name, space in spaces.items()}
     common = {"X": dataset.table, **dataset.roles, "scoring": scoring, "random_state": spec.seed}
     asked: dict[str, Any] = {"epochs": spec.epochs, "max_train_rows": spec.max_train_rows}
-    asked |= {"early_stopping": spec.early_stopping, "fit_params": spec.fit_params}
+    asked |= {"early_stopping": spec.early_stopping, "fit_params": fit_params}
     asked |= {"importance": spec.importance, "predictions": spec.predictions}
     asked |= {"subgroups": dataset.subgroups}
     check_early_stopping(spec.early_stopping, models.values())
@@ -126,7 +136,9 @@ def _of_design(spec: Spec, dataset: Dataset) -> tuple[type[Study], dict[str, Any
         has_groups = spec.data.groups is not None
         cv = splitter(design, dataset.classifies, has_groups, dataset.in_time, spec.seed)
         return Study, {"cv": cv, "repeats": (design.kind == "folds" and design.repeats) or 1}
-    if design.stratify and not dataset.classifies:
+    if design.block:
+        raise ValueError("--block is for --predicted. Models that are refitted draw single rows.")
+    if design.stratify and not (dataset.classifies or spec.data.event):
         raise ValueError("Only classes can be stratified, and this is regression.")
     return BootstrapStudy, {
         "n_replicates": count_splits(design),

@@ -1,6 +1,7 @@
 """From the [data] of a study to the rows and columns that it runs on, and its task."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,15 @@ class Dataset:
     table: Any  # a pandas or Dask frame
     roles: dict[str, Any]  # the arguments of a study that name columns, or hold them
     features: Features
-    classifies: bool
     in_time: bool
     targets: pd.Series  # a few of each class, or the extremes
-    subgroups: dict[str, Any] = field(default_factory=dict)
+    encoding: TargetEncoding
+    subgroups: dict[str, Any]
+    for_fit: list[np.ndarray]
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.encoding.classes)
 
     @property
     def is_partitioned(self) -> bool:
@@ -36,14 +42,24 @@ class Dataset:
 
 
 def load_dataset(
-    data: Data, hint: str | None, keeps_text: bool, notes: list[str], rolls: bool = False
+    data: Data,
+    hint: str | None,
+    keeps_text: bool,
+    notes: list[str],
+    rolls: bool = False,
+    for_fit: Sequence[str] = (),
 ) -> Dataset:
     """Read the file, and decide the task and the features. Each decision goes into `notes`.
 
-    `rolls` says that the user has asked for windows in time.
+    `rolls` says that the user has asked for windows in time. The columns in `for_fit` are no
+    features, but arguments of `fit`.
     """
     rows, subgroups = _open(data, notes)
-    roles = _roles(data, rows.sample.columns)
+    if rows.files and (data.by or data.event or for_fit):
+        raise ValueError(
+            "--by, --event and columns for fit need the rows in memory; see --in-memory."
+        )
+    roles = _roles(data, rows.sample.columns, for_fit)
     data.target = name = roles["y"]
     counts = rows.count_values(name)
     n_lacking = rows.n_rows - int(counts.sum())
@@ -65,11 +81,11 @@ def load_dataset(
     data.time, named = roles["time"], _named(roles)
     features = read_features(others, rows.n_rows - n_lacking, keep + text, words)
     features.has_gaps = rows.has_gaps(features.numbers)
-    notes += features.decisions
+    notes += [] if data.predicted else features.decisions
     if not keeps_text:
         features.texts = []
     wanted = others.columns[others.columns.isin([*features.used, *features.texts])].tolist()
-    if not wanted:
+    if not wanted and not data.predicted:
         raise ValueError(_why_no_column(data, roles, features))
     is_sorted = data.time is None and sorting_time(others[wanted]) is not None
     if is_sorted:
@@ -84,7 +100,8 @@ def load_dataset(
     values = counts.index.sort_values()
     targets = target.encoded(pd.Series(values if target.classes else values[[0, -1]]).repeat(2))
     in_time = is_sorted or bool(data.time)
-    return Dataset(table, roles, features, bool(target.classes), in_time, targets, subgroups)
+    arguments = [table.pop(column).to_numpy() for column in roles.pop("for_fit", ())]
+    return Dataset(table, roles, features, in_time, targets, target, subgroups, arguments)
 
 
 def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
@@ -93,8 +110,6 @@ def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
     settings = Settings(**given(data.read), drop=[n for n in data.drop if n not in dropped_later])
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     if rows.files:
-        if data.by or data.event:
-            raise ValueError("--by and --event need the rows in memory; see --in-memory.")
         return rows, {}
     target, *others = _named(_roles(replace(data, time=None), rows.sample.columns))
     table = with_numbered_time(rows.sample, data, [target, *others, *dropped_later], notes)
@@ -111,7 +126,7 @@ def _named(roles: dict[str, Any]) -> list[str]:
 
 
 def _why_no_column(data: Data, roles: dict[str, Any], features: Features) -> str:
-    nouns = {"y": "target", "sample_weight": "weight"}
+    nouns = {"y": "target", "sample_weight": "weight", "for_fit": "argument of fit"}
     reasons = [f"{name!r} is the {nouns.get(r, r)}." for r, name in roles.items() if name]
     if data.drop:
         reasons.append(f"Dropped {listed(data.drop, 8)}.")
@@ -158,7 +173,7 @@ def _filled(ids: pd.Series) -> pd.Series:
     return ids.fillna(-1) if ids.dtype.kind in "if" else ids.astype(str).fillna("")
 
 
-def _roles(data: Data, columns: Any) -> dict[str, Any]:
+def _roles(data: Data, columns: Any, for_fit: Sequence[str] = ()) -> dict[str, Any]:
     for key in ("groups", "time"):
         if getattr(data, key) is True:
             raise ValueError(f"{key} must name a column, or be false.")
@@ -169,6 +184,8 @@ def _roles(data: Data, columns: Any) -> dict[str, Any]:
         "sample_weight": data.weight,
         "event": data.event,
     }
+    lists = {"predicted": data.predicted, "for_fit": list(for_fit)}
+    columns_by_role |= {role: names for role, names in lists.items() if names}
     dropped, taken = set(map(folded, data.drop)), set()
 
     def column(name: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click import option
 
-from dcv.cli.spec import BUILT_IN
+from dcv.cli.spec import BUILT_IN, typed_value
 
 _MODEL_HELP = f"One of {', '.join(BUILT_IN)}; or package.module:object."
 
@@ -34,6 +34,17 @@ def _by_column(_context: Any, _option: Any, values: tuple[str, ...]) -> Any:
         name, value = re.findall(r"(?s)(?:([^=]*[^=<>!])=)?(.*)", each)[0]  # <=5 is a plain value
         given.setdefault(name, []).insert(0, value)  # so that the last one given wins
     return given or None
+
+
+def _by_name(_context: Any, _option: Any, values: tuple[str, ...]) -> Any:
+    pairs = [each.partition("=")[::2] for each in values]
+    if not all(name and value for name, value in pairs):
+        raise click.BadParameter("Write it as NAME=VALUE.")
+    return {name.strip(): typed_value(value.strip()) for name, value in pairs} or None
+
+
+def _block(_context: Any, _option: Any, text: str | None) -> Any:
+    return text if text in (None, "auto") else click.IntRange(1)(text)
 
 
 table = _together(
@@ -64,6 +75,10 @@ searching = _together(
 resampling = _together(
     option("--replicates", type=click.IntRange(1), metavar="N", help="[default: 1000]"),
     option("--stratify", is_flag=True, help="Keep the size of each class."),
+    option("--predicted", multiple=True, metavar="COL",
+           help="Fit nothing, and resample the predictions in this column; repeatable."),
+    option("--block", callback=_block, metavar="N",
+           help="With --predicted: draw runs of so many rows, or auto. [default: auto in time]"),
     option("--estimate", "estimates", multiple=True, type=click.Choice(["632", "632+", "optimism"]),
            help="Add rows with this estimate to the summary; repeatable."),
 )  # fmt: skip
@@ -92,6 +107,8 @@ running = _together(
     option("--positive", metavar="LABEL", help="Which of two classes is the positive one."),
     option("--early-stopping", type=click.IntRange(1), metavar="ROUNDS",
            help="Stop boosted models after so many rounds without gain on validation rows."),
+    option("--fit-param", "fit_params", multiple=True, callback=_by_name, metavar="NAME=VALUE",
+           help="Pass a value to fit, or a column as NAME=column:COL; repeatable."),
     option("--by", multiple=True, metavar="COL", help="Also score by its values; repeatable."),
     option("--importance", is_flag=True, default=None,
            help="Measure how much the models need each column."),

@@ -1,6 +1,5 @@
 """From a short name or `package.module:object` to an estimator, and the values to try for it."""
 
-import ast
 import importlib
 import math
 import os
@@ -18,7 +17,7 @@ from sklearn.utils import get_tags
 
 from dcv.cli.dataset import Dataset
 from dcv.cli.preparation import Features, Steps, preparation
-from dcv.cli.spec import BUILT_IN, MOST_CANDIDATES, Model, Spec, check_limit, from_toml
+from dcv.cli.spec import BUILT_IN, MOST_CANDIDATES, Model, Spec, check_limit, from_toml, typed_value
 from dcv.core.anatomy import Anatomy, is_estimator
 from dcv.core.errors import did_you_mean
 
@@ -35,7 +34,6 @@ _ROWS_FOR_BOOSTING = 2000
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 _RANGE = re.compile(rf"(log:)?({_NUMBER})\.\.({_NUMBER})(?::(\d+))?")
 _WHOLE_STEPS = 20  # SciPy has no whole numbers on a log scale
-_WORDS = {"none": None, "true": True, "false": False}
 
 
 def default_models(spec: Spec, dataset: Dataset) -> dict[str, Model]:
@@ -166,7 +164,7 @@ def _values(key: str, values: list[Any] | str, default: Any) -> Any:
     if isinstance(values, list):
         return list(map(from_toml, values))
     if found := _RANGE.fullmatch(values.replace(" ", "")):
-        low, high = _value(found[2]), _value(found[3])
+        low, high = typed_value(found[2]), typed_value(found[3])
         is_whole = isinstance(low + high, int) and not isinstance(default, float)
         return _range(key, bool(found[1]), is_whole, low, high, found[4])
     # Commas inside brackets belong to one value, as in (50,50),(100,).
@@ -175,14 +173,21 @@ def _values(key: str, values: list[Any] | str, default: Any) -> Any:
         raise ValueError(
             f"{key}: write a range as 1..50, log:0.01..100 or 0..1:11; got {values!r}."
         )
-    return list(map(_value, texts))
+    return list(map(typed_value, texts))
 
 
-def _value(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return math.inf if text == "inf" else _WORDS.get(text.lower(), text)
+def with_fit_params(models: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Address plain names to the models' last steps. Bare models become pipelines, in place."""
+    lasts = {model.steps[-1][0] for model in models.values() if hasattr(model, "steps")}
+    if not lasts or all("__" in name for name in given):
+        return dict(given)
+    if len(lasts) > 1:
+        raise ValueError(
+            f"fit_params needs the pipelines' last steps named alike: {sorted(lasts)}."
+        )
+    (last,) = lasts
+    models |= {n: Pipeline([(last, m)]) for n, m in models.items() if not hasattr(m, "steps")}
+    return {name if "__" in name else f"{last}__{name}": value for name, value in given.items()}
 
 
 def _range(key: str, is_log: bool, is_whole: bool, low: Any, high: Any, steps: str | None) -> Any:

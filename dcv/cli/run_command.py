@@ -14,6 +14,7 @@ import pandas as pd
 import dcv
 from dcv.cli.call import Call, make_call
 from dcv.cli.output import deliver, print_table
+from dcv.cli.predicted import bootstrap_of_predicted
 from dcv.cli.spec import RUNS, Cluster, Spec, check_limit, given
 from dcv.cli.terminal import INTERRUPTED, say, stop
 from dcv.core.options import changed_options, current_options
@@ -37,6 +38,10 @@ _PROBED_SPLITS = 3
 def run_command(spec: Spec, form: str, is_dry: bool, name: str | None = None) -> None:
     with changed_options(moves_own_code=True, **_options(spec.cluster)):
         notes: list[str] = []
+        if spec.data.predicted:
+            if is_dry or name is not None:
+                raise ValueError("--predicted fits nothing, and has no --dry-run or --detach.")
+            return _run_predicted(spec, form)
         call = make_call(spec, notes)
         for note in notes:
             say(note)
@@ -64,6 +69,16 @@ def run_command(spec: Spec, form: str, is_dry: bool, name: str | None = None) ->
                 INTERRUPTED,
             )
     return deliver(results, folder, spec.levels, form)
+
+
+def _run_predicted(spec: Spec, form: str) -> None:
+    run = bootstrap_of_predicted(spec, notes := list[str]())
+    for note in notes:
+        say(note)
+    folder = Path(spec.out).expanduser() if spec.out else _folder(spec, "predicted")
+    with dcv.options(store=folder):
+        results = run()
+    deliver(results, folder, spec.levels, form)
 
 
 def _detach(spec: Spec, call: Call, name: str, folder: Path) -> None:

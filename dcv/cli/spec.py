@@ -1,5 +1,7 @@
 """A study as plain values: what a study file holds, and what the flags of a command fill in."""
 
+import ast
+import math
 import re
 import tomllib
 from pathlib import Path
@@ -29,6 +31,8 @@ BUILT_IN: dict[str, tuple[str, str | None, str]] = {
     "boosting": ("ensemble", "HistGradientBoostingRegressor", "HistGradientBoostingClassifier"),
 }
 
+_WORDS = {"none": None, "true": True, "false": False, "inf": math.inf}
+
 Count = Annotated[int, Meta(ge=1)]
 Length = int | float | str
 
@@ -57,6 +61,7 @@ class Data(Section):
     task: Literal["regression", "classification"] | None = None
     positive: str | int | bool | None = None
     event: str | None = None
+    predicted: list[str] = []
     groups: str | list[str] | bool | None = None
     time: str | bool | None = None
     weight: str | None = None
@@ -90,6 +95,7 @@ class DesignSection(Section):
     horizon: Length | None = None
     replicates: Count | None = None
     stratify: bool | None = None
+    block: Count | Literal["auto"] | None = None
     estimates: list[str] | None = None
 
 
@@ -181,6 +187,14 @@ def from_toml(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(map(from_toml, value))
     return None if value == "None" else value
+
+
+def typed_value(text: str) -> Any:
+    """What the text of a flag stands for: a Python literal, or else itself."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(text.lower(), text)
 
 
 def given(section: Struct) -> dict[str, Any]:
