@@ -28,6 +28,7 @@ from dcv.scheduler import bars
 from dcv.scheduler.bars import ProgressState
 from dcv.scheduler.dask.clients import connected
 from dcv.scheduler.dask.payload import RemoteTraceback
+from dcv.scheduler.dask_private import dashboard_link
 from dcv.scheduler.placement import place
 from dcv.store.journal import Journal
 
@@ -71,7 +72,7 @@ def progress_of(entry: Entry, state: dict[str, Any]) -> ProgressState:
         progress = ProgressState(**state["progress"])
         # The driver's address of the page may be of no use outside the cluster.
         path = urlsplit(progress.advice).path
-        link = page_address(entry.client.dashboard_link, path if path.endswith(PAGE) else None)
+        link = page_address(dashboard_link(entry.client), path if path.endswith(PAGE) else None)
         progress = replace(progress, advice=link or "")
     else:
         progress = ProgressState(0, 0, ("planning" if "driver" in state else "not begun",))

@@ -164,6 +164,19 @@ def _with_bars(scheduler: Scheduler, bars: Iterable[tuple[str, int, int, int]]) 
     return shown
 
 
+def dashboard_link(client: Client) -> str | None:
+    """Give `client.dashboard_link`, if there is one, without a call to the scheduler."""
+    from distributed.comm import get_address_host
+    from distributed.utils import format_dashboard_link
+
+    with suppress(AttributeError):
+        return client.cluster.dashboard_link or None
+    port = client._scheduler_identity.get("services", {}).get("dashboard")
+    if not (port and (scheduler := client.scheduler)):
+        return None
+    return format_dashboard_link(get_address_host(scheduler.address), port)
+
+
 def _dashboard(scheduler: Scheduler) -> Any:
     apps = scheduler.http_application.applications
     return next((app for app in apps if hasattr(app, "app_paths")), None)

@@ -12,6 +12,7 @@ from dcv.core.options import Options
 from dcv.core.outcomes import Outcomes
 from dcv.data.rows import approximate_bytes
 from dcv.scheduler.bars import ProgressState
+from dcv.scheduler.dask_private import dashboard_link
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.local.workers import LocalWorkers, start_workers
 from dcv.scheduler.loop import Deadline, OnBlock, RunLoop
@@ -232,7 +233,7 @@ class Dispatcher:
             page = self._open_live_page(
                 self.options,
                 client,
-                lambda: local.dashboard if local else client.dashboard_link,
+                lambda: local.dashboard if local else dashboard_link(client),
                 self.progress.state,
             )
             progress = self.progress

@@ -23,6 +23,7 @@ from dcv.core.options import Options
 from dcv.dashboard import broadcast, relay
 from dcv.model_selection import cross_val_score
 from dcv.scheduler import progress
+from dcv.scheduler.dask_private import dashboard_link
 from tests.browser import opened
 from tests.models import Probe
 from tests.parity import regression_data
@@ -328,6 +329,17 @@ def test_a_scheduler_that_cannot_have_the_page_runs_the_study(lacks, monkeypatch
         assert not is_served(page_of(client))
     assert np.isfinite(results.scores["score"]).sum() == 4
     wait_until(lambda: "dcv-broadcast" not in [each.name for each in threading.enumerate()])
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:0", None])
+def test_the_link_needs_no_answer_from_the_scheduler(address):
+    with local_cluster(n_workers=0, dashboard_address=address) as cluster:
+        if address is None:
+            cluster.scheduler.services.pop("dashboard", None)
+        with Client(cluster.scheduler_address) as client:
+            expected = address and client.dashboard_link
+            del cluster.scheduler.handlers["identity"]
+            assert dashboard_link(client) == expected
 
 
 def test_what_is_sent_to_a_scheduler_does_not_need_dcv_there():
