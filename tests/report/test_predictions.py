@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import dcv
-from dcv.results.record import MAIN
-from dcv.results.report.curves import default_curves
+from dcv.results.record import MAIN, Column
+from dcv.results.report.curves import default_curves, plot_predictions
 from tests.report.cases import MARKUP, Fussy, X, drawn, labels, study, text_of, y
 
 
@@ -88,10 +88,29 @@ def test_subgroups_and_importance_are_shown_when_asked_for(words):
     assert not re.search("By |is shuffled", words(study("models")))
 
 
+@pytest.mark.parametrize("n_subgroups", [2, 8])
+def test_a_curve_has_a_line_for_each_subgroup(n_subgroups):
+    results, sides = study("classes"), np.arange(len(y)) // 2 % n_subgroups
+    figure = plot_predictions(results._view, "roc", None, 0.95, [Column(sides)])
+    best = results.summary().sort_values("rank")["candidate"].iloc[0]
+    curves = results.curve("roc", by=sides).query(f"candidate == {best!r} and subgroup == 1")
+    assert len(set(legend_of(figure).values())) == n_subgroups
+    np.testing.assert_allclose(drawn(figure, "Line")[1]["y"], curves["y"])
+
+
+def test_a_model_with_its_own_score_has_subgroups_and_groups(words):
+    class Own(Ridge):
+        def score(self, rows, targets):
+            return super().score(rows, targets)
+
+    text = words(dcv.evaluate(Own(), X, y, groups=np.arange(len(y)) % 9), by={"side": X[:, 1] > 0})
+    assert "The r2 in each subgroup" in text and "The r2 of Own in each group" in text
+
+
 def test_of_many_subgroups_the_largest_are_drawn():
     towns = np.array([f"town {n:02}" for n in range(30)]).repeat([2] * 29 + [len(y) - 58])
     names = labels(dcv.evaluate(Ridge(), X, y, scoring="mae", cv=2).plot(by=towns).yaxis)
-    assert len(names) == 20 and "town 29 (384 rows)" in names
+    assert len(names) == 20 and names[-2:] == ["town 29 (384 rows)", "11 others (22 rows)"]
 
 
 def test_groups_are_listed_from_the_worst(words):
@@ -104,14 +123,14 @@ def test_groups_are_listed_from_the_worst(words):
 
 @pytest.mark.parametrize("scoring", ["mae", "r2"])
 def test_of_very_many_groups_a_sample_is_scored(words, scoring):
-    groups = np.arange(4 * len(y)) // 3
+    groups = np.arange(14 * len(y)) // 3
     results = dcv.evaluate(
-        Ridge(), np.tile(X, (4, 1)), np.tile(y, 4), groups=groups, scoring=scoring
+        Ridge(), np.tile(X, (14, 1)), np.tile(y, 14), groups=groups, scoring=scoring
     )
     (dots,), scores = drawn(results.plot("groups"), "Scatter"), results.group_scores()
     numbers = [int(re.match(r"group: (\d+)", tip)[1]) for tip in dots["tip"]]
     np.testing.assert_allclose(dots["y"], scores.set_index("group")["score"][numbers])
-    assert "500 of the 590 groups, drawn at random" in words(results)
+    assert "2,000 of the 2,063 groups, drawn at random" in words(results)
 
 
 def test_the_command_lines_flags_reach_the_report(command, tmp_path):

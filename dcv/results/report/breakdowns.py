@@ -1,6 +1,7 @@
 """A score broken down by subgroup, by group and by column, as plots and tables."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from dcv.results.kept import (
     leading,
     leading_view,
     rescored,
+    scorable,
 )
 from dcv.results.report.expectation import is_flattered
 from dcv.results.report.leaderboard import (
@@ -46,7 +48,7 @@ from dcv.results.subgroups import group_table, new_group_table, subgroup_tables
 from dcv.results.view import MetricScores, View
 
 _MOST_MODELS, _MOST_ROWS, _MOST_WORST = 3, 20, 10
-_MOST_GROUPS = 500  # each is scored by itself, which takes time
+_MOST_GROUPS = 2000  # each is scored by itself, which takes time
 _NEEDS = {
     "subgroups": "by, or a study with subgroups",
     "groups": "a study with groups that kept its predictions",
@@ -58,6 +60,7 @@ def plot_breakdown(view: View, kind: str, metric: str | None, level: float) -> A
     """Draw one of the `BREAKDOWNS` as a Bokeh figure."""
     if kind == "importance":
         return importance_chart(view, level).figure
+    view = scorable(view)
     names = [measure.name for measure in can_be_rescored(view)]
     if metric not in (None, *names):
         raise ValueError(f"metric must be one of {names} for this plot; got {metric!r}.")
@@ -111,19 +114,20 @@ def by_subgroup(
     view: View, levels: Sequence[float], name: str | None = None
 ) -> Iterator[tuple[str, Chart, list[Table]]]:
     """Yield each column that was asked for, with a plot of one metric and a table of each."""
+    if view.record.row_labels and view.record.row_labels.subgroups:
+        with suppress(Unavailable):
+            view = scorable(view)
     for column, found in subgroup_tables(view, levels).items():
         table = _best_first(view, found, dummies=True)
         sizes = table.drop_duplicates("subgroup").set_index("subgroup")["n_rows"]
-        largest = shown_of("largest", _MOST_ROWS, len(sizes), "subgroups")
-        sizes = sizes[sizes.rank(method="first", ascending=False) <= _MOST_ROWS]
-        table = table.assign(line=sizes.index.get_indexer(table["subgroup"])).query("line >= 0")
+        table = table.assign(line=sizes.index.get_indexer(table["subgroup"]))
         metric = _metric(view, name)
         own = table[(table["level"] == levels[0]) & (table["metric"] == metric.measure.name)]
         names = [f"{_name(each)} ({counted(n, 'row')})" for each, n in sizes.items()]
         plot = _interval_rows(own, names, metric_label(metric), levels[0], width_of(metric))
         caption = (
             f"The {metric.measure.name} in each subgroup, with its {percent(levels[0])} interval. "
-            f"Among many subgroups, some will differ by chance.{largest}{_about_search(view)}"
+            f"Among many subgroups, some will differ by chance.{_about_search(view)}"
         )
         best = table[table["candidate"] == table["candidate"].iloc[0]]
         best = best.assign(
@@ -182,7 +186,10 @@ def _sample_of_groups(view: View, metric: MetricScores) -> tuple[pd.DataFrame, i
 
 def by_group(view: View, level: float, name: str | None = None) -> tuple[Chart, Table] | None:
     """Plot each group's score against its size, and list the worst; None without groups."""
+    if view.record.design.n_groups is None:
+        return None
     try:
+        view = scorable(view)
         metric = _metric(view, name)
         found, n_groups = _sample_of_groups(view, metric)
     except Unavailable:

@@ -1,16 +1,19 @@
 """The plots of held-out predictions: curves with bands, and their stability over refits."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from bokeh.palettes import Turbo256, interp_palette
 from scipy.stats import rankdata
 
 from dcv.findings.finding import listed
 from dcv.results.curves import KINDS, curve_table, predicts_amounts
 from dcv.results.display import cell, printable
 from dcv.results.kept import RANKS, Predicted, Unavailable, held_out_of, leading, target_names
+from dcv.results.record import Column
 from dcv.results.report.breakdowns import BREAKDOWNS, plot_breakdown
 from dcv.results.report.expectation import honest_score, is_flattered
 from dcv.results.report.leaderboard import (
@@ -94,16 +97,16 @@ def _curves(view: View, best: list[int], level: float, rows: str) -> list[str | 
         is_rare = (view.record.design.rarer_share or 1) < _RARE
         # One cost of a false alarm seldom suits several classes.
         kinds = ["roc", *["pr"] * is_rare, "calibration", *["decision"] * (len(classes) == 1)]
-    charts = []
+    charts, labels = [], _drawn_labels(view, classes)
     for kind in kinds:
         with suppress(Unavailable):
-            charts.append(_curve_chart(view, kind, level, best))
-    if view.record.design.kind == "bootstrap" and not _has_several(view, classes):
+            charts.append(_curve_chart(view, kind, level, best, labels))
+    if view.record.design.kind == "bootstrap" and not labels:
         with suppress(ValueError):  # there are only labels, or no row was left out twice
             charts.append(_stability_chart(stability_table(view, best[:1], level), level))
     if not charts:
         return []
-    best = best[:1] if _has_several(view, classes) else best
+    best = best[:1] if labels else best
     owners = f" of {listed([view.names[n] for n in best])}" * (len(view.names) > 1)
     about = f"These are the predictions{owners} for {rows}."
     if why := shortfall(view.metrics[0], best[0]):
@@ -113,18 +116,13 @@ def _curves(view: View, best: list[int], level: float, rows: str) -> list[str | 
     return [printable(about), *(chart._replace(is_small=len(charts) > 1) for chart in charts)]
 
 
-def _has_several(view: View, classes: _Classes) -> bool:
-    """Whether one candidate has a curve for each of several classes or targets."""
-    return len(classes or target_names(view) or ()) > 1
-
-
 def _about_labels(view: View, classes: _Classes) -> str:
     if len(classes) == 1:  # the command line turns two classes into 0 and 1
         label = "named under “The data”" if view.record.remarks else next(iter(classes))
         return f" The positive class is {label}."
-    if not _has_several(view, classes):
-        return ""
     targets = target_names(view) or ()
+    if len(classes or targets) < 2:
+        return ""
     some = shown_of("hardest" if classes else "first", len(SERIES), len(classes or targets))
     return f" Each line is one {'target' if targets else 'class against the rest'}.{some}"
 
@@ -134,13 +132,12 @@ def _best(view: View, most: int) -> list[int]:
     return worth_drawing(view, leading(view))[: most if view.record.names else 1]
 
 
-def _lines(view: View, kind: str, level: float, best: list[int]) -> pd.DataFrame:
-    """Make a curve for each of these candidates, or else for the first one's classes or targets."""
-    classes = Predicted.of(view, best[0]).scores(RANKS)
-    if not _has_several(view, classes):
-        return curve_table(view, kind, level, best)
-    labels = _hardest(classes) or (target_names(view) or ())[: len(SERIES)]
-    return curve_table(view, kind, level, best[:1], labels=labels)
+def _drawn_labels(view: View, classes: _Classes) -> Sequence[Any] | None:
+    """List the classes or targets that get a line each; None if a candidate has but one curve."""
+    targets = target_names(view) or ()
+    if len(classes or targets) < 2:
+        return None
+    return _hardest(classes) or targets[: len(SERIES)]
 
 
 def _hardest(classes: _Classes) -> list[Any]:
@@ -155,15 +152,21 @@ def _hardest(classes: _Classes) -> list[Any]:
     return sorted(classes, key=area)[: len(SERIES)]
 
 
-def _curve_chart(view: View, kind: str, level: float, best: list[int]) -> Chart:
-    table, (x_label, y_label, caption) = _lines(view, kind, level, best), _TEXTS[kind]
-    key = "label" if "label" in table else "candidate"
-    lines = list(table.groupby(key, sort=False))
+def _curve_chart(
+    view: View, kind: str, level: float, best: list[int], labels: Any, by: Sequence[Column] = ()
+) -> Chart:
+    """Draw a line for each candidate, or else for the first one's subgroups and labels."""
+    keys = ["subgroup"] * bool(by) + ["label"] * bool(labels)
+    table = curve_table(view, kind, level, best[:1] if keys else best, labels=labels, by=by)
+    parts = table.groupby(keys or ["candidate"], sort=False)
+    lines = [(", ".join(map(str, key)), own) for key, own in parts]
     # A model keeps its colour in a plot that lacks another, such as one without probabilities.
-    names = [name for name, _ in lines] if key == "label" else [view.names[n] for n in best]
+    names = [name for name, _ in lines] if keys else [view.names[n] for n in best]
+    colours = SERIES if len(names) <= len(SERIES) else interp_palette(Turbo256, len(names))
+    x_label, y_label, caption = _TEXTS[kind]
     plot, items = new_figure(x_label, y_label, 380), []
     for name, own in lines:
-        colour = SERIES[names.index(name)] if len(names) > 1 else BLUE
+        colour = colours[names.index(name)] if len(names) > 1 else BLUE
         x, y, low, high = (finite(own[c].to_numpy(float)) for c in ("x", "y", "low", "high"))
         tips = (
             f"{name}, at {cell(float(at))}: {in_words(value, lowest, highest, level)}"
@@ -171,13 +174,14 @@ def _curve_chart(view: View, kind: str, level: float, best: list[int]) -> Chart:
         )
         data = source(tips, x=x, y=y, low=low, high=high)
         plot.varea("x", "low", "high", source=data, color=colour, alpha=0.2 / len(lines) ** 0.5)
-        items.append((str(name), plot.line("x", "y", source=data, color=colour, line_width=2)))
+        items.append((name, plot.line("x", "y", source=data, color=colour, line_width=2)))
         dots = plot.scatter("x", "y", source=data, color=colour, size=7, alpha=float(len(x) < 20))
         add_tips(plot, dots)
         if "apparent" in own:
             plot.line(x, own["apparent"].to_numpy(), color=colour, line_dash="dotted")
-        if "treat_all" in own and (key == "label" or len(items) == 1):
-            plot.line(x, own["treat_all"].to_numpy(), color=GREY, line_dash="dashed", line_width=2)
+        if "treat_all" in own and (keys or len(items) == 1):
+            flagging_all = {"color": colour if keys else GREY, "line_dash": "dashed"}
+            plot.line(x, own["treat_all"].to_numpy(), line_width=2, **flagging_all)
     _add_reference(plot, table, kind)
     if len(names) > 1:
         add_legend(plot, items)
@@ -202,11 +206,15 @@ def _add_reference(plot: Any, table: pd.DataFrame, kind: str) -> None:
         plot.y_range.update(start=0, end=1.03)
 
 
-def plot_predictions(view: View, kind: str, metric: str | None, level: float) -> Any:
-    """Draw one of the `PLOTS` as a Bokeh figure."""
+def plot_predictions(
+    view: View, kind: str, metric: str | None, level: float, by: Sequence[Column] = ()
+) -> Any:
+    """Draw one of the `PLOTS` as a Bokeh figure. `by` gives a curve a line for each subgroup."""
     if kind in BREAKDOWNS:
         return plot_breakdown(view, kind, metric, level)
-    return _curve_chart(view, kind, level, _best(view, len(SERIES))).figure
+    best = _best(view, len(SERIES))
+    labels = _drawn_labels(view, Predicted.of(view, best[0]).scores(RANKS))
+    return _curve_chart(view, kind, level, best, labels, by).figure
 
 
 def _stability_chart(table: pd.DataFrame, level: float) -> Chart:
