@@ -25,7 +25,7 @@ PUBLIC = {
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }
-MEMBERS = {name: member for name, member in vars(dcv.Results).items() if not name.startswith("_")}
+MEMBERS = {name: each for name, each in inspect.getmembers(dcv.Results) if name[0] != "_"}
 FUNCTIONS = {name: each for name, each in (PUBLIC | MEMBERS).items() if inspect.isfunction(each)}
 
 
