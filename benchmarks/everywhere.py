@@ -1,6 +1,7 @@
 """Times every feature, through every interface and in every place, beside its peer.
 
 Prints Markdown tables of how many times faster dcv is, at the usual size and at ten times it.
+It fails if anything but reading a file is more than 5% and half a second slower than its peer.
 """
 
 import argparse
@@ -12,14 +13,14 @@ from contextlib import nullcontext
 from functools import partial
 
 import joblib
-from jobs import calls, commands, surroundings
+from jobs import calls, commands, diagnostics, surroundings
 from jobs.pairs import SCALES, fastest, jobs_of
 from separate import separate_cluster
 
 import dcv
 from dcv.scheduler.local.workers import start_workers
 
-WARM, COLD, AROUND = map(jobs_of, (calls, commands, surroundings))
+WARM, COLD, AROUND = jobs_of(calls), jobs_of(commands), jobs_of(diagnostics) | jobs_of(surroundings)
 # For each place, dcv's contender and those of which the fastest is its peer.
 PLACES = {
     "In the process": ("dcv, 1 job", ["1 job"]),
@@ -27,6 +28,8 @@ PLACES = {
     "Local workers": ("dcv, all cores", ["joblib on local Dask"]),
     "Cluster": ("dcv on Dask", ["joblib on Dask"]),
 }
+BESIDE_THE_FITS = {"Ratio": ("dcv", ["peer"])}
+FEWEST_SECONDS = 0.1  # a job in which both sides always take less is timed, but gets no row
 
 
 def under(call, n_jobs=None, client=None):
@@ -88,7 +91,18 @@ def print_table(headings, jobs, seconds, places):
     for name, job in jobs.items():
         runs = [seconds[name, scale] for scale in SCALES if (name, scale) in seconds]
         own = ", ".join(f"{run['dcv']:.2g}" for run in runs if "dcv" in run)
-        print(f"| {job.__doc__} | {own} | {' | '.join(cell(runs, *p) for p in places.values())} |")
+        cells = " | ".join(cell(runs, *place) for place in places.values())
+        if any(max(run.values()) > FEWEST_SECONDS for run in runs):
+            print(f"| {job.__doc__} | {own} | {cells} |")
+
+
+def too_slow(seconds):
+    for (name, scale), run in seconds.items():
+        for ours, peers in (PLACES | BESIDE_THE_FITS).values():
+            if {ours, *peers} <= run.keys() and not name.startswith("read_"):
+                best = min(run[peer] for peer in peers)
+                if run[ours] > max(1.05 * best, best + 0.5):
+                    yield f"{name} x{scale} ({ours}): {run[ours]:.2f} s against {best:.2f} s"
 
 
 def main(names, places):
@@ -103,7 +117,7 @@ def main(names, places):
                 measure(warm | cold, partial(on_cluster, client), folder, seconds)
     print_table(["Warm"], warm, seconds, PLACES)
     print_table(["Cold"], cold, seconds, PLACES)
-    print_table(["Around the fits", "Baseline"], around, seconds, {"Ratio": ("dcv", ["peer"])})
+    print_table(["Around the fits", "Baseline"], around, seconds, BESIDE_THE_FITS)
     for label, jobs in (("warm", warm), ("cold", cold)) if "machine" in places else ():
         runs = [run for (name, _), run in seconds.items() if name in jobs]
         if ratios := [run["all cores"] / run["dcv, all cores"] for run in runs]:
@@ -111,6 +125,7 @@ def main(names, places):
             print(
                 f"\nLocal workers over joblib's own, {label}: median {middle:.2f}, least {low:.2f}"
             )
+    sys.exit("\n".join(too_slow(seconds)) or 0)
 
 
 if __name__ == "__main__":

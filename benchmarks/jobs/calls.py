@@ -5,6 +5,7 @@ The peer's call takes `n_jobs`.
 
 import tempfile
 
+import lightgbm
 import numpy as np
 import optuna
 import pandas as pd
@@ -19,11 +20,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
 
 import dcv
 
@@ -165,6 +170,80 @@ def evaluate_in_time(scale, folder):
     return _evaluation(models, X, y, dcv.splits.Rolling(8, time=days))
 
 
+def evaluate_neighbours(scale, folder):
+    """`evaluate`, neighbours, whose time goes into predicting"""
+    return _evaluation({"neighbours": KNeighborsClassifier()}, *classes(2000 * scale), _FOLDS)
+
+
+def evaluate_repeats(scale, folder):
+    """`evaluate`, 5 folds repeated 4 times"""
+    X, y = classes(800 * scale)
+    cv = sk.RepeatedStratifiedKFold(n_repeats=4, random_state=0)
+    return Pair(
+        lambda: dcv.evaluate(_TREE, X, y, repeats=4).summary()["mean"],
+        lambda n_jobs: sk.cross_val_score(_TREE, X, y, cv=cv, n_jobs=n_jobs).mean(),
+        tolerance=0.03,
+    )
+
+
+def evaluate_leaving_one_out(scale, folder):
+    """`evaluate`, pooled AUC under leave-one-out"""
+    X, y = classes(60 * scale)
+    model, cv = LogisticRegression(), sk.LeaveOneOut()
+
+    def theirs(n_jobs):
+        said = sk.cross_val_predict(model, X, y, cv=cv, method="decision_function", n_jobs=n_jobs)
+        return roc_auc_score(y, said)
+
+    def ours():
+        return dcv.evaluate(model, X, y, cv=cv, scoring="roc_auc").summary()["estimate"]
+
+    return Pair(ours, theirs)
+
+
+def evaluate_survival(scale, folder):
+    """`evaluate`, a Cox model"""
+    X, time = numbers(500 * scale)
+    y = Surv.from_arrays(X[:, -1] < 0.7, time - time.min() + 1)
+    return _evaluation({"Cox": CoxPHSurvivalAnalysis()}, X, y, _FOLDS)
+
+
+def evaluate_importance(scale, folder):
+    """`evaluate` with importance; the peer adds `permutation_importance`"""
+    X, y = classes(2000 * scale)
+
+    def of_fold(train, test):
+        model = clone(_TREE).fit(X[train], y[train])
+        return permutation_importance(model, X[test], y[test], random_state=0).importances_mean
+
+    def theirs(n_jobs):
+        folds = Parallel(n_jobs)(delayed(of_fold)(*rows) for rows in _FOLDS.split(X))
+        return np.mean(folds, axis=0).sum()
+
+    def ours():
+        return dcv.evaluate(_TREE, X, y, cv=_FOLDS, importance=True).importance["estimate"].sum()
+
+    return Pair(ours, theirs, tolerance=0.1)
+
+
+def evaluate_stopping_early(scale, folder):
+    """`evaluate`, LightGBM with early stopping; the peer is a joblib loop"""
+    X, y = numbers(2000 * scale)
+    model = lightgbm.LGBMRegressor(n_estimators=150, learning_rate=0.3, n_jobs=1, verbose=-1)
+
+    def of_fold(train, test):
+        fit, stop = sk.train_test_split(train, test_size=0.1, random_state=0)
+        stopping = {"eval_set": [(X[stop], y[stop])]}
+        stopping["callbacks"] = [lightgbm.early_stopping(10, verbose=False)]
+        return clone(model).fit(X[fit], y[fit], **stopping).score(X[test], y[test])
+
+    return Pair(
+        lambda: dcv.evaluate(model, X, y, cv=_FOLDS, early_stopping=10).summary()["mean"],
+        lambda n_jobs: np.mean(Parallel(n_jobs)(delayed(of_fold)(*at) for at in _FOLDS.split(X))),
+        tolerance=0.02,
+    )
+
+
 def search_grid(scale, folder):
     """`search`, grid"""
 
@@ -183,6 +262,21 @@ def search_stored(scale, folder):
             return unstored.ours()
 
     return unstored._replace(ours=ours)
+
+
+def search_tracked(scale, folder):
+    """`search`, grid, with a time budget to spare and a tracker"""
+
+    def peer(n_jobs):
+        return sk.GridSearchCV(_TREE, _LEAVES, cv=_FOLDS, n_jobs=n_jobs)
+
+    plain = _search("grid", peer, *classes(600 * scale), tolerance=1e-7, time_budget="1h")
+
+    def ours():
+        with dcv.options(on_result=[].append):
+            return plain.ours()
+
+    return plain._replace(ours=ours)
 
 
 def search_random(scale, folder):
@@ -214,8 +308,7 @@ def search_race(scale, folder):
     return _search("race", peer, *classes(300 * scale), cv)
 
 
-def search_bayes(scale, folder):
-    """`search`, Bayesian; the peer is Optuna"""
+def _against_optuna(strategy, scale):
     X, y = classes(400 * scale)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -231,7 +324,17 @@ def search_bayes(scale, folder):
         return study.best_value
 
     draws = {"space": _PENALTIES, "n_candidates": 14, "tolerance": 0.1}
-    return _search("bayes", None, X, y, **draws)._replace(theirs=theirs)
+    return _search(strategy, None, X, y, **draws)._replace(theirs=theirs)
+
+
+def search_bayes(scale, folder):
+    """`search`, Bayesian; the peer is Optuna"""
+    return _against_optuna("bayes", scale)
+
+
+def search_auto(scale, folder):
+    """`search`, `auto`; the peer is Optuna with as many candidates"""
+    return _against_optuna("auto", scale)
 
 
 def bootstrap(scale, folder):
@@ -273,6 +376,24 @@ def bootstrap_statistic(scale, folder):
         lambda n_jobs: _resampled(lambda at: trimmed(data[at]), len(data), 2000, n_jobs),
         tolerance=0.01,
     )
+
+
+def bootstrap_vectorized(scale, folder):
+    """`bootstrap_statistic`, vectorised, two samples; the peer is SciPy"""
+    samples = tuple(np.random.default_rng(5).lognormal(size=(2, 400 * scale)))
+    settings = {"paired": False, "vectorized": True}
+
+    def ratio(first, second, axis):
+        return np.median(first, axis=axis) / np.median(second, axis=axis)
+
+    def theirs(n_jobs):
+        found = scipy.stats.bootstrap(samples, ratio, n_resamples=2000, batch=200, **settings)
+        return found.confidence_interval
+
+    def ours():
+        return dcv.bootstrap_statistic(ratio, samples, **settings).summary()[["low", "high"]]
+
+    return Pair(ours, theirs, tolerance=0.05)
 
 
 def partitioned(scale, folder):

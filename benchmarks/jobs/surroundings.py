@@ -7,7 +7,6 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import scipy.stats
 from bokeh.embed import file_html
 from bokeh.plotting import figure
@@ -19,11 +18,6 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 import dcv
-from dcv.store.digest import digest
-
-
-def _hashing(data):
-    return Pair(lambda: digest(data), lambda: joblib.hash(data), None)
 
 
 def _reading(path, read):
@@ -89,21 +83,6 @@ def cluster_start(scale, folder):
     return None
 
 
-def hash_array(scale, folder):
-    """Hash an array of 16 MB | `joblib.hash`"""
-    return _hashing(np.random.default_rng(5).random((20_000 * scale, 100)))
-
-
-def hash_frame(scale, folder):
-    """Hash a frame with text, 50,000 rows | `joblib.hash`"""
-    return _hashing(customers(50_000 * scale))
-
-
-def hash_sparse(scale, folder):
-    """Hash a sparse matrix of 12 MB | `joblib.hash`"""
-    return _hashing(sp.random_array((100_000 * scale, 1000), density=0.01, format="csr"))
-
-
 def read_csv(scale, folder):
     """Read a CSV file, 30,000 rows | `pandas.read_csv`"""
     customers(30_000 * scale).to_csv(path := Path(folder, "customers.csv"), index=False)
@@ -120,6 +99,12 @@ def read_excel(scale, folder):
     """Read an Excel file, 1,000 rows | `pandas.read_excel`"""
     customers(1000 * scale).to_excel(path := Path(folder, "customers.xlsx"), index=False)
     return _reading(path, pd.read_excel)
+
+
+def read_stata(scale, folder):
+    """Read a Stata file, 30,000 rows | `pandas.read_stata`"""
+    customers(30_000 * scale).to_stata(path := Path(folder, "customers.dta"), write_index=False)
+    return _reading(path, pd.read_stata)
 
 
 def findings(scale, folder):
@@ -139,7 +124,7 @@ def summary(scale, folder):
     return _on_a_search(
         scale,
         folder,
-        lambda results: results.summary()["estimate"],
+        lambda results: results.summary()["mean"],
         lambda results: _plain_summary(results)["mean"],
         tolerance=1e-9,
     )
