@@ -331,13 +331,13 @@ def test_a_scheduler_that_cannot_have_the_page_runs_the_study(lacks, monkeypatch
     wait_until(lambda: "dcv-broadcast" not in [each.name for each in threading.enumerate()])
 
 
-@pytest.mark.parametrize("address", ["127.0.0.1:0", None])
-def test_the_link_needs_no_answer_from_the_scheduler(address):
-    with local_cluster(n_workers=0, dashboard_address=address) as cluster:
-        if address is None:
-            cluster.scheduler.services.pop("dashboard", None)
+@pytest.mark.parametrize("has_dashboard", [True, False])
+def test_the_link_needs_no_answer_from_the_scheduler(has_dashboard):
+    with local_cluster(n_workers=0) as cluster:
+        if not has_dashboard:
+            cluster.scheduler.services.pop("dashboard").stop()
         with Client(cluster.scheduler_address) as client:
-            expected = address and client.dashboard_link
+            expected = client.dashboard_link if has_dashboard else None
             del cluster.scheduler.handlers["identity"]
             assert dashboard_link(client) == expected
 
