@@ -58,6 +58,8 @@ class ScorerOfClasses(_Scorer):
     def _score(self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any) -> Any:
         classes = getattr(estimator, "classes_", None)
         is_one_column = np.shape(y_true)[1:] in ((), (1,))
+        if not is_one_column and isinstance(classes, np.ndarray):
+            method_caller = _whole_response
         if not is_one_column and self._score_func in (log_loss, brier_score_loss):
             by_label = partial(_mean_over_labels, self._score_func)
             scorer = _Scorer(by_label, self._sign, self._kwargs, self._response_method)
@@ -67,6 +69,11 @@ class ScorerOfClasses(_Scorer):
             if len(classes) == 2 and "pos_label" in inspect.signature(self._score_func).parameters:
                 kwargs["pos_label"] = classes[1]
         return super()._score(method_caller, estimator, X, y_true, **kwargs)
+
+
+def _whole_response(model: Any, method: str, X: Any, **_: Any) -> Any:
+    """Give a column for each label. scikit-learn would take two labels for two classes."""
+    return getattr(model, method)(X)
 
 
 def _mean_over_labels(loss: Any, y_true: Any, y_proba: Any, sample_weight: Any = None) -> float:
