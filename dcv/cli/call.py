@@ -136,6 +136,11 @@ def _of_design(spec: Spec, dataset: Dataset) -> tuple[type[Study], dict[str, Any
         has_groups = spec.data.groups is not None
         cv = splitter(design, dataset.classifies, has_groups, dataset.in_time, spec.seed)
         return Study, {"cv": cv, "repeats": (design.kind == "folds" and design.repeats) or 1}
+    if dataset.in_time:
+        raise ValueError(
+            "These rows are in time, and a model refitted on a resample would see the future. "
+            "Use `dcv evaluate`, or pass --no-time if order does not matter."
+        )
     if design.block:
         raise ValueError("--block is for --predicted. Models that are refitted draw single rows.")
     if design.stratify and not (dataset.classifies or spec.data.event):

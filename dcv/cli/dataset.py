@@ -81,6 +81,7 @@ def load_dataset(
     data.time, named = roles["time"], _named(roles)
     features = read_features(others, rows.n_rows - n_lacking, keep + text, words)
     features.has_gaps = rows.has_gaps(features.numbers)
+    features.drops_first_level = bool(data.event)
     notes += [] if data.predicted else features.decisions
     if not keeps_text:
         features.texts = []

@@ -1,7 +1,10 @@
 """What a finished study prints, and the files that it leaves in its folder."""
 
 import json
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import click
@@ -16,6 +19,20 @@ from dcv.results.results import Results
 _MOST_CANDIDATES, _MOST_NOTES, _MOST_FEATURES = 20, 12, 10
 _OF_SUBGROUPS = ["by", "subgroup", "n_rows"]
 _SCORES = ["candidate", "metric", "estimate", "low", "high", "level"]
+
+
+@contextmanager
+def printing_aside() -> Iterator[None]:
+    """Send what models print, here or in new workers, to standard error."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def deliver(results: Results, folder: Path, levels: Sequence[float], form: str) -> None:

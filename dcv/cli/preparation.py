@@ -50,6 +50,7 @@ class Features:
     decisions: list[str] = field(default_factory=list)
     has_gaps: bool = False  # among the numbers
     n_rows: int = 0
+    drops_first_level: bool = False  # an unpenalised Cox model cannot take them all
 
     @property
     def used(self) -> list[str]:
@@ -178,6 +179,7 @@ def _one_hot(features: Features, scales: bool, takes_sparse: bool) -> Pipeline:
     width = sum(min(n_levels, MOST_LEVELS) for n_levels in features.categories.values())
     check_limit(width, MOST_ONE_HOT_COLUMNS, "one-hot columns")
     encoder = OneHotEncoder(
+        drop="first" if features.drops_first_level else None,
         handle_unknown="infrequent_if_exist",
         max_categories=MOST_LEVELS,
         # Bytes are quicker to fill, and turn into floats beside scaled columns.

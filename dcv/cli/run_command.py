@@ -13,7 +13,7 @@ import pandas as pd
 
 import dcv
 from dcv.cli.call import Call, make_call
-from dcv.cli.output import deliver, print_table
+from dcv.cli.output import deliver, print_table, printing_aside
 from dcv.cli.predicted import bootstrap_of_predicted
 from dcv.cli.spec import RUNS, Cluster, Spec, check_limit, given
 from dcv.cli.terminal import INTERRUPTED, say, stop
@@ -52,7 +52,7 @@ def run_command(spec: Spec, form: str, is_dry: bool, name: str | None = None) ->
         if name is not None:
             return _detach(spec, call, name, folder)
         try:
-            with dcv.options(store=folder):
+            with dcv.options(store=folder), printing_aside():
                 results = call.study.run()
                 if spec.search.test_size is not None and results._view.winner is not None:
                     results.final_test()
@@ -117,7 +117,8 @@ def _folder(spec: Spec, function: str) -> Path:
 def dry_run(call: Call, form: str) -> None:
     """Print what a study would cost, from its plan and a few timed fits."""
     study = call.study
-    table = pd.DataFrame([_cost(call, name) for name in study.models])
+    with printing_aside():
+        table = pd.DataFrame([_cost(call, name) for name in study.models])
     print_table(table, form)
     if "fits" not in table:
         say("Fits on a partitioned table are neither counted nor timed. Nothing was written.")

@@ -30,11 +30,9 @@ def likely_codes(table: pd.DataFrame) -> list[str]:
     found, sample = defaultdict(list), table.iloc[:: len(table) // _ROWS_READ + 1]
     sample = sample.select_dtypes("number", ["timedelta", "complex"])
     numbers = sample.to_numpy(float, na_value=np.nan)
-    for step, extreme in ((1, np.fmin), (-1, np.fmax)):
-        counts = (numbers == extreme.reduce(numbers, initial=np.nan)).sum(axis=0)
-        for at in np.flatnonzero(
-            counts >= np.maximum(2, _LEAST_SHARE * (numbers == numbers).sum(0))
-        ):
+    fewest = np.maximum(2, _LEAST_SHARE * np.isfinite(numbers).sum(axis=0))
+    for step, extreme in ((1, np.fmin.reduce), (-1, np.fmax.reduce)):
+        for at in np.flatnonzero((numbers == extreme(numbers, initial=np.nan)).sum(0) >= fewest):
             values = np.unique(numbers[~np.isnan(numbers[:, at]), at])[::step]
             if len(values) > 2 and _is_code(values):
                 found[f"{values[0]:.7g}"].append(sample.columns[at])
@@ -43,7 +41,7 @@ def likely_codes(table: pd.DataFrame) -> list[str]:
 
 def _is_code(values: np.ndarray) -> bool:
     code, gap, span = values[0], abs(values[1] - values[0]), abs(values[-1] - values[1])
-    is_nines = re.fullmatch(r"-?9+([78]|\.9+)?", f"{code:.7g}") and gap > max(span / 4, 1)
-    is_nines = is_nines and abs(code) > abs(values[1])
+    is_far = (code < 0 or code > values[1]) and gap > max(span / 4, 1)
+    is_nines = is_far and re.fullmatch(r"-?9+([78]|\.9+)?", f"{code:.7g}")
     is_apart = gap > span or (values[1] >= 0 and (gap > 2 or len(values) > 10))
     return bool(is_nines or (code < min(values[1], 0) and code % 1 == 0 and is_apart))

@@ -13,19 +13,19 @@ _ZONE = r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?:[ T:,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?:{_ZONE})?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|(?:[A-Z][a-z]{{2,8}},? )?{_MONTH}[- ]\d\d?,?[- ]\d{{4}}"
-_CLEAR = (
-    rf"(?:{_DAY}){_CLOCK}|(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|[- ]?[Qq][1-4])|{_MONTH}[- ]\d{{4}}"
-)
+_CLEAR = rf"(?:{_DAY}){_CLOCK}|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
 _IN_WORDS = rf"\d\d?[-/ ]?{_MONTH}[-/ ]?\d\d(?:\d\d)?{_CLOCK}"
 _WITH_POINTS = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 _IN_FIGURES = rf"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|{_WITH_POINTS}){_CLOCK}"
 _PARTS = r"^(?P<a>\d+)[-/. ]?(?P<b>\d+|[a-zA-Z]+)[-/. ]*(?P<c>\d+)[ T:,]*(?P<clock>.*)"
-DATE_LIKE = f"{_CLEAR}|{_IN_WORDS}|{_IN_FIGURES}|{_MONTH}-[0-9][0-9]"
+DATE_LIKE = rf"{_CLEAR}|{_IN_WORDS}|{_IN_FIGURES}|{_MONTH}-\d\d|(?:19|20)\d\d[- ]?[Qq][1-4]"
 
 
 def written_dates(cells: Any, order: str | None) -> dict[str, Any]:
     """The cells' dates, or NaT, for each order of day, month and year that suits best."""
     cells = pc.replace_substring_regex(cells, rf"^{_MONTH}-\d\d$", r"1-\0")  # Jan-49
+    for quarter, month in enumerate(("01", "04", "07", "10"), 1):
+        cells = pc.replace_substring_regex(cells, f"[- ]?[Qq]{quarter}$", f"-{month}")
     in_words, in_figures = matches(cells, _IN_WORDS), matches(cells, _IN_FIGURES)
     clear = pc.if_else(matches(cells, _CLEAR), cells, None)
     has_points = matches(cells, r"\d+\..*")  # with points, the day always comes first
@@ -61,10 +61,6 @@ def _in_full(years: Any) -> Any:
 
 
 def _parsed(cells: Any) -> Any:
-    for quarter in range(4):
-        cells = pc.replace_substring_regex(
-            cells, f"[- ]?[Qq]{quarter + 1}$", f"-{3 * quarter + 1}-01"
-        )
     texts = cells.to_numpy(zero_copy_only=False)
     dates = pd.DatetimeIndex(pd.to_datetime(texts, format="mixed", errors="coerce", utc=True))
     has_zones = matches(cells, f".*:.*{_ZONE}").any()

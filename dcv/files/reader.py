@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from dcv.files.arff import arff_as_csv
 from dcv.files.codes import likely_codes, without_codes
 from dcv.files.columns import typed_table
-from dcv.files.formats import PACKAGES, WORKBOOKS, package_frame, sheet_grid
+from dcv.files.formats import PACKAGES, WORKBOOKS, arff_as_csv, package_frame, sheet_grid
 from dcv.files.names import no_such_file, tidy_names
 from dcv.files.parquet import is_parquet, open_parquet
 from dcv.files.settings import Settings

@@ -44,7 +44,7 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
 
 
 def text_grid(text: str, name: str, settings: Settings) -> Grid:
-    head = "\n".join(text[: 2**22].split("\n", HEAD_ROWS)[:HEAD_ROWS])
+    head = "\n".join(text[: 2**22].lstrip("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS])
     if settings.quotes and '"' in head:
         head = re.sub(rf'(?<!\w){_QUOTED}"', "q", head)
     # A TSV file does not quote its commas.

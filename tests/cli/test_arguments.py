@@ -15,6 +15,7 @@ from sklearn.dummy import DummyRegressor
 class Offset(DummyRegressor):
     def fit(self, X, y, offset, times):
         assert "z" not in getattr(X, "columns", ()) and len(offset) == len(y)
+        print("what a model prints is kept out of the JSON")
         return super().fit(X, y - times * offset)
 """
 

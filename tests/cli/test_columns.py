@@ -86,4 +86,8 @@ def test_survival(command, rows):
     expected = dcv.evaluate(cox(), X, y, scoring="c_index", random_state=0).summary()["estimate"]
     (row,) = rows(f"{run} --model sksurv.linear_model:CoxPHSurvivalAnalysis")
     assert row["estimate"] == pytest.approx(expected[0])
+    kinds = pd.read_csv("t.csv").assign(kind=list("abc") * 30, sex=list("mf") * 45)
+    kinds.to_csv("t.csv", index=False)
+    (row,) = rows(f"{run} --model sksurv.linear_model:CoxPHSurvivalAnalysis --repeats 3")
+    assert row["n_failed"] == 0 and row["estimate"] == pytest.approx(expected[0], abs=0.1)
     assert "survival models" in command(run, status=2).stderr

@@ -39,7 +39,10 @@ def test_arff(tmp_path):
 
 
 def test_untidy_arff_under_any_name(tmp_path):
-    head = "@relation r\n@attribute x numeric\n@attribute y { 'a, b', 5%}\n@data\n"
+    head = (
+        "% remark\n" * 300
+        + "@relation r\n@attribute x numeric\n@attribute y { 'a, b', 5%}\n@data\n"
+    )
     rows = "1.250,'a, b'\t\n\t?,5% % remark\n2,,'it\\'s \"?\"'\n"
     (path := tmp_path / "t.txt").write_text(head + rows)
     table = dcv.read_table(path).fillna(-1)
