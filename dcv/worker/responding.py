@@ -20,7 +20,7 @@ from sklearn.svm import SVC, NuSVC
 
 from dcv.data.rows import are_equal, private_copy
 
-_OF_ANY_MODEL = ("predict_proba", "decision_function", "transform")
+_OF_ANY_MODEL = ("predict_proba", "decision_function", "transform", "_raw_predict")
 # These are slow to predict, so they are looked for inside other models too.
 _OF_SLOW_MODELS = {
     KNeighborsClassifier: ("kneighbors", "predict_proba"),

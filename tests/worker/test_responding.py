@@ -6,12 +6,18 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, NuSVC
+from sklearn.utils import get_tags
 
 import dcv
 from dcv.worker.responding import recording_calls
@@ -28,6 +34,7 @@ MODELS = [
     OneVsRestClassifier(SVC()),
     BaggingClassifier(SVC(), 2, random_state=0),
     BaggingClassifier(KNeighborsClassifier(), 2, max_features=2, random_state=0),
+    HistGradientBoostingClassifier(max_iter=3),
     VotingClassifier(PARTS, voting="soft"),
     StackingClassifier(PARTS, cv=2),
 ]
@@ -42,7 +49,7 @@ def rows(n_classes):
 def costly_calls(monkeypatch):
     calls = Counter()
     slow = (KNeighborsClassifier, "kneighbors"), (SVC, "predict"), (SVC, "_decision_function")
-    for kind, name in slow:
+    for kind, name in (*slow, (HistGradientBoostingClassifier, "_raw_predict")):
         plain = getattr(kind, name)
 
         def counted(self, *rows, plain=plain, **keywords):
@@ -57,6 +64,7 @@ def costly_calls(monkeypatch):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_all_responses_are_the_models_own_from_one_call(model, n_classes, wrap, costly_calls):
     X, y = rows(n_classes)
+    wrap = wrap if get_tags(model).input_tags.sparse else np.array
     model = clone(model).fit(wrap(X[:80]), y[:80])
     methods, state = [name for name in METHODS if hasattr(model, name)], set(vars(model))
     want = {name: getattr(model, name)(wrap(X[80:])) for name in methods}
