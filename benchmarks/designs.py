@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from populations import LEVEL, POPULATIONS, SLOPES, Discriminant, Line, linear, series
+from scipy.special import ndtr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import f1_score, r2_score, roc_auc_score
 from sklearn.model_selection import LeaveOneOut
@@ -44,11 +45,20 @@ def design_leave_one_out(n: int) -> Iterator[Row]:
     summarise = pooled(Discriminant(), "two classes", ["roc_auc", "f1"])
     yield from coverage(names[1:], truth[1:], summarise, n)
 
-    def of_noise(random: np.random.Generator, _: int) -> pd.DataFrame:
-        X, y, model = random.normal(size=(60, 2)), np.arange(60) % 2, LogisticRegression(C=0.01)
-        return dcv.evaluate(model, X, y, cv=LeaveOneOut(), scoring="roc_auc").summary()
+    model, y = LogisticRegression(C=0.01), np.arange(60) % 2
+    for gap in (0, 0.5):
 
-    yield from coverage(["The same AUC, of a heavily penalised model of noise"], 0.5, of_noise, n)
+        def draw(random: np.random.Generator, gap: float = gap) -> np.ndarray:
+            return random.normal(size=(60, 2)) + np.outer(y, [gap, 0])
+
+        def penalised(random: np.random.Generator, _: int, draw: Callable = draw) -> pd.DataFrame:
+            keywords = {"cv": LeaveOneOut(), "scoring": "roc_auc"}
+            return dcv.evaluate(model, draw(random), y, **keywords).summary()
+
+        slopes = np.vstack([model.fit(draw(random), y).coef_ for _ in range(400)])
+        true = ndtr(gap * slopes[:, 0] / np.linalg.norm(slopes, axis=1) / np.sqrt(2)).mean()
+        name = f"The same AUC of a heavily penalised model, where it is {true:.2f}"
+        yield from coverage([name], true, penalised, n)
 
 
 class Truthful(Line):

@@ -13,6 +13,7 @@ from dcv.metrics import resolve_metrics
 from dcv.results import display, subgroups, tables
 from dcv.results.choosing import Choosing
 from dcv.results.comparison import comparison_table
+from dcv.results.curves import KINDS
 from dcv.results.diagnosing import Diagnosing
 from dcv.results.intervals import checked_levels, summary_table
 from dcv.results.kept import leading, scorable, with_metrics
@@ -256,7 +257,7 @@ class Results(Diagnosing, Choosing):
         level : float or list of floats, default 0.95
             The coverage of the intervals.
         by : column name or array, optional
-            Draw the metric in each of these subgroups.
+            Draw the metric, or the best candidate's curve, in each of these subgroups.
 
         Returns
         -------
@@ -266,8 +267,11 @@ class Results(Diagnosing, Choosing):
         from dcv.results.report.curves import PLOTS, plot_predictions
         from dcv.results.report.plots import plot
 
+        if by is not None and kind in KINDS:
+            columns = list(self._columns(by).values())
+            return plot_predictions(self._view, kind, metric, checked_levels(level)[0], columns)
         if by is not None and kind not in (None, "subgroups"):
-            raise ValueError(f"by draws the scores of subgroups, and not kind={kind!r}.")
+            raise ValueError(f"by draws the scores or curves of subgroups, and not kind={kind!r}.")
         if by is not None or kind in PLOTS:
             first = checked_levels(level)[0]
             return plot_predictions(self._view_by(by), kind or "subgroups", metric, first)

@@ -104,5 +104,7 @@ def test_curves_by_subgroup_of_several_classes_and_of_groups():
     y, site = np.digitize(AMOUNTS, [-1, 1]), np.arange(300) % 4
     results = dcv.evaluate(LogisticRegression(), X, y, groups=site, cv=4)
     assert results.curve("roc", by="group").groupby(["subgroup", "label"]).ngroups == 12
+    (legend,) = results.plot("roc", by=X[:, 2]).legend
+    assert len(legend.items) == 6
     with pytest.raises(ValueError, match="two classes"):
         results.curve("roc", by=y)
