@@ -15,10 +15,15 @@ Records = Mapping[str, Callable[..., Any]]
 
 
 class Encoder:
-    """Turns values into JSON's. One with no form here becomes its `repr`, and sets `is_lossy`."""
+    """Turns one line's values into JSON's.
+
+    A value with no form here becomes its `repr`, and sets `is_lossy`. A record that was written
+    before, such as the rows that all trials of a split share, becomes its number among the records.
+    """
 
     def __init__(self, records: Records) -> None:
         self._tags = {kind: tag for tag, kind in records.items()}
+        self._written: dict[int, tuple[int, Any]] = {}  # holding the record keeps its id unique
         self.is_lossy = False
 
     def __call__(self, value: Any) -> Any:
@@ -31,10 +36,7 @@ class Encoder:
         if isinstance(value, np.ndarray):
             return self._array(value)
         if type(value) in self._tags:
-            return {
-                "$": self._tags[type(value)],
-                **{k: self(v) for k, v in fields_of(value).items()},
-            }
+            return self._record(value)
         if isinstance(value, list):
             return list(map(self, value))
         if isinstance(value, tuple):
@@ -47,6 +49,13 @@ class Encoder:
             return self._array(value.to_numpy())
         self.is_lossy = True
         return repr(value)
+
+    def _record(self, record: Any) -> dict[str, Any]:
+        if id(record) in self._written:
+            return {"$": "again", "number": self._written[id(record)][0]}
+        fields = {name: self(value) for name, value in fields_of(record).items()}
+        self._written[id(record)] = len(self._written), record
+        return {"$": self._tags[type(record)], **fields}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype.kind not in "biufcmMSU":
@@ -63,6 +72,7 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 def decode(value: Any, records: Records) -> Any:
     """Rebuild a value that an `Encoder` with the same records has written."""
+    built: list[Any] = []
 
     def read(value: Any) -> Any:
         if isinstance(value, list):
@@ -86,7 +96,10 @@ def decode(value: Any, records: Records) -> Any:
             case "array":
                 data = bytearray(base64.b64decode(fields["data"]))
                 return np.frombuffer(data, fields["dtype"]).reshape(fields["shape"])
+            case "again":
+                return built[fields["number"]]
             case tag:
-                return records[tag](**fields)
+                built.append(records[tag](**fields))
+                return built[-1]
 
     return read(value)

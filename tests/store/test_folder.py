@@ -178,6 +178,15 @@ def test_a_record_is_written_under_its_tag_and_not_its_class_name():
     assert type(decode(written, {"Box": new})[0]) is new
 
 
+def test_a_record_that_stands_twice_is_written_once():
+    box = namedtuple("Box", "inside")
+    shared = box(box("rows"))
+    given = [box(1), shared, {"of": (box(shared), shared.inside)}, shared]
+    written = json.dumps(Encoder({"Box": box})(given))
+    assert written.count("rows") == 1
+    assert decode(json.loads(written), {"Box": box}) == given
+
+
 def test_outcomes_pickled_without_the_mask_of_passing_errors_still_open():
     table = Outcomes(2, 3)
     del table.transient
