@@ -16,6 +16,7 @@ from dcv.cli.preparation import Features, plain_types, read_features
 from dcv.cli.sources import Rows, open_rows
 from dcv.cli.spec import Data, given
 from dcv.cli.target import TargetEncoding, read_target
+from dcv.data.subjects import is_named_as_id
 from dcv.data.time import sorting_time
 from dcv.files.names import find_column, folded, listed
 from dcv.files.settings import Settings
@@ -76,7 +77,8 @@ def load_dataset(
         for names in (data.keep, data.read.text, data.words)
     )
     found = subjects_or_panel(others, data, keep, rolls, notes)
-    others, roles = others.drop(columns=_named(found)), roles | found
+    dropped = [find_column(each, rows.sample.columns) for each in _dropped_ids(data)]
+    others, roles = others.drop(columns=[*_named(found), *dropped], errors="ignore"), roles | found
     roles["groups"] = data.groups = roles["groups"] or None
     data.time, named = roles["time"], _named(roles)
     features = read_features(others, rows.n_rows - n_lacking, keep + text, words)
@@ -107,18 +109,25 @@ def load_dataset(
 
 def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
     """The rows, and the columns that part them into subgroups, which may be dropped ones."""
-    dropped_later = [name for name in data.drop if folded(name) in map(folded, data.by)]
-    settings = Settings(**given(data.read), drop=[n for n in data.drop if n not in dropped_later])
+    ids = _dropped_ids(data)
+    of_by = [name for name in data.drop if folded(name) in map(folded, data.by) and name not in ids]
+    unread = [name for name in data.drop if name not in ids + of_by]
+    settings = Settings(**given(data.read) | {"text": data.read.text + ids}, drop=unread)
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     if rows.files:
         return rows, {}
     target, *others = _named(_roles(replace(data, time=None), rows.sample.columns))
-    table = with_numbered_time(rows.sample, data, [target, *others, *dropped_later], notes)
+    table = with_numbered_time(rows.sample, data, [target, *others, *of_by], notes)
     table = without_undated(table, data, notes)
     by = table[[find_column(name, table.columns) for name in data.by]][table[target].notna()]
-    if dropped_later:
-        table = table.drop(columns=[find_column(name, table.columns) for name in dropped_later])
+    if of_by:
+        table = table.drop(columns=[find_column(name, table.columns) for name in of_by])
     return Rows(table, len(table), settings), dict(by.reset_index(drop=True).items())
+
+
+def _dropped_ids(data: Data) -> list[str]:
+    """These are read though they are no features, since a subject's rows are alike without them."""
+    return [name for name in data.drop if is_named_as_id(name) and name != data.target]
 
 
 def _named(roles: dict[str, Any]) -> list[str]:

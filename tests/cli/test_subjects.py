@@ -37,6 +37,14 @@ def test_a_repeated_id_becomes_the_groups(command, rows, ids):
         assert rows(f"{RUN} {overruled}")[0]["estimate"] > 0.7
 
 
+def test_a_dropped_id_still_keeps_its_rows_together(command, rows):
+    write_visits(patient_id=np.copy, height=lambda s: np.random.default_rng(1).normal(size=30)[s])
+    run = f"{RUN} --drop patient_id"
+    assert rows(run)[0]["estimate"] < 0.2 < 0.7 < rows(f"{run} --no-groups")[0]["estimate"]
+    write_visits(patient_id=np.copy)
+    assert rows(f"{run} --no-groups")[0]["estimate"] < 0.2
+
+
 def test_a_panel_is_split_in_time(command, rows):
     write_visits(shop=np.copy, date=days)
     assert "split in time" in command(RUN).stderr
