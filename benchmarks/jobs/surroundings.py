@@ -32,13 +32,13 @@ def _alphas(count):
 def _stored_search(scale, folder):
     store = tempfile.mkdtemp(dir=folder)
     with dcv.options(store=store):
-        dcv.search(Ridge(), _alphas(5000 * scale), *numbers(400))
+        dcv.search(Ridge(), _alphas(500 * scale), *numbers(400))
     return store
 
 
 @cache
 def _cv_results(scale):
-    search = dcv.model_selection.GridSearchCV(Ridge(), _alphas(5000 * scale))
+    search = dcv.model_selection.GridSearchCV(Ridge(), _alphas(500 * scale))
     return search.fit(*numbers(400)).cv_results_
 
 
@@ -120,7 +120,7 @@ def findings(scale, folder):
 
 
 def summary(scale, folder):
-    """`summary()` of 5,000 candidates | `scores.groupby` and SciPy's t"""
+    """`summary()` of 500 candidates | `scores.groupby` and SciPy's t"""
     return _on_a_search(
         scale,
         folder,
