@@ -159,10 +159,7 @@ def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -
         error = np.fmax(error * np.sqrt(SHARED_TRAINING), rows.with_drift)
         interval = bounded_interval(value, error, df, metric.measure.bounds, levels)
         interval = interval.covering(skewed_interval(value, rows.with_drift, rows.steps, levels))
-        unbiased = value + bias_of_ranks(metric, candidates)
-        interval = interval.covering(
-            bounded_interval(unbiased, error, df, metric.measure.bounds, levels)
-        )
+        interval = interval.covering(_without_bias(metric, candidates, error, df, levels))
         return Estimate(value, interval, np.where(has_rows, "rows", "none"))
     with np.errstate(invalid="ignore"):
         n, _, deviation = moments(rows.split_values)
@@ -175,6 +172,20 @@ def _by_rows(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -
         interval = interval.covering(Interval(interval.low + bias, interval.high + bias))
     names = np.select([rows.suffice, has_rows], ["rows", "corrected_t + rows"], "corrected_t")
     return Estimate(value, interval, np.char.add(names, " (approximate)" if design.in_time else ""))
+
+
+def _without_bias(
+    metric: MetricScores, candidates: np.ndarray, error: Any, df: Any, levels: np.ndarray
+) -> Interval:
+    """Move the interval of a pooled score by the bias that leave-one-out gives to ranks."""
+    design, bias = metric.view.record.design, bias_of_ranks(metric, candidates)
+    value, bounds = metric.estimates[candidates] + bias, metric.measure.bounds
+    interval = bounded_interval(value, error, df, bounds, levels)
+    if bounds != (0, 1) or not design.rarer_share:
+        return interval
+    # Ranks that the bias has pushed to a bound show too small an error.
+    high = wilson_interval(value, design.rarer_share * design.n_tested, levels).high
+    return interval.covering(Interval(interval.low, np.where(bias[:, None] > 0, high, np.nan)))
 
 
 def _corrected_t(metric: MetricScores, candidates: np.ndarray, levels: np.ndarray) -> Estimate:
