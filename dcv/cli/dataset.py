@@ -112,7 +112,7 @@ def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
     ids = _dropped_ids(data)
     of_by = [name for name in data.drop if folded(name) in map(folded, data.by) and name not in ids]
     unread = [name for name in data.drop if name not in ids + of_by]
-    settings = Settings(**given(data.read) | {"text": data.read.text + ids}, drop=unread)
+    settings = Settings(**given(replace(data.read, text=data.read.text + ids)), drop=unread)
     rows = open_rows(Path(data.file).expanduser(), settings, data.partitioned, notes)
     if rows.files:
         return rows, {}

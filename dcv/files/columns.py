@@ -44,10 +44,12 @@ class _Column:
     def __init__(self, name: str, cells: Any, lines: Any, settings: Settings, notes: list) -> None:
         self.name, self._lines, self._settings, self._notes = name, lines, settings, notes
         blanks = [""] if (is_text := name in settings.text) else MISSING
-        if (is_missing := is_among(cells, [*blanks, *settings.of("missing", name)])).any():
+        codes = settings.of("missing", name)
+        plain = {} if is_text or codes else bare_numbers(cells)  # then nothing is missing
+        if not plain and (is_missing := is_among(cells, [*blanks, *codes])).any():
             cells = cells.filter(pa.array(~is_missing, mask=is_missing), "emit_null")
         self.cells = cells
-        self._readings = {"": cells.to_pandas()} if is_text else self._read()
+        self._readings = {"": cells.to_pandas()} if is_text else plain or self._read()
         marks = self._readings.keys() & {".", ","}
         self.decimal = marks.pop() if len(marks) == 1 else None  # the mark that it proves
 

@@ -1,6 +1,5 @@
 """From the bytes of a text file to its rows of cells."""
 
-import json
 import re
 import unicodedata
 from collections import Counter
@@ -9,12 +8,12 @@ from io import IncrementalNewlineDecoder
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
-from ftfy import guess_bytes
 from pyarrow import csv
 
 from dcv.files.cells import PADDING
@@ -31,14 +30,13 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
     compression = infer_compression(path.name.lower())
     with path.open("rb") as file:
         data = (compr[compression](file, mode="rb") if compression else file).read()
-    if encoding or data.isascii() or json.detect_encoding(data) != "utf-8":  # or UTF-16 or -32
-        text = data.decode(encoding or json.detect_encoding(data))
-    else:
-        text, guess = guess_bytes(data + b"\n")  # without a line feed, it would guess Mac Roman
-        if "1252" in guess and (word := re.search(r"[^\0-\x7f]\w{0,12}", text)):
-            notes.append(f"The text is taken for Windows-1252, as in {word[0]!r}; see --encoding.")
-    if len(re.findall("[\x01-\x08\x0e-\x1a]", text[:5000])) > 2 + len(text[:5000]) / 25:
+    if not (name := encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]):
         raise ValueError("This is not a text file. If it is, name its encoding with --encoding.")
+    # A table has too few words to tell code pages apart: chardet takes "5°C" for Chinese.
+    is_sure = encoding or re.match("(?i)ascii|utf-[^7]", name)
+    text = data.decode(name) if is_sure else data.decode("cp1252", "replace")
+    if not is_sure and (word := re.search(r"[^\0-\x7f]\w{0,12}", text)):
+        notes.append(f"The text is taken for Windows-1252, as in {word[0]!r}; see --encoding.")
     text = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff").replace("\0", ""))
 
@@ -87,7 +85,8 @@ def _parse(text: str, separator: str, width: int, quotes: bool) -> tuple[list[An
         ),
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    return [pc.utf8_trim(column, PADDING) for column in table.columns], uneven
+    trim = pc.ascii_trim if text.isascii() else pc.utf8_trim
+    return [trim(column, PADDING) for column in table.columns], uneven
 
 
 def _tidied(text: str, separator: str) -> str:

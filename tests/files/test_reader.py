@@ -356,8 +356,9 @@ def test_the_separator_among_others(read, content, names):
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_unicode_with_and_without_a_mark(read, encoding, mark):
-    table = read(f"{mark}town,n\r\nŁódź,1\r\n東京 €,2\r\n".encode(encoding))
-    assert table.to_dict("list") == {"town": ["Łódź", "東京 €"], "n": [1, 2]} and not read.notes
+    table = read((f"{mark}名前,n\r\n" + "Łódź,1\r\nTokyo €,2\r\n" * 5).encode(encoding))
+    assert table[:2].to_dict("list") == {"名前": ["Łódź", "Tokyo €"], "n": [1, 2]}
+    assert not read.notes
 
 
 @pytest.mark.parametrize("word", ["5°C", "Øre", "España", "£12 each", "café", "µg"])
