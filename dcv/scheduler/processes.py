@@ -71,7 +71,8 @@ def connection_to_parent() -> Connection:
 def family_of(pid: int) -> list[psutil.Process]:
     """List a process and its descendants."""
     with suppress(psutil.Error):
-        return [process := psutil.Process(pid), *process.children(recursive=True)]
+        process = psutil.Process(pid)
+        return [process, *process.children(recursive=True)]
     return []
 
 

@@ -55,9 +55,9 @@ def variables_of(thing: Any) -> list[Variable]:
     if isinstance(thing, FunctionType):
         return list(_variables_of_function(thing))
     if isinstance(thing, ModuleType):
-        path = vars(thing).get("__file__")
+        path = vars(thing).get("__file__") or ""
         # The driver of a detached study has copies of modules, and perhaps not their files.
-        return [(thing, "source", Path(path).read_bytes() if os.path.isfile(path or "") else None)]
+        return [(thing, "source", Path(path).read_bytes() if os.path.isfile(path) else None)]
     members = {**vars(thing), "__qualname__": thing.__qualname__, "__bases__": thing.__bases__}
     return [(thing, name, members[name]) for name in sorted(members.keys() - _BOOKKEEPING)]
 
