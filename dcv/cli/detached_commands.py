@@ -40,10 +40,10 @@ def fetch(name: str, out: Path | None, waits: bool, levels: Sequence[float], for
         results, progress = study.copy_to(folder, waits)
     except KeyboardInterrupt:
         stop(f"Interrupted. {name} stays on the cluster; `dcv cancel` would stop it.", INTERRUPTED)
-    has_trials = results is not None and results.work.n_finished
+    has_trials = results.work.n_finished > 0
     if progress.status != "finished" and has_trials:
         say(f"These are the trials that have finished. {name} is {progress.status}.")
-    if results is not None and has_trials:
+    if has_trials:
         deliver(results, folder, levels, form)
     if progress.status == "failed":
         stop(f"Error: {name} failed. {progress.message}", FAILED)

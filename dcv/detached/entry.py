@@ -6,6 +6,7 @@ lines of the study's journal.
 """
 
 import itertools
+import pickle
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from typing import Any
 from distributed import Client, Future
 
 from dcv.core.errors import did_you_mean
+from dcv.results.record import Record
 from dcv.scheduler.dask_private import future_of, keep_metadata, state_of_task
 
 KEPT_DAYS = 7
@@ -30,7 +32,6 @@ class Header:
     began: float  # in seconds since the epoch
     key: str  # of the driver's task
     store: str | None
-    record: bytes  # pickled; None if the study could not be planned without the cluster
 
 
 class Entry:
@@ -62,12 +63,21 @@ class Entry:
             raise ValueError(f"The cluster has no study named {name!r}.{hint}")
         return found[name]
 
-    def publish(self, packed: Any, futures: Sequence[Future]) -> None:
+    def publish(self, packed: Any, futures: Sequence[Future], record: Record) -> None:
         """Claim the name and upload the study, in one step. A name in use is a KeyError."""
         datasets = {_PREFIX + self.header.name: asdict(self.header)}
         datasets[self._study] = {"packed": packed, "futures": list(futures)}
         keep_metadata(self.client, "dcv")
-        self.client.publish_dataset(**datasets)  # type: ignore[call-overload]
+        self.client.set_metadata(["dcv", self.header.id, "record"], pickle.dumps(record))
+        try:
+            self.client.publish_dataset(**datasets)  # type: ignore[call-overload]
+        except KeyError:
+            self.remove()
+            raise
+
+    def first_record(self) -> Record:
+        """Give what was known of the study when it was submitted."""
+        return pickle.loads(self._get("record"))
 
     def exists(self) -> bool:
         header = self.client.get_dataset(_PREFIX + self.header.name, default=None)

@@ -1,7 +1,6 @@
 """`dcv.attach`, and what can be done with a detached study."""
 
 import math
-import pickle
 import tempfile
 import time
 import warnings
@@ -124,10 +123,6 @@ class DetachedStudy:
             status, results = entry.state().get("status"), _so_far(entry)
             if status in ("failed", "cancelled"):  # there is nothing more to fetch
                 self._take(entry, self._store)
-        if results is None:
-            raise ValueError(
-                f"The study {self.name!r} has no results, as it has not read its data."
-            )
         return results
 
     def wait(self, timeout: float | None = None) -> Results:
@@ -186,7 +181,7 @@ class DetachedStudy:
         with self._entry() as entry:
             entry.remove()
 
-    def copy_to(self, folder: Path, waits: bool) -> tuple[Results | None, ProgressState]:
+    def copy_to(self, folder: Path, waits: bool) -> tuple[Results, ProgressState]:
         """Add the trials to a run folder, for `dcv fetch`. None of the user's code is loaded."""
         with self._entry() as entry:
             state = self._follow(entry, None) if waits else entry.state()
@@ -238,7 +233,7 @@ class DetachedStudy:
                 if options.on_result and (is_over or telling.is_due):
                     with telling.step():
                         results = _so_far(entry)
-                    if results is not None and results.work.n_finished:
+                    if results.work.n_finished:
                         tell(options.on_result, new_scores.of(results._view))
                 if is_over:
                     return state
@@ -273,10 +268,9 @@ def _opened(folder: str | Path) -> Journal:
     return Journal(folder, writes=True)
 
 
-def _so_far(entry: Entry) -> Results | None:
+def _so_far(entry: Entry) -> Results:
     n_earlier = entry.state().get("n_earlier", math.inf)  # the studies that its store held
     with tempfile.TemporaryDirectory(prefix="dcv-") as folder:
         if _copy(entry, folder) > n_earlier:
             return load(folder)
-    record = pickle.loads(entry.header.record)
-    return None if record is None else Results(record, {})
+    return Results(entry.first_record(), {})

@@ -1,8 +1,8 @@
 """`dcv.submit`."""
 
 import inspect
+import math
 import os
-import pickle
 import time
 import uuid
 import warnings
@@ -19,6 +19,7 @@ from dcv.detached.mirror import reachable, stored_lines
 from dcv.detached.submission import Submission, pack
 from dcv.detached.task import make_task
 from dcv.partitions import is_partitioned
+from dcv.results.record import Design, Measure, Record
 from dcv.results.results import Results
 from dcv.scheduler.dask.clients import connected
 from dcv.scheduler.dask.transport import task_key
@@ -82,9 +83,7 @@ def submit_study(study: Study, name: str, tests_winner: bool = False) -> Detache
         others = Entry.all_on(client)
         if name in others and not others[name].state().get("is_fetched"):
             raise in_use
-        # A bad argument should fail now. Only workers can read partitions, so theirs cannot.
-        is_plannable = not any(map(is_partitioned, _tables(study)))
-        record = pickle.dumps(study.plan().record if is_plannable else None)
+        record = _first_record(study)
         store = None if options.store is None else _prepared(options.store)
         stored = b"".join(stored_lines(store))
         sent = replace(options, client=None, n_jobs=None, progress=True, on_result=None)
@@ -94,16 +93,23 @@ def submit_study(study: Study, name: str, tests_winner: bool = False) -> Detache
             if other.state().get("is_fetched"):
                 other.remove()
         key = task_key("drive-study")
-        header = Header(name, uuid.uuid4().hex, time.time(), key, store, record)
-        plain = asdict(replace(header, record=b""))
-        driver = client.submit(make_task(), plain, key=key, priority=_AHEAD_OF_FITS)
+        header = Header(name, uuid.uuid4().hex, time.time(), key, store)
+        driver = client.submit(make_task(), asdict(header), key=key, priority=_AHEAD_OF_FITS)
         try:
-            Entry(client, header).publish(packed, [driver, *submission.futures])
+            Entry(client, header).publish(packed, [driver, *submission.futures], record)
         except KeyError:
             raise in_use from None
         finally:
             driver.release()
     return DetachedStudy(cluster, header)
+
+
+def _first_record(study: Study) -> Record:
+    """Plan a study, so that a bad argument fails now. Of partitions, no row is known yet."""
+    if not any(map(is_partitioned, _tables(study))):
+        return study.plan().record
+    names, unknown = tuple(study.models), Design("folds", 0, 1, math.nan, math.nan, 0)
+    return Record(study.call, ({},) * len(names), (Measure("score"),), unknown, 0, names=names)
 
 
 def _prepared(store: str | os.PathLike[str]) -> str:

@@ -276,6 +276,10 @@ def test_without_workers_it_waits_and_can_be_cancelled_and_expires(monkeypatch):
         study = dcv.submit(dcv.evaluate, Ridge(), X, y, name="queued")
         assert study.status == "running" and "no worker" in study.progress
         assert study.results().scores.empty
+        unread = dcv.submit(dcv.evaluate, Ridge(), dd.from_pandas(FRAME), "y", name="u")
+        assert unread.results().scores.empty and unread.results().summary()["estimate"].isna().all()
+        assert "Ridge" in repr(unread.results())
+        unread.remove()
         with pytest.raises(ValueError, match="Did you mean 'queued'"):
             dcv.attach("queue")
         study.cancel()
