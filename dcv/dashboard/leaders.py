@@ -24,7 +24,8 @@ def leaders_of(view: View, is_final_test: bool) -> Leaders:
         for number in in_order(metric)[:1]:
             label = "" if metric.measure.is_statistic or is_final_test else "best "
             best = f"{label}{printable(metric.measure.name)} {cell(metric.estimates[number])}"
-    return Leaders(view, f"{kind} of {', '.join(models[:_MOST_MODELS])}{others}", best, failure)
+    heading = f"{kind} of {', '.join(models[:_MOST_MODELS])}{others}"
+    return Leaders(view, heading, best, failure, is_final_test)
 
 
 def in_order(metric: MetricScores) -> np.ndarray:

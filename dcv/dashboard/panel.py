@@ -33,8 +33,10 @@ def panel(state: ProgressState, with_intervals: bool) -> dict[str, Any]:
     shown = {name: getattr(state, name) for name in fields}
     shown |= {"heading": state.leaders.heading, "title": "", "html": ""}
     if (view := state.leaders.view) is not None:
+        on_test_rows = f"the winner on {view.record.design.test_size:,.0f} rows that were set aside"
+        shown["title"] = on_test_rows if state.leaders.is_final_test else title_of(view)
         with np.errstate(all="ignore"):
-            shown |= {"title": title_of(view), "html": _html(view, with_intervals)}
+            shown["html"] = _html(view, with_intervals)
     return shown
 
 

@@ -28,6 +28,7 @@ class Leaders(NamedTuple):
     heading: str = "Fitting models"
     best: str = ""  # the leader's estimate, in words
     failure: str = ""  # why the study has failed, if it ends now
+    is_final_test: bool = False
 
 
 class Progress:

@@ -68,3 +68,4 @@ def test_a_final_test_is_headed_so_and_shows_its_own_score():
     score = results.final_test()["estimate"].item()
     shown = shown_of(results, is_final_test=True)
     assert (shown["heading"], shown["parts"]) == ("Final test of Ridge", (f"mae {score:.4g}",))
+    assert shown["title"] == "the winner on 133 rows that were set aside"
