@@ -24,11 +24,12 @@ _FEWEST_TIMES = 12
 
 
 def with_numbered_time(
-    table: pd.DataFrame, data: Data, taken: list[str], notes: list[str]
+    table: pd.DataFrame, data: Data, taken: list[str], keeps_numbers: bool, notes: list[str]
 ) -> pd.DataFrame:
     """Make dates of the numbers that the rows are sorted by, overall or within each entity.
 
-    Dates that sort all the rows become `data.time`. The columns in `taken` have other purposes.
+    The columns in `taken` have other purposes. Dates replace a column's numbers, unless
+    `keeps_numbers` says that a pipeline of the user's expects those.
     """
     is_asked = isinstance(data.time, str)
     if not is_asked and (data.time is False or data.groups or _is_in_time(table)):
@@ -44,13 +45,14 @@ def with_numbered_time(
         dated = dates.dropna().rename(name)
         if len(dated) < 0.9 * len(table):
             continue
-        if dated.nunique() >= _FEWEST_TIMES and sorting_time(dated.to_frame()) is not None:
-            notes.append(
-                f"The rows are sorted by {name!r}, so they are split in time; see --no-time."
-            )
-            data.time = name = f"{name} as a date" if name in table else name  # the numbers stay
-        elif not (may_repeat and sorts_a_panel(dated, table.loc[dated.index])):
+        is_sorted = dated.nunique() >= _FEWEST_TIMES and sorting_time(dated.to_frame()) is not None
+        if not is_sorted and not (may_repeat and sorts_a_panel(dated, table.loc[dated.index])):
             continue
+        if is_sorted and (keeps_numbers or not may_repeat or name not in table):
+            notes.append(f"The rows are sorted by {name!r}, and split in time; see --no-time.")
+            data.time = name = f"{name} as a date" if name in table else name
+        elif name in table:
+            notes.append(f"The numbers of {name!r} are taken for dates.")
         return table.assign(**{name: dates})
     return table
 

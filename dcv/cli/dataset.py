@@ -55,7 +55,7 @@ def load_dataset(
     `rolls` says that the user has asked for windows in time. The columns in `for_fit` are no
     features, but arguments of `fit`.
     """
-    rows, subgroups = _open(data, notes)
+    rows, subgroups = _open(data, keeps_text, notes)
     if rows.files and (data.by or data.event or for_fit):
         raise ValueError(
             "--by, --event and columns for fit need the rows in memory; see --in-memory."
@@ -107,7 +107,7 @@ def load_dataset(
     return Dataset(table, roles, features, in_time, targets, target, subgroups, arguments)
 
 
-def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
+def _open(data: Data, is_raw: bool, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
     """The rows, and the columns that part them into subgroups, which may be dropped ones."""
     ids = _dropped_ids(data)
     of_by = [name for name in data.drop if folded(name) in map(folded, data.by) and name not in ids]
@@ -117,7 +117,7 @@ def _open(data: Data, notes: list[str]) -> tuple[Rows, dict[str, Any]]:
     if rows.files:
         return rows, {}
     target, *others = _named(_roles(replace(data, time=None), rows.sample.columns))
-    table = with_numbered_time(rows.sample, data, [target, *others, *of_by], notes)
+    table = with_numbered_time(rows.sample, data, [target, *others, *of_by], is_raw, notes)
     table = without_undated(table, data, notes)
     by = table[[find_column(name, table.columns) for name in data.by]][table[target].notna()]
     if of_by:

@@ -107,6 +107,20 @@ def test_a_series_is_split_in_time_however_it_counts_it(rows, clock):
     assert rows(RUN)[0]["estimate"] < 0 < 0.9 < rows(f"{RUN} --no-time")[0]["estimate"]
 
 
+def test_serial_dates_are_dates_but_stay_numbers_for_a_pipeline(command, rows):
+    table = pd.DataFrame({"day": MONTHS, "y": np.arange(120) ** 0.5})
+    table.to_csv("t.csv", index=False)
+    expected = rows(RUN)
+    table.assign(day=(MONTHS - pd.Timestamp("1899-12-30")).days).to_csv("t.csv", index=False)
+    assert rows(RUN) == expected
+    Path("doubling.py").write_text(
+        "from sklearn import linear_model, pipeline, preprocessing\n"
+        "twice = preprocessing.FunctionTransformer(lambda X: 2 * X)\n"
+        "model = pipeline.make_pipeline(twice, linear_model.Ridge())"
+    )
+    assert "split in time" in command("evaluate t.csv --target y --model doubling:model").stderr
+
+
 def test_a_panel_by_year_and_month(command, rows):
     when = {"year": lambda s: 2020 + np.arange(300) % 10 // 6}
     when["month"] = lambda s: 1 + np.arange(300) % 10 % 6
