@@ -14,7 +14,7 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give the types in words
 napoleon_use_ivar = True
 napoleon_use_rtype = False
-smartquotes = False  # quoted values must stay fit to paste
+smartquotes_action = "D"  # dashes only, so that quoted values stay fit to paste
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
