@@ -59,6 +59,21 @@ def attach(name: str) -> "DetachedStudy":
     -------
     DetachedStudy
         With `status`, `results()`, `wait()` and `cancel()`.
+
+    Examples
+    --------
+    This cluster has no workers yet, so the study waits for one.
+
+    >>> import dcv
+    >>> from distributed import LocalCluster
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> cluster = LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0")
+    >>> with cluster, dcv.options(client=cluster.scheduler_address):
+    ...     submitted = dcv.submit(dcv.evaluate, Ridge(), X, y, name="monday")
+    ...     dcv.attach("monday").status
+    'running'
     """
     cluster = chosen_cluster()
     with connected(cluster) as client:

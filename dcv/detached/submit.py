@@ -56,6 +56,21 @@ def submit(call: Callable[..., Results], /, *args: Any, name: str, **kwargs: Any
     -------
     DetachedStudy
         With `status`, `results()`, `wait()` and `cancel()`.
+
+    Examples
+    --------
+    A small cluster on this machine stands in for one that would outlive the program.
+
+    >>> import dcv
+    >>> from distributed import LocalCluster
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> cluster = LocalCluster(n_workers=1, dashboard_address="127.0.0.1:0")
+    >>> with cluster, dcv.options(client=cluster.scheduler_address):
+    ...     study = dcv.submit(dcv.search, Ridge(), {"alpha": [0.1, 10]}, X, y, name="monday")
+    ...     study.wait().best_params
+    {'alpha': 0.1}
     """
     if not any(call is each for each in _STUDIES):
         raise TypeError(
