@@ -23,6 +23,7 @@ from dcv.results.row_errors import self_contained
 from dcv.results.state import InMemory as InMemory
 from dcv.results.stored import load_study, save_study
 from dcv.results.view import View
+from dcv.results.work import Work, work_of
 from dcv.stats.comparisons import Rope
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class Results(Diagnosing, Choosing):
         return notes_table(self._view)
 
     @property
-    def work(self) -> tables.Work:
+    def work(self) -> Work:
         """The trials asked for, the fits they took, and the shortcuts used or declined.
 
         Returns
@@ -104,7 +105,7 @@ class Results(Diagnosing, Choosing):
         Work
             It has the counts `n_trials`, `n_finished` and `n_fits`, and the table `shortcuts`.
         """
-        return tables.work_of(self._view)
+        return work_of(self._view)
 
     def summary(
         self, level: float | Sequence[float] = 0.95, method: str | None = None, by: Any = None

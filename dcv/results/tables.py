@@ -1,14 +1,12 @@
-"""Outcomes as long tables, and the work that they took."""
+"""Outcomes as long tables."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dcv.core.outcomes import ShortcutUse, Status
+from dcv.core.outcomes import Status
 from dcv.results.columns import values_of
 from dcv.results.kept import NAMES, RANKS, Predicted, columns_of, lacking, not_kept, target_names
 from dcv.results.record import MAIN, RowLabels
@@ -135,28 +133,3 @@ def stability_table(view: View, candidates: Sequence[int], level: float) -> pd.D
     if table["n_fits"].max() < 2:
         raise ValueError("Each row was predicted by one fit. Use dcv.bootstrap, or pass repeats.")
     return table if has_several else table.drop(columns="label")
-
-
-@dataclass(frozen=True)
-class Work:
-    n_trials: int  # asked for: candidates by splits, less those that a strategy passed over
-    n_finished: int
-    n_fits: int  # of single steps, inner searches and refits included
-    shortcuts: pd.DataFrame  # shortcut, trials, declined_because
-
-    def __repr__(self) -> str:
-        line = f"{self.n_finished} of {self.n_trials} trials from {self.n_fits} fits"
-        return line + (f"\n{self.shortcuts.to_string(index=False)}" if len(self.shortcuts) else "")
-
-
-def work_of(view: View) -> Work:
-    table = view.table()
-    n_finished = int(table.finished.sum())
-    uses: Counter[ShortcutUse] = sum((each.shortcuts for each in view.tables.values()), Counter())
-    rows = sorted(((use.shortcut, n, use.declined_because) for use, n in uses.items()), key=str)
-    return Work(
-        n_finished if view.record.is_adaptive else table.status.size,
-        n_finished,
-        sum(each.n_fits for each in view.tables.values()),
-        pd.DataFrame(rows, columns=["shortcut", "trials", "declined_because"]),
-    )
