@@ -35,7 +35,7 @@ def test_a_study_gives_the_numbers_in_memory(cuts):
     theirs = dcv.evaluate(CLASSIFIER, table, "label", cv=pairs, **same)
     assert ways(ours) == {"gathered"}
     assert_same_scores(ours, theirs)
-    pd.testing.assert_frame_equal(ours.predictions, theirs.predictions)
+    pd.testing.assert_frame_equal(ours.predictions, theirs.predictions.drop(columns="index"))
 
 
 @pytest.mark.parametrize(
