@@ -180,33 +180,39 @@ class RunLoop:
         with self.lock, interrupts_raised_again(at_once=False):
             self._heed_deadline()
             queue.keep_claims_of({*slots, CALLER})
+            n_slots, longest = max(1, len(slots)), executor.batch_seconds
             if running[CALLER] or CALLER in queue.claims:
                 slots = slots[: max(0, len(slots) - n_cores_held)]
-            # Batches shrink toward the end, so that all slots finish together.
-            share = queue.n_left * queue.costs.mean / max(1, len(slots))
-            seconds = min(max(share / 2, executor.batch_seconds / 5), executor.batch_seconds)
+
+            def take(slot: Hashable) -> Assignment | None:
+                # Batches shrink toward the end, so that all slots finish together.
+                return queue.take(slot, min(max(self._share(n_slots) / 2, longest / 12), longest))
+
             free = [slot for slot in slots if not running[slot]]
-            issued = [each for slot in free if (each := queue.take(slot, seconds))]
+            issued = list(filter(None, map(take, free)))
             for assignment in issued:
                 running[assignment.slot].append(assignment)
             n_idle = 0 if queue.n_left else len(free) - len(issued)
             for slot in slots:
-                needs_spare = self._needs_spare(slot, len(slots), executor)
-                if needs_spare and (spare := queue.take(slot, seconds)):
+                if self._needs_spare(slot, n_slots, executor) and (spare := take(slot)):
                     issued.append(spare)
                     running[slot].append(spare)
             for assignment in issued:
                 executor.submit(assignment, n_idle // len(issued))
 
+    def _share(self, n_slots: int) -> float:
+        """Give each slot's seconds of what waits. Those that the caller holds will soon join in."""
+        return self.queue.n_left * self.queue.costs.mean / n_slots
+
     def _needs_spare(self, slot: Hashable, n_slots: int, executor: Executor) -> bool:
         """Whether to send a slot its next batch now, which hides the round trip."""
         if len(self._running[slot]) != 1:
             return False
-        current, n_left = self._running[slot][0], self.queue.n_left
+        current = self._running[slot][0]
         is_short = current.seconds < 4 * executor.batch_seconds
         is_on_time = self.clock() - current.issued < 2 * current.seconds
-        is_plenty = n_left * self.queue.costs.mean > 2 * n_slots * current.seconds
-        return is_short and is_on_time and is_plenty and n_left > n_slots
+        is_plenty = self._share(n_slots) > 2 * current.seconds and self.queue.n_left > n_slots
+        return is_short and is_on_time and is_plenty
 
     def _take_in(self, arrivals: Sequence[BatchResult]) -> None:
         with self.lock, interrupts_raised_again(at_once=False):

@@ -14,7 +14,7 @@ from dcv.core.outcomes import Status
 from dcv.worker.batch import BlockResult, TrialBlock
 from dcv.worker.plan import Plan
 
-_SECONDS_TO_SHARE_A_CLAIM = 0.08  # the least gain for which first steps are fitted twice
+_SECONDS_TO_SHARE_A_CLAIM = 0.04  # the least gain for which first steps are fitted twice
 _SECONDS_TO_SHARE_BLINDLY = 0.25  # the wait, while no trial has been timed
 _MOST_UNITS_FROM_A_CLAIM = 256  # in one batch, so that cutting it stays cheap
 
