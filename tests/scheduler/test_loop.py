@@ -86,6 +86,20 @@ def test_the_slots_stay_full(n_slots, sizes, n_splits):
     assert study.now < 1.03 * ideal + 0.3
 
 
+def test_no_worker_queues_the_work_that_the_callers_core_will_soon_want():
+    study = Study([4], 3, lambda unit: 0.1)
+    workers, loop = FakeWorkers(study, 2), study.loop
+
+    def run(assignment):
+        loop.turn(workers, n_cores_held=1)
+        return study.run_in_caller(assignment)
+
+    loop.run_here(run, is_relieved=lambda: bool(study.trials))
+    loop.drive(workers)
+    assert study.ran_each_trial_once()
+    assert {slot for slot, _, _ in study.trials} == {CALLER, 0, 1}
+
+
 def test_the_last_trials_get_the_threads_of_idle_slots():
     workers = driven(Study([1], 2, lambda unit: 1), 8)
     assert [n_idle for _, n_idle in workers.batches] == [3, 3]
