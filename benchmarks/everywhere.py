@@ -5,8 +5,10 @@ It fails if anything but reading a file is more than 5% and half a second slower
 """
 
 import argparse
+import compileall
 import statistics
 import sys
+import sysconfig
 import tempfile
 import warnings
 from contextlib import nullcontext
@@ -108,6 +110,9 @@ def too_slow(seconds):
 def main(names, places):
     warm, cold, around = ({n: j[n] for n in j if n in names} for j in (WARM, COLD, AROUND))
     seconds = {}
+    # Not every installer compiles, and a cold run must not time that.
+    for source in (*dcv.__path__, sysconfig.get_path("purelib")):
+        compileall.compile_dir(source, quiet=2)
     with tempfile.TemporaryDirectory() as folder:
         measure(around, alone, folder, seconds)
         if "machine" in places:

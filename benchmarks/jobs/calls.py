@@ -233,7 +233,7 @@ def evaluate_stopping_early(scale, folder):
 
     def of_fold(train, test):
         fit, stop = sk.train_test_split(train, test_size=0.1, random_state=0)
-        stopping = {"eval_set": [(X[stop], y[stop])]}
+        stopping = {"eval_X": X[stop], "eval_y": y[stop]}
         stopping["callbacks"] = [lightgbm.early_stopping(10, verbose=False)]
         return clone(model).fit(X[fit], y[fit], **stopping).score(X[test], y[test])
 
