@@ -18,6 +18,7 @@ from dcv.core.outcomes import ON_ALL_ROWS, Failure, Outcomes, ShortcutUse, Statu
 from dcv.store.encoding import Encoder, decode
 from dcv.store.journal import Journal
 from dcv.store.keys import Keys
+from dcv.store.samples import SampleBlock, fill_samples, sample_blocks
 from dcv.worker.sample import SampledRows
 from dcv.worker.scoring import Responses
 
@@ -25,6 +26,7 @@ _RECORDS = {
     "Failure": Failure,
     "Keys": Keys,
     "Responses": Responses,
+    "SampleBlock": SampleBlock,
     "SampledRows": SampledRows,
     "ShortcutUse": ShortcutUse,
     "Warned": Warned,
@@ -230,7 +232,10 @@ def _fields(table: Outcomes) -> dict[str, Any]:
         **{name: getattr(table, name) for name in _ARRAYS},
         "scores": [[part, name, scores] for (part, name), scores in table.scores.items()],
         "fractional": sorted(table.fractional),
-        "kept": {what: kept for what, kept in table.kept.items() if what != "model"},
+        "kept": {
+            what: kept for what, kept in table.kept.items() if what not in ("model", "sample")
+        },
+        "samples": sample_blocks(table.kept["sample"]) if "sample" in table.kept else [],
         "failures": [[failure, np.array(cells)] for failure, cells in table.failures.items()],
         "warnings": [[r, replace(w, warning=None), n] for (r, w), n in table.warnings.items()],
         "shortcuts": [[use, count] for use, count in table.shortcuts.items()],
@@ -244,6 +249,8 @@ def _outcomes(fields: dict[str, Any]) -> Outcomes:
     for name in (*_ARRAYS, "kept", "n_fits", "drew_random_numbers"):
         setattr(table, name, fields.get(name, getattr(table, name)))
     table.scores = {(part, name): scores for part, name, scores in fields["scores"]}
+    if blocks := fields.get("samples"):
+        fill_samples(table.kept_table("sample"), blocks)
     table.fractional = set(fields["fractional"])
     table.failures = {
         failure: [(row, column) for row, column in cells.tolist()]
