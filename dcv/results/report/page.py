@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from bokeh.embed import json_item
+from bokeh.document import Document
 from bokeh.resources import Resources
 
 from dcv.results.display import printable, title_of
@@ -50,7 +50,7 @@ def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
         answer=list(map(printable, answer_sentences(view, rivals, levels[0]))),
         reading=how_to_read(view),
         sections=sections,
-        figures=[json_item(each.figure) for each in charts],
+        figures=list(map(_embedded, charts)),
         notes=notes[:_MOST_NOTES],
         n_notes=len(notes),
         remarks=list(map(without_paths, view.record.remarks)),
@@ -59,6 +59,13 @@ def write_report(view: View, path: str | os.PathLike[str], level: Any) -> Path:
     )
     Path(path).write_text(html, encoding="utf-8")
     return Path(path)
+
+
+def _embedded(chart: Chart) -> dict[str, Any]:
+    """Serialize a plot for `embed_item`. Bokeh's `json_item` would walk its models twice more."""
+    document = Document(title="")
+    document.add_root(chart.figure)
+    return {"doc": document.to_json(deferred=False), "root_id": chart.figure.id}
 
 
 def _sections(view: View, rivals: pd.DataFrame, levels: list[float]) -> Iterator[_Section]:
