@@ -19,7 +19,8 @@ from dcv.core.sklearn_private import TreeBuilder, TreeSettings
 from dcv.shortcuts.protocol import BLOCK_BYTES, Decline, Fold, Params
 
 UNLIMITED = np.iinfo(np.int32).max
-_DEPTH_OF_CHECK = 3
+# The check is grown twice on all rows, so it has few levels and tries one feature for each split.
+_CHECK = {"max_depth": 3, "max_features": 1, "ccp_alpha": 0.0, "random_state": 0}
 
 
 def tree_seeds(model: Any, spare: np.random.RandomState) -> list[int]:
@@ -48,7 +49,7 @@ class TreeGrower:
         if is_classifier(model) and np.shape(fold.y)[1:] not in ((), (1,)):
             raise Decline("there are several targets to classify")
         self._is_forest = hasattr(model, "n_estimators")
-        small = clone(model).set_params(ccp_alpha=0.0, max_depth=_DEPTH_OF_CHECK, random_state=0)
+        small = clone(model).set_params(**_CHECK)
         if self._is_forest:
             small.set_params(n_estimators=1, oob_score=False, n_jobs=None)
         self.rng = np.random.RandomState()  # for the thread that made the grower
