@@ -36,7 +36,7 @@ _PROBED_SPLITS = 3
 
 
 def run_command(spec: Spec, form: str, is_dry: bool, name: str | None = None) -> None:
-    with changed_options(moves_own_code=True, **_options(spec.cluster)):
+    with changed_options(is_command=True, **_options(spec.cluster)):
         notes: list[str] = []
         if spec.data.predicted:
             if is_dry or name is not None:

@@ -38,8 +38,8 @@ class Options:
     resources: Mapping[str, float] | None = None
     shortcuts: bool = True
     on_result: Callable[[Any], object] | None = None
-    # The rest are not public. The command line's models may move to workers, whoever wrote them.
-    moves_own_code: bool = False
+    # The rest are not public. A command is its process's only call, and any model of its may move.
+    is_command: bool = False
     detached: Detached | None = None
 
     def __post_init__(self) -> None:

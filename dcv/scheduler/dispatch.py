@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from dcv.core.interrupts import interrupts_raised_again
@@ -16,7 +16,14 @@ from dcv.scheduler.dask_private import dashboard_link
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.local.workers import LocalWorkers, start_workers
 from dcv.scheduler.loop import Deadline, OnBlock, RunLoop
-from dcv.scheduler.placement import OWN_CODE_STAYS, Placement, moving_pays, place, reason_to_stay
+from dcv.scheduler.placement import (
+    OWN_CODE_STAYS,
+    Placement,
+    moving_pays,
+    place,
+    reason_to_stay,
+    seconds_to_start,
+)
 from dcv.scheduler.progress import Progress
 from dcv.scheduler.queue import Assignment
 from dcv.scheduler.threads import keep_freed_memory
@@ -189,11 +196,13 @@ class Dispatcher:
 
     def _hand_over(self, loop: RunLoop, n_bytes: int) -> None:
         began = time.monotonic() - self._seconds_spent
+        to_start = cache(partial(seconds_to_start, loop.plans, self.options))
 
-        def pays(seconds_left: float, are_connected: bool) -> bool:
+        def pays(seconds_left: float, are_connected: bool, fills_cores: bool) -> bool:
             if loop.deadline is not None and seconds_left:  # more work will follow this
                 seconds_left += loop.deadline.seconds_left()
-            return moving_pays(time.monotonic() - began, seconds_left, n_bytes, are_connected)
+            spent = time.monotonic() - began
+            return moving_pays(spent, seconds_left, n_bytes, are_connected, to_start(fills_cores))
 
         run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans, False)
         has_failed = Handover(loop, run, pays, self._start, send).run()

@@ -20,24 +20,32 @@ from dcv.worker.batch import BlockResult
 
 _POLL_SECONDS = 0.01
 _PAUSE_SECONDS, _SECONDS_BETWEEN_PAUSES = 0.025, 0.5
+_SECONDS_TO_COUNT_CORES = 0.25  # that a fit holds; it may begin on one
+_SHARE_THAT_FILLS_CORES = 0.8
 _LONGEST_PAUSE_SECONDS = 5.0  # the paused fit may hold a lock that the thread needs
 _log = logging.getLogger("dcv")
 
 T = TypeVar("T")
 
 
+def _busy_cores_from_now() -> Callable[[], float]:
+    """Make a function that gives the mean number of cores that this process has kept busy."""
+    began, cpu_before = time.monotonic(), time.process_time()
+    return lambda: (time.process_time() - cpu_before) / (time.monotonic() - began + 1e-6)
+
+
 class Handover:
     """One loop's move to workers that nobody asked for. If the move fails, the caller carries on.
 
-    `pays(seconds_left, are_connected)` is the rule, `start` launches the workers without waiting
-    for them, and `connect` sends them the work.
+    `pays(seconds_left, are_connected, fills_cores)` is the rule, `start` launches the workers
+    without waiting for them, and `connect` sends them the work.
     """
 
     def __init__(
         self,
         loop: RunLoop,
         run: RunBatch,
-        pays: Callable[[float, bool], bool],
+        pays: Callable[[float, bool, bool], bool],
         start: Callable[[], LocalWorkers],
         connect: Callable[[LocalWorkers], Executor],
     ) -> None:
@@ -49,7 +57,9 @@ class Handover:
         self._is_moving = self._has_failed = False
         self._ended, self._may_fit = threading.Event(), threading.Event()
         self._may_fit.set()
+        self._are_wanted = False
         self._n_cores_held: Callable[[], int] = lambda: 1
+        self._leaves_a_core: Callable[[], bool] = lambda: True
 
     def run(self) -> bool:
         """Run the loop to its end. Gives whether a move was tried and failed."""
@@ -87,15 +97,19 @@ class Handover:
             self._ended.set()
 
     def _wait_until_it_pays(self) -> LocalWorkers | None:
+        n_busy = _busy_cores_from_now()
         while not self._loop.over.wait(_POLL_SECONDS):
             workers, (left, _) = self._workers, self._loop.work_left()
             self._are_up = workers is not None and workers.is_up
-            if not self._pays(left, workers is not None and workers.is_connected):
+            are_connected = workers is not None and workers.is_connected
+            fills_cores = n_busy() > _SHARE_THAT_FILLS_CORES * n_cores()
+            self._are_wanted = self._pays(left, are_connected, fills_cores)
+            if not self._are_wanted:
                 continue
-            if workers is None:
+            if workers is None and self._leaves_a_core():
                 _log.info(f"dcv: starting local workers, as about {left:.1f} s of work is left.")
                 self._workers = self._with_caller_paused(self._start)
-            elif self._are_up:
+            elif workers is not None and self._are_up:
                 _log.info(f"dcv: moving to local workers, as about {left:.1f} s of work is left.")
                 return workers
         return None
@@ -114,18 +128,22 @@ class Handover:
         share, limit = max(1, n_cores() // self._loop.work_left()[1]), n_cores()
         # Limits and signals belong to the process, so only one thread may set them.
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main and self._workers is not None:
+        if is_main and (self._are_wanted or self._workers is not None):
             # OpenMP crawls beside other work, and its count cannot be lowered in mid-fit.
             limit = share if self._are_up else max(share, limit - 1)
-        began, cpu_before = time.monotonic(), time.process_time()
+        began, n_busy = time.monotonic(), _busy_cores_from_now()
 
         def n_cores_held() -> int:
-            n_busy = (time.process_time() - cpu_before) / (time.monotonic() - began + 1e-6)
-            return min(limit, max(share, math.ceil(n_busy - 0.2)))
+            return min(limit, max(share, math.ceil(n_busy() - 0.2)))
+
+        def leaves_a_core() -> bool:
+            is_counted = time.monotonic() - began > _SECONDS_TO_COUNT_CORES
+            return (n_cores_held() if is_counted else limit) < n_cores()
 
         self._n_cores_held = n_cores_held
         if not is_main:
             return self._run(assignment)
+        self._leaves_a_core = leaves_a_core
         limited = at_most_native_threads(limit) if limit < n_cores() else nullcontext()
         with limited, granting_cores(limit), self._pausing_long_fits():
             return self._run(assignment)

@@ -1,6 +1,7 @@
 """Where a call's work runs. The rules and thresholds are those of docs/running.md."""
 
 import logging
+import math
 import multiprocessing
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ from dcv.worker.config import is_in_trial
 from dcv.worker.plan import Plan
 
 SECONDS_TO_START = 1.0  # of work on one core, to start local workers for it
+SECONDS_TO_START_ONCE = 4.0  # the same, if no later call can use them
+SECONDS_TO_START_ON_BUSY_CORES = 10.0  # the same, if they can only use the cores somewhat better
+SECONDS_THAT_A_START_COSTS = 2.0  # to fits that keep all cores busy
 SECONDS_TO_SEND = 0.1  # of work that is left, to send it to workers that are up
 BYTES_SENT_A_SECOND = 1e9  # the time to send the table comes on top of that
 LARGE_TABLE_BYTES = 32e6  # from here on, BLAS fills the cores in a sweep
@@ -82,7 +86,7 @@ def reason_to_stay(plans: Sequence[Plan], options: Options, n_bytes: int) -> str
     """Say why these plans go to workers only when asked, or give None if they may move."""
     if any(plan.has_callbacks for plan in plans):
         return "callbacks report to this process"
-    if any(plan.has_users_code for plan in plans) and not options.moves_own_code:
+    if any(plan.has_users_code for plan in plans) and not options.is_command:
         return OWN_CODE_STAYS
     units = (plan.units[unit] for plan in plans for group in plan.groups for unit in group)
     if n_bytes >= LARGE_TABLE_BYTES and all(isinstance(u.shortcut, SweepShortcut) for u in units):
@@ -90,9 +94,23 @@ def reason_to_stay(plans: Sequence[Plan], options: Options, n_bytes: int) -> str
     return None
 
 
-def moving_pays(spent: float, left: float, n_bytes: int, are_connected: bool) -> bool:
+def seconds_to_start(plans: Sequence[Plan], options: Options, fills_cores: bool) -> float:
+    """Give the seconds of work in a call from which local workers are started for it."""
+    least = SECONDS_TO_START_ONCE if options.is_command else SECONDS_TO_START
+    if not fills_cores:
+        return least
+    # The start slows these fits, so it waits for work that repays it, or for shortcuts that do.
+    units = [plan.units[unit] for plan in plans for group in plan.groups for unit in group]
+    n_saved = sum(len(unit.candidates) - 1 for unit in units)
+    repaid = SECONDS_THAT_A_START_COSTS * len(units) / n_saved if n_saved else math.inf
+    return max(least, min(repaid, SECONDS_TO_START_ON_BUSY_CORES))
+
+
+def moving_pays(
+    spent: float, left: float, n_bytes: int, are_connected: bool, to_start: float = SECONDS_TO_START
+) -> bool:
     """Decide on local workers from the seconds spent so far and those left on one core."""
     to_send = SECONDS_TO_SEND + n_bytes / BYTES_SENT_A_SECOND
-    needed = SECONDS_TO_SEND if are_connected else SECONDS_TO_START
+    needed = SECONDS_TO_SEND if are_connected else to_start
     # The first trials include imports and cold caches, so an early estimate is far too high.
-    return left > to_send and spent + left > needed and spent > needed / 4
+    return left > to_send and spent + left > needed and spent > min(needed, SECONDS_TO_START) / 4

@@ -9,10 +9,11 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dcv.core.errors import ClusterError
+from dcv.core.options import Options
 from dcv.scheduler import handover
 from dcv.scheduler.handover import Handover
 from dcv.scheduler.loop import CALLER
-from dcv.scheduler.placement import moving_pays
+from dcv.scheduler.placement import moving_pays, seconds_to_start
 from tests.scheduler.fakes import FakeWorkers, Study
 
 START_SECONDS = 2
@@ -65,9 +66,10 @@ class Machine:
         while self._n_looks < enough and any(t.name == "dcv" for t in threading.enumerate()):
             threading.Event().wait(1e-4)
 
-    def _pays(self, left, are_connected):
+    def _pays(self, left, are_connected, fills_cores):
         self._n_looks += 1
-        return moving_pays(self.study.now, left, 0, are_connected)
+        to_start = seconds_to_start([], Options(), fills_cores)
+        return moving_pays(self.study.now, left, 0, are_connected, to_start)
 
     def _collect(self):
         self.sent_at += [self.study.now] * (len(self.executor.batches) - len(self.sent_at))
@@ -104,6 +106,15 @@ def test_workers_wait_for_a_fit_that_fills_the_cores_by_itself(monkeypatch):
     machine = Machine(monkeypatch, study, n_busy=2)
     machine.run()
     assert study.ran_each_trial_once() and machine.sent_at[0] >= 20
+    assert 20 <= machine.started_at < 21
+
+
+@pytest.mark.parametrize("n_busy, starts", [(1, True), (2, False)])
+def test_a_short_job_starts_workers_only_beside_an_idle_core(monkeypatch, n_busy, starts):
+    study = Study([1], 5, lambda unit: 0.5)
+    machine = Machine(monkeypatch, study, n_busy=n_busy)
+    machine.run()
+    assert study.ran_each_trial_once() and (machine.started_at is not None) == starts
 
 
 @pytest.mark.parametrize("is_warm, seconds", [(False, 0.15), (True, 0.015)])

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import dcv
 from dcv.core.options import Options, changed_options
 from dcv.model_selection import cross_val_score, cross_validate
 from dcv.scheduler import dispatch, placement
-from dcv.scheduler.placement import moving_pays, reason_to_stay
+from dcv.scheduler.placement import moving_pays, reason_to_stay, seconds_to_start
 from tests.models import Probe
 from tests.parity import regression_data
 from tests.processes import run_script, wait_until
@@ -46,9 +47,27 @@ def test_the_thresholds(spent, left, n_bytes, are_connected, pays):
     assert moving_pays(spent, left, n_bytes, are_connected) == pays
 
 
+@pytest.mark.parametrize(
+    "n_sharing, is_command, fills_cores, seconds",
+    [
+        (1, False, False, 1),
+        (1, True, False, 4),
+        (1, False, True, 10),
+        (2, False, True, 2),
+        (9, False, True, 1),
+        (9, True, True, 4),
+    ],
+)
+def test_workers_start_later_where_that_costs_more(n_sharing, is_command, fills_cores, seconds):
+    plan = SimpleNamespace(units=[SimpleNamespace(candidates=range(n_sharing))], groups=[[0]])
+    assert seconds_to_start([plan], Options(is_command=is_command), fills_cores) == seconds
+    assert moving_pays(0.3, seconds, 0, False, seconds)
+    assert not moving_pays(0.3, seconds - 0.5, 0, False, seconds)
+
+
 def test_what_stays_unless_asked():
     plain, own = fake_plan([1]), fake_plan([1], has_users_code=True)
-    command_line = Options(moves_own_code=True)
+    command_line = Options(is_command=True)
     assert reason_to_stay([plain], Options(), 10**9) is None
     assert "n_jobs=-1 would use all cores" in reason_to_stay([plain, own], Options(), 0)
     assert reason_to_stay([own], command_line, 0) is None
@@ -90,7 +109,7 @@ def test_what_cannot_be_pickled_stays_even_where_own_code_may_move(monkeypatch, 
         with lock:
             return wait_until(lambda: "cannot be pickled" in caplog.text) and os.getpid()
 
-    with changed_options(moves_own_code=True), caplog.at_level(logging.INFO, "dcv"):
+    with changed_options(is_command=True), caplog.at_level(logging.INFO, "dcv"):
         assert set(cross_val_score(Ridge(), X, y, scoring=scorer)) == {os.getpid()}
 
 
@@ -155,7 +174,7 @@ def test_workers_join_a_first_fit_that_never_ends_without_them(tmp_path, work):
                     {work}
                 return super().fit(X, y)
 
-        with changed_options(moves_own_code=True):
+        with changed_options(is_command=True):
             done = cross_validate(WaitsForCompany(), *regression_data(), return_estimator=True)
         print([each.pid_ == CALLER for each in done["estimator"]].count(True))
         print("dcv" in [thread.name for thread in threading.enumerate()])
@@ -217,7 +236,7 @@ def test_ctrl_c_after_a_move_keeps_what_finished_and_leaves_no_thread(tmp_path):
                 return super().fit(X, y)
 
         try:
-            with changed_options(moves_own_code=True):
+            with changed_options(is_command=True):
                 dcv.evaluate(Interrupts(seconds=0.1), *regression_data(), cv=3)
         except KeyboardInterrupt as stop:
             shutil.rmtree(stop.store)
