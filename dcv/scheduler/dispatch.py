@@ -54,6 +54,8 @@ OpenLivePage = Callable[
 class Dispatcher:
     """Owns the connection to workers and the progress line of one session."""
 
+    _seconds_in_process = 0.0  # of all sessions' work that could have moved
+
     def __init__(
         self,
         job: Job,
@@ -72,6 +74,7 @@ class Dispatcher:
         self.lasting_page = ""  # says where to look once the local workers' dashboard is gone
         self._is_sent = True
         self._seconds_spent = 0.0  # in earlier rounds that could have moved
+        self._seconds_before = Dispatcher._seconds_in_process
 
     def run(
         self,
@@ -196,7 +199,7 @@ class Dispatcher:
 
     def _hand_over(self, loop: RunLoop, n_bytes: int) -> None:
         began = time.monotonic() - self._seconds_spent
-        to_start = cache(partial(seconds_to_start, loop.plans, self.options))
+        to_start = cache(partial(seconds_to_start, loop.plans, self.options, self._seconds_before))
 
         def pays(seconds_left: float, are_connected: bool, fills_cores: bool) -> bool:
             if loop.deadline is not None and seconds_left:  # more work will follow this
@@ -207,6 +210,7 @@ class Dispatcher:
         run, send = partial(self._run_here, loop.plans), partial(self._send, loop.plans, False)
         has_failed = Handover(loop, run, pays, self._start, send).run()
         self._seconds_spent = time.monotonic() - began
+        Dispatcher._seconds_in_process = self._seconds_before + self._seconds_spent
         if has_failed:
             self._placement = Placement(reason="a move to local workers has failed")
             self._close_cluster()

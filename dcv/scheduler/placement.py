@@ -94,10 +94,12 @@ def reason_to_stay(plans: Sequence[Plan], options: Options, n_bytes: int) -> str
     return None
 
 
-def seconds_to_start(plans: Sequence[Plan], options: Options, fills_cores: bool) -> float:
+def seconds_to_start(
+    plans: Sequence[Plan], options: Options, in_earlier_calls: float, fills_cores: bool
+) -> float:
     """Give the seconds of work in a call from which local workers are started for it."""
     least = SECONDS_TO_START_ONCE if options.is_command else SECONDS_TO_START
-    if not fills_cores:
+    if not fills_cores or in_earlier_calls > SECONDS_THAT_A_START_COSTS:  # more calls may follow
         return least
     # The start slows these fits, so it waits for work that repays it, or for shortcuts that do.
     units = [plan.units[unit] for plan in plans for group in plan.groups for unit in group]

@@ -68,7 +68,7 @@ class Machine:
 
     def _pays(self, left, are_connected, fills_cores):
         self._n_looks += 1
-        to_start = seconds_to_start([], Options(), fills_cores)
+        to_start = seconds_to_start([], Options(), 0, fills_cores)
         return moving_pays(self.study.now, left, 0, are_connected, to_start)
 
     def _collect(self):

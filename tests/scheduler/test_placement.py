@@ -60,9 +60,18 @@ def test_the_thresholds(spent, left, n_bytes, are_connected, pays):
 )
 def test_workers_start_later_where_that_costs_more(n_sharing, is_command, fills_cores, seconds):
     plan = SimpleNamespace(units=[SimpleNamespace(candidates=range(n_sharing))], groups=[[0]])
-    assert seconds_to_start([plan], Options(is_command=is_command), fills_cores) == seconds
+    assert seconds_to_start([plan], Options(is_command=is_command), 0, fills_cores) == seconds
     assert moving_pays(0.3, seconds, 0, False, seconds)
     assert not moving_pays(0.3, seconds - 0.5, 0, False, seconds)
+
+
+def test_earlier_calls_count_towards_a_start(monkeypatch):
+    assert [seconds_to_start([], Options(), earlier, True) for earlier in (1, 3)] == [10, 1]
+    monkeypatch.setattr(dispatch, "moving_pays", lambda *rule: False)
+    monkeypatch.setattr(dispatch.Dispatcher, "_seconds_in_process", 3.0)
+    monkeypatch.setattr(placement, "n_cores", lambda: 2)
+    cross_val_score(DecisionTreeRegressor(), X, y)
+    assert dispatch.Dispatcher._seconds_in_process > 3
 
 
 def test_what_stays_unless_asked():
