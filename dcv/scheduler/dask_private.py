@@ -60,6 +60,7 @@ async def ask_for_threads(client: Client, asker: str, number: int, n_threads: in
 
         dask_scheduler.adaptive_target = dask_scheduler.handlers["adaptive_target"] = target
         dask_scheduler.handlers["dcv_demand"] = take
+        getattr(dask_scheduler, "_get_handler_cache", {}).clear()  # Dask has one from 2027.1
 
     if client not in _has_demand:
         await client.run_on_scheduler(add_dcv_demand)

@@ -65,6 +65,7 @@ def test_ask_for_threads_heeds_the_last_request_of_each_client_that_is_there(thr
         run_on_loop(client, dask_private.ask_for_threads(client, "a", number, n_threads)).result(60)
         return threads.sync(threads.scheduler.adaptive_target)
 
+    assert threads.sync(threads.scheduler.adaptive_target) <= 1  # an adaptive cluster asks first
     assert [target_after(threads, 2, 7), target_after(threads, 1, 9)] == [7, 7]
     with Client(threads.cluster, set_as_default=False) as other:
         assert target_after(other, 1, 3) == 10
