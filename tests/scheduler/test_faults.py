@@ -1,3 +1,4 @@
+import asyncio
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from sklearn.metrics import get_scorer
 
 import dcv
 from dcv.model_selection import GridSearchCV, KFold, cross_val_score
+from dcv.scheduler.dask.on_cluster import OnCluster
 from dcv.scheduler.session import Session
 from dcv.splits.drawn import draw_splits
 from dcv.worker.request import Candidate, Job, Request, Scorer
@@ -170,6 +172,30 @@ def test_nothing_stays_on_the_cluster(client, act):
         lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
     )
     wait_until(lambda: not any(client.run(count_jobs).values()), seconds=10)
+
+
+def test_a_batch_dropped_while_it_is_fetched_leaves_the_client_usable(client, monkeypatch, caplog):
+    is_fetching, may_fetch = threading.Event(), threading.Event()
+    fetch, collect = client._gather_remote, OnCluster.collect
+
+    async def held_fetch(*args):
+        is_fetching.set()
+        await asyncio.to_thread(may_fetch.wait, 60)
+        return await fetch(*args)
+
+    def interrupt(self):
+        if is_fetching.is_set():
+            raise KeyboardInterrupt
+        return collect(self)
+
+    monkeypatch.setattr(client, "_gather_remote", held_fetch)
+    monkeypatch.setattr(OnCluster, "collect", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        scores(Probe(), SHIFTS)
+    client.scheduler_info()  # the client's loop has now seen the batches dropped
+    may_fetch.set()
+    assert client.submit(int, "7").result(60) == 7
+    assert not [record for record in caplog.records if record.name == "asyncio"]
 
 
 def test_studies_from_several_threads_do_not_mix(on_workers):

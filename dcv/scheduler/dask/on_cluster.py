@@ -40,6 +40,7 @@ from dcv.worker.batch import Batch
 from dcv.worker.plan import Plan
 from dcv.worker.request import Job
 
+_LOSSES = (KilledWorker, OSError, asyncio.CancelledError, concurrent.futures.CancelledError)
 _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
 _LOOK_SECONDS = 1.5  # between questions to a worker about a task that has not come back
@@ -177,13 +178,16 @@ class OnCluster:
             )
             watcher = asyncio.create_task(self._watch(submitted, future))
             try:
-                return await future
+                # A client fetches many results in one call, so cancelling this one would end all.
+                [reply] = await asyncio.shield(asyncio.gather(future, return_exceptions=True))
             finally:
                 watcher.cancel()
                 future.release()
         except Exception as error:
+            reply = error
+        if isinstance(reply, BaseException):
             await self._pool.refresh()  # perhaps the worker is gone
-            return error
+        return reply
 
     async def _watch(self, submitted: _Submitted, future: Future) -> None:
         while True:
@@ -212,9 +216,8 @@ class OnCluster:
         worker, reply = assignment.slot.worker, submitted.reply.result()
         if isinstance(reply, ClusterError):
             raise reply
-        if isinstance(reply, Exception):
-            is_lost = isinstance(reply, KilledWorker | concurrent.futures.CancelledError | OSError)
-            if is_lost or not self._pool.capacity(worker):
+        if isinstance(reply, BaseException):
+            if isinstance(reply, _LOSSES) or not self._pool.capacity(worker):
                 return BatchResult(assignment, lost_its_worker=True)
             raise ClusterError(f"The worker at {worker} cannot run dcv: {reply}.") from reply
         try:
