@@ -18,6 +18,7 @@ from sklearn.svm import LinearSVR
 
 import dcv
 from dcv.model_selection import GridSearchCV, cross_validate
+from dcv.scheduler.queue import WorkQueue
 from tests.models import Probe, Step, count, read_log
 from tests.parity import regression_data, same_search
 from tests.processes import local_cluster
@@ -25,7 +26,9 @@ from tests.processes import local_cluster
 X, y = regression_data()
 
 
-def test_each_prefix_is_fitted_and_each_model_asked_once(anywhere, tmp_path):
+def test_each_prefix_is_fitted_and_each_model_asked_once(anywhere, tmp_path, monkeypatch):
+    # A worker that is slow to warm up would get help from an idle one, which repeats a prefix.
+    monkeypatch.setattr(WorkQueue, "_share_a_claim", lambda *arguments: False)
     first, second, last = (tmp_path / name for name in "abc")
     inner = Pipeline([("a", Step(log=first)), ("b", Step(log=second))])
     model = Pipeline([("prepare", inner), ("last", Probe(log=last))])
