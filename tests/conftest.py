@@ -25,6 +25,8 @@ def pytest_configure():
     Unlike a fixture, this also holds in doctests and in fixtures of a wider scope.
     """
     dispatch.reason_to_stay = lambda *arguments: "the test has not asked for workers"
+    # Idle threads of OpenMP and BLAS would spin on the core that the other test process needs.
+    os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_THREAD_TIMEOUT="4")
 
 
 @pytest.hookimpl(tryfirst=True)

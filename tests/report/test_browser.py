@@ -14,7 +14,9 @@ _PLOTS = """async () => {
     const sizes = () => JSON.stringify(views.map(view => [view.bbox, view.frame.bbox]))
     for (let last, calm = 0; calm < 4; last = sizes()) {
         await new Promise(requestAnimationFrame)
-        await Promise.all(views.map(view => view.ready))
+        // In Bokeh 3.8, a plot that is drawn may never say that it is ready.
+        const patience = new Promise(resolve => setTimeout(resolve, 3000))
+        await Promise.race([Promise.all(views.map(view => view.ready)), patience])
         calm = last == sizes() ? calm + 1 : 0
         last = sizes()
     }
