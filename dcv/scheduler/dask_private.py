@@ -28,9 +28,10 @@ async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
     return identity["workers"]
 
 
-async def is_executing(client: Client, key: str) -> bool:
-    """Ask a task's worker whether the task, or one that it waits for, is on a thread."""
-    return bool(await client.scheduler.call_stack(keys=[key]))
+async def executing_for(client: Client, key: str) -> set[str]:
+    """Ask the workers which are on a thread: this task, or those that it waits for."""
+    stacks = await client.scheduler.call_stack(keys=[key])
+    return {running for of_worker in stacks.values() for running in of_worker}
 
 
 def run_on_loop(client: Client, work: Coroutine[Any, Any, Any]) -> concurrent.futures.Future[Any]:

@@ -38,7 +38,7 @@ def test_describe_workers(threads):
     wait_until(lambda: describe()["last_seen"] > info["last_seen"])
 
 
-def test_is_executing_and_cancellation_check(threads):
+def test_executing_for_and_cancellation_check(threads):
     worker = threads.cluster.workers[0]
     worker.has_begun, worker.has_ended = threading.Event(), threading.Event()
 
@@ -48,14 +48,16 @@ def test_is_executing_and_cancellation_check(threads):
         wait_until(is_cancelled)
         get_worker().has_ended.set()
 
-    def is_executing(future):
-        return run_on_loop(threads, dask_private.is_executing(threads, future.key)).result(60)
+    def executing_for(future):
+        return run_on_loop(threads, dask_private.executing_for(threads, future.key)).result(60)
 
     first = threads.submit(wait_to_be_cancelled)
     assert worker.has_begun.wait(60)
-    second = threads.submit(int)
-    wait_until(lambda: second.key in threads.cluster.scheduler.tasks)
-    assert is_executing(first) and not is_executing(second) and not worker.has_ended.is_set()
+    second, after = threads.submit(int), threads.submit(str, first)
+    wait_until(lambda: {second.key, after.key} <= threads.cluster.scheduler.tasks.keys())
+    assert executing_for(first) == executing_for(after) == {first.key}
+    assert not executing_for(second) and not worker.has_ended.is_set()
+    after.release()
     first.release()
     assert worker.has_ended.wait(60)
 

@@ -15,6 +15,7 @@ from sklearn.metrics import get_scorer
 
 import dcv
 from dcv.model_selection import GridSearchCV, KFold, cross_val_score
+from dcv.scheduler.dask import on_cluster
 from dcv.scheduler.dask.on_cluster import OnCluster
 from dcv.scheduler.session import Session
 from dcv.splits.drawn import draw_splits
@@ -196,6 +197,20 @@ def test_a_batch_dropped_while_it_is_fetched_leaves_the_client_usable(client, mo
     may_fetch.set()
     assert client.submit(int, "7").result(60) == 7
     assert not [record for record in caplog.records if record.name == "asyncio"]
+
+
+def test_a_task_that_was_seen_running_is_not_asked_about_again(client, monkeypatch):
+    ask, seen = on_cluster.executing_for, []
+
+    async def noted(client, key):
+        running = await ask(client, key)
+        seen.extend(running & {key})
+        return running
+
+    monkeypatch.setattr(on_cluster, "executing_for", noted)
+    monkeypatch.setattr(on_cluster, "_LOOK_SECONDS", 0.05)
+    scores(Probe(seconds=0.5), {"shift": [0]})
+    assert len(seen) == len(set(seen)) > 0
 
 
 def test_studies_from_several_threads_do_not_mix(on_workers):

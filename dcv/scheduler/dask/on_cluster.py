@@ -31,7 +31,7 @@ from dcv.scheduler.dask.pool import SILENT_SECONDS, Slot, WorkerPool
 from dcv.scheduler.dask.task import BatchTask
 from dcv.scheduler.dask.transport import ClusterTransport, FileTransport, task_key
 from dcv.scheduler.dask.waits import Wait, WaitReporter
-from dcv.scheduler.dask_private import is_executing, run_on_loop
+from dcv.scheduler.dask_private import executing_for, run_on_loop
 from dcv.scheduler.local.payload_cache import run_from_files
 from dcv.scheduler.local.workers import LocalWorkers
 from dcv.scheduler.loop import BatchResult
@@ -43,7 +43,7 @@ from dcv.worker.request import Job
 _LOSSES = (KilledWorker, OSError, asyncio.CancelledError, concurrent.futures.CancelledError)
 _MOST_LOSSES = 12
 _WAIT_SECONDS = 0.1
-_LOOK_SECONDS = 1.5  # between questions to a worker about a task that has not come back
+_LOOK_SECONDS = 1.5  # between questions to a worker about a task that has not begun
 _FROZEN_SECONDS = 60
 # A scheduler manages a few hundred tasks a second, so batches are longer where slots are many.
 _TASKS_A_SECOND = 50
@@ -190,11 +190,13 @@ class OnCluster:
         return reply
 
     async def _watch(self, submitted: _Submitted, future: Future) -> None:
-        while True:
+        """Ask until the task runs. Each answer keeps its worker's running data alive a while."""
+        key, running = str(future.key), set[str]()
+        while key not in running:
             await asyncio.sleep(_LOOK_SECONDS)
             with suppress(Exception):  # the task or its worker is gone, which is noticed elsewhere
-                is_running = future.done() or await is_executing(self.client, str(future.key))
-                submitted.n_times_queued = 0 if is_running else submitted.n_times_queued + 1
+                running = {key} if future.done() else await executing_for(self.client, key)
+                submitted.n_times_queued = 0 if running else submitted.n_times_queued + 1
 
     def collect(self) -> Sequence[BatchResult]:
         self._has_news.wait(_WAIT_SECONDS)
