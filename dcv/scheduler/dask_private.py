@@ -29,7 +29,7 @@ async def describe_workers(client: Client) -> dict[str, dict[str, Any]]:
 
 
 async def executing_for(client: Client, key: str) -> set[str]:
-    """Ask the workers which are on a thread: this task, or those that it waits for."""
+    """Give the keys that are running now, among a task and the tasks that it waits for."""
     stacks = await client.scheduler.call_stack(keys=[key])
     return {running for of_worker in stacks.values() for running in of_worker}
 

@@ -190,7 +190,8 @@ class OnCluster:
         return reply
 
     async def _watch(self, submitted: _Submitted, future: Future) -> None:
-        """Ask until the task runs. Each answer keeps its worker's running data alive a while."""
+        """Count how often in a row a task is found queued, until it is seen to run."""
+        # Each question keeps a running fit's data alive until the worker collects garbage.
         key, running = str(future.key), set[str]()
         while key not in running:
             await asyncio.sleep(_LOOK_SECONDS)
